@@ -2,7 +2,7 @@
 
 import argparse
 
-from benchmarks import checklist, diagnoses, latency, races, sizes, tuning, verdicts
+from benchmarks import checklist, diagnoses, latency, races, scaling, sizes, tuning, verdicts
 from benchmarks.common import RESULTS, log, table
 
 TARGETS = ("Measure", "Target", "Measured", "Met")
@@ -28,6 +28,7 @@ TABLES = {
     "learning": (races.COLUMNS, (races.races,)),
     "tuning": (TARGETS, (tuning.tuned_small_resnet, tuning.tuned_mobilenet)),
     "diagnoses": (diagnoses.COLUMNS, (diagnoses.planted_bottlenecks,)),
+    "scaling": (TARGETS, (scaling.weak_scaling, scaling.traffic)),
     "costs": (TARGETS, (sizes.large_folder, diagnoses.sampler_cost, checklist.slow_steps)),
 }
 

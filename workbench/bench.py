@@ -21,6 +21,9 @@ from workbench.script.job import JobSource
 from workbench.studies import learning_rate, race, sweep_values, toggling
 from workbench.studies.learning_rate import FOR_RANGE_TEST, RangeTest
 from workbench.studies.race import Race, Rules
+from workbench.studies.scaling.cluster_runs import read_cluster_runs
+from workbench.studies.scaling.measuring import checked_counts, checked_strategy, measure_scaling
+from workbench.studies.scaling.result import Scaling
 from workbench.studies.sweep import Sweep, run_sweep
 from workbench.studies.tuning.budget import Budget
 from workbench.studies.tuning.moves import Permissions
@@ -228,6 +231,27 @@ class Workbench(BenchState):
                 self._toggles += ((self._settings, self._kept(result.as_one_toggle())),)
                 values = {name: new for name, (_, new) in result.changes.items()}
                 self._settings = self._settings.changed(values)
+            return self._kept(result)
+
+    def scaling(
+        self,
+        replicas: int | Sequence[int] | None = None,
+        *,
+        distribute: str | None = None,
+        seconds: float | None = None,
+        gigabits: float = 10,
+    ) -> Scaling:
+        """Measure strong and weak scaling, and project it to a network of `gigabits` per second."""
+        counts, strategy = checked_counts(replicas, self._hardware), checked_strategy(distribute)
+        limits = _seconds(seconds), checked("gigabits", Number(), gigabits)
+        with self._planning() as rig:
+            knobs = self._settings.knobs
+            return self._kept(measure_scaling(rig, self._planner, knobs, counts, strategy, *limits))
+
+    def add_benchmarks(self, *paths: FilePath) -> Scaling:
+        """Add to the study what exported scripts printed under --benchmark, on any hosts."""
+        result = read_cluster_runs(paths)
+        with self._working():
             return self._kept(result)
 
     def script(self) -> str:

@@ -8,10 +8,11 @@ from workbench.errors import WorkbenchError
 from workbench.knobs.core import CORE, PRESETS
 from workbench.knobs.data import DATA
 from workbench.knobs.knob import Config, Hardware, Knob
+from workbench.knobs.scale import SCALE
 from workbench.knobs.training import TRAINING
 from workbench.knobs.values import same
 
-BUILT_IN = (*CORE, *DATA, *TRAINING)
+BUILT_IN = (*CORE, *DATA, *TRAINING, *SCALE)
 
 
 class Checklist:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from workbench.errors import WorkbenchError
+from workbench.knobs.checklist import effective_batch_size
 from workbench.knobs.knob import Config, Situation
 
 
@@ -22,6 +23,8 @@ def _lacks(module: str) -> bool:
         return True
 
 
+_SUMMING = ("mirrored", "multi_worker")
+_ONE_DEVICE_ONLY = ("fused_optimizer", "prefetch_to_device", "progressive")
 _TF_DATA_ONLY = ("tfrecords", "scaled_decode", "cold_storage")
 
 RULES = (
@@ -90,6 +93,58 @@ RULES = (
         "progressive",
         lambda k, job: k["progressive"] == "resizing" and job.fixed_image_size,
         "progressive='resizing' needs a model that takes any size: keras.Input((None, None, 3)).",
+    ),
+    Rule(
+        "distribute",
+        lambda k, _: k["distribute"]
+        and (k["xla"] is True or not k["tf_function"] or k["steps_per_execution"] > 1),
+        "distribute needs tf_function=True, xla=False and steps_per_execution=1.",
+    ),
+    Rule(
+        "distribute",
+        lambda k, _: k["distribute"] and any(k[name] for name in _ONE_DEVICE_ONLY),
+        f"{', '.join(_ONE_DEVICE_ONLY)} work on one device only, so distribute needs them off.",
+    ),
+    Rule(
+        "replicas",
+        lambda k, _: k["distribute"] in _SUMMING and effective_batch_size(k) % k["replicas"],
+        "Replicas take equal parts of a batch, so batch_size must be a multiple of replicas.",
+    ),
+    Rule(
+        "replicas",
+        lambda k, job: k["distribute"] == "mirrored" and 0 < job.hardware.gpu_count < k["replicas"],
+        "On GPUs, 'mirrored' needs one for each replica.",
+    ),
+    Rule(
+        "all_reduce",
+        lambda k, job: k["distribute"] and k["all_reduce"] == "nccl" and not job.hardware.gpu,
+        "all_reduce='nccl' needs GPUs.",
+    ),
+    Rule(
+        "all_reduce",
+        lambda k, job: k["distribute"] and k["all_reduce"] == "hierarchical"
+        and (k["distribute"], k["replicas"]) != ("mirrored", 8),
+        "all_reduce='hierarchical' needs distribute='mirrored' with replicas=8.",
+    ),
+    Rule(
+        "distribute",
+        lambda k, _: k["distribute"] == "parameter_server"
+        and (k["all_reduce"] != "auto" or k["gradient_pack_mb"] or k["half_gradients"]),
+        "A parameter server sums no gradients, so it needs all_reduce='auto', gradient_pack_mb=0 "
+        "and half_gradients=False.",
+    ),
+    Rule(
+        "data_service",
+        lambda k, _: k["data_service"]
+        and (k["cache"] or k["cold_storage"] or k["progressive"] or k["reader"] != "tf.data"),
+        "The service deals out files anew each epoch and runs no Python, so data_service needs "
+        "reader='tf.data', and cache, cold_storage and progressive off.",
+    ),
+    Rule(
+        "data_service",
+        lambda k, job: k["data_service"] and job.own_pipeline and k["distribute"] == "multi_worker",
+        "Workers divide your own pipeline by its order, which data_service does not keep. With "
+        "'multi_worker' it needs data=.",
     ),
 )  # fmt: skip
 

@@ -17,7 +17,11 @@ class Hardware:
     gpu_capability: tuple[int, int] | None = None
     onednn_by_default: bool = False
     container_limits_cores: bool = False
-    devices: tuple[str, ...] = ()  # the GPU or the CPUs in use, as names for their locks
+    devices: tuple[str, ...] = ()  # the GPUs or else the CPUs, as names for their locks
+
+    @property
+    def gpu_count(self) -> int:
+        return len(self.devices) if self.gpu else 0
 
     @property
     def has_tensor_cores(self) -> bool:

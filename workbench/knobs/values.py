@@ -3,6 +3,7 @@
 import ast
 import math
 import numbers
+import re
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -54,6 +55,20 @@ class Count:
 
 
 @dataclass(frozen=True)
+class CountOrAddress:
+    def accept(self, value: Any) -> Any:
+        if not isinstance(value, str) or value == "auto":
+            return Count().accept(value)
+        found = re.fullmatch(r"(?:grpc://)?((?:[\w.-]+|\[[\da-fA-F:]+\]):(\d{1,5}))", value.strip())
+        if not found or not 0 < int(found[2]) < 2**16:
+            raise ValueError
+        return found[1]
+
+    def describe(self) -> str:
+        return "False, True (one for each core), a whole number from 1 up, or 'host:port'"
+
+
+@dataclass(frozen=True)
 class Integer:
     least: int | None = None
     most: int | None = None
@@ -74,15 +89,19 @@ class Integer:
 @dataclass(frozen=True)
 class Number:
     positive: bool = True
+    or_zero: bool = False
 
     def accept(self, value: Any) -> float:
         if isinstance(value, bool) or not isinstance(value, numbers.Real):
             raise ValueError
-        if not math.isfinite(value) or (self.positive and float(value) <= 0):
+        too_small = float(value) < 0 or (value == 0 and not self.or_zero)
+        if not math.isfinite(value) or (self.positive and too_small):
             raise ValueError
         return int(value) if _is_integer(value) and not self.positive else float(value)  # type: ignore[call-overload]
 
     def describe(self) -> str:
+        if self.or_zero:
+            return "a number from 0 up"
         return "a number above 0" if self.positive else "a number"
 
 

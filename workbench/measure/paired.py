@@ -58,6 +58,12 @@ class PairedComparison:
         self._warnings: list[str] = []
         self._diff = after.script.diff_from(before.script)
 
+    @property
+    def trainable_weights(self) -> int:
+        """Their number on the first side, once that has run."""
+        started = self._sides[0].started
+        return started.trainable_weights if started else 0
+
     def measure(
         self,
         seconds: float | None,
@@ -81,7 +87,7 @@ class PairedComparison:
         try:
             self._rig.warm_up(self._sides)
             length = max(BLOCK_SECONDS, *(side.step_seconds for side in self._sides))
-            conditions = Conditions([side.worker.pid for side in self._sides])
+            conditions = Conditions([pid for side in self._sides for pid in side.worker.pids])
             self._take_turns(lambda side: side.block(length), seconds)
             self._warnings += conditions.warnings()
         except OutOfMemory:

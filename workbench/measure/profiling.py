@@ -43,6 +43,8 @@ class Profiler:
         afresh: bool = False,
     ) -> Run:
         """`reload` gives the side a worker again, where it has none."""
+        if side.plan.config["distribute"] == "parameter_server":
+            return run  # its first process only hands out batches, so a trace would mislead
         key = (side.worker.pid, side.plan.script.key)  # changed code gets a new worker
         profiled = None if afresh else self._kept.get(key)
         if profiled is None:

@@ -55,6 +55,8 @@ class Side:
                 self.gap = None  # input keeps up anyway, so a head start changes nothing
         else:
             block = self.block(BLOCK_SECONDS / 2)
+        for _ in range(2 * len(self.plan.script.tasks)):  # queues fill, and the pace is found
+            block = self.block(BLOCK_SECONDS)
         self.step_seconds = block.seconds / block.steps
         settling = time.monotonic() - began
         self.started = replace(

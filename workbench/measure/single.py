@@ -34,7 +34,7 @@ def _measure(rig: Rig, plan: Plan, profiler: Profiler, seconds: float | None) ->
     side = Side(plan, rig.on_wait)
     rig.warm_up([side])
     assert side.started
-    conditions, began = Conditions([side.worker.pid]), time.monotonic()
+    conditions, began = Conditions(side.worker.pids), time.monotonic()
     fewest, ceiling = (1, seconds) if seconds else (FEWEST_BLOCKS, USUAL_SECONDS)
     while (spent := time.monotonic() - began) < ceiling or len(side.blocks) < fewest:
         rig.monitor.check()

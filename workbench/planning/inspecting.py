@@ -22,7 +22,7 @@ class Inspector:
         key = (request, script.key)
         if key not in self._answers:
             with rig.turn(timing=False):
-                worker = rig.pool.start("inspection", rig.while_tensorflow_loads)
+                worker = rig.pool.start(None, rig.while_tensorflow_loads)
                 try:
                     rig.monitor.report("preparing", "Looking at your code")
                     answer = worker.call(request, rig.on_wait, script=script, **arguments)

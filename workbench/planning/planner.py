@@ -6,7 +6,7 @@ from typing import Any
 
 from workbench.data import ImageSet, as_presized, as_shards
 from workbench.errors import WorkbenchError
-from workbench.knobs.checklist import Checklist
+from workbench.knobs.checklist import Checklist, effective_batch_size
 from workbench.knobs.combinations import check_combination
 from workbench.knobs.knob import Config, Hardware, Situation
 from workbench.knobs.values import same
@@ -16,7 +16,7 @@ from workbench.planning import limits, recipes, starting
 from workbench.planning.image_source import ImageSource
 from workbench.planning.inspecting import Inspector
 from workbench.script.job import Job, JobSource
-from workbench.script.render import Recipe, render
+from workbench.script.render import Recipe, render, scaled_learning_rate
 
 
 @dataclass(frozen=True)
@@ -156,7 +156,23 @@ def _notes(recipe: Recipe, images: ImageSet | None, config: Config) -> Iterator[
         )
     if config["interleave"] and len(recipe.train.records.shards) == 1:
         yield "There is one shard, so interleave has nothing to overlap. Lower shard_mb."
+    if config["distribute"]:
+        yield _batch_note(recipe, config)
     if config["progressive"]:
         yield "These are the figures of the schedule's final stage. Judge the schedule by a race."
     if config["amp"] and not recipe.model.scales_loss:
         yield "Your train_step does not call optimizer.scale_loss, so float16 is not loss-scaled."
+
+
+def _batch_note(recipe: Recipe, config: Config) -> str:
+    size, replicas = effective_batch_size(config), config["replicas"]
+    rate = scaled_learning_rate(recipe, config)
+    parts = f"The global batch is {size}: {size // replicas} on each of {replicas} replicas."
+    if config["distribute"] == "parameter_server":
+        parts = f"Each of {replicas} workers updates the weights with batches of {size}."
+    if config["learning_rate"] is None:
+        return f"{parts} Your learning-rate schedule is not scaled."
+    return (
+        f"{parts} The learning rate is {rate['target'] or rate['start']:g}, "
+        f"with lr_scaling={config['lr_scaling']!r}."
+    )

@@ -57,4 +57,6 @@ def starting_config(
     checklist = job.checklist()
     values = preset_values(preset) if preset else {}
     usable = {k: v for k, v in values.items() if not checklist[k].unavailable(situation)}
+    if gpus := situation.hardware.gpu_count:
+        usable["replicas"] = gpus
     return {**as_written(job, recipe), **usable}

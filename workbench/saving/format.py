@@ -14,6 +14,7 @@ from workbench.measure.results import Comparison, Run
 from workbench.saving.study import Study
 from workbench.studies.learning_rate import LearningRateComparison, RangeTest
 from workbench.studies.race import Race
+from workbench.studies.scaling.result import Scaling
 from workbench.studies.sweep import Sweep
 from workbench.studies.tuning.result import Tuning
 
@@ -27,6 +28,7 @@ KINDS: dict[str, type[Result]] = {
     "sweep": Sweep,
     "race": Race,
     "tuning": Tuning,
+    "scaling": Scaling,
 }
 
 

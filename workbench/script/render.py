@@ -28,7 +28,7 @@ HERE = Path(__file__).parent
 SHUFFLE_BUFFER = 1024
 LINE_LENGTH = 100
 OWN_SOURCE = "'''\nyour code\n'''"  # a placeholder that no literal can contain
-MODULES = ("argparse", "functools", "gc", "json", "keras", "os", "random", "tempfile", "time")
+MODULES = "argparse functools gc json keras os random sys tempfile time"
 WARM_UP_EPOCHS, MOST_WARM_UP_STEPS, USUAL_WARM_UP_STEPS = 5, 500, 100
 
 
@@ -59,7 +59,16 @@ def render(recipe: Recipe, config: Config) -> Script:
         imports.update(needs)
         return definitions
 
-    context = {**_context(recipe, config), "piece": piece, "own_source": OWN_SOURCE}
+    def imported(package: str, name: str) -> str:
+        imports.add(f"from {package} import {name}")
+        return name
+
+    context = {
+        **_context(recipe, config),
+        "piece": piece,
+        "imported": imported,
+        "own_source": OWN_SOURCE,
+    }
     data = "own_data" if recipe.job.dataset else "image_data"
     names = {"setup": "setup", "data": data, "model": "model", "training": "training"}
     sections = {
@@ -75,7 +84,10 @@ def render(recipe: Recipe, config: Config) -> Script:
     environment = () if onednn is None else (("TF_ENABLE_ONEDNN_OPTS", str(int(onednn))),)
     head += _import_block(imports, environment)
     stamp = recipe.job.stamp + recipe.data_stamp
-    return Script(head=head, stamp=stamp, environment=environment, **sections)
+    workers = ("worker",) * config["replicas"]
+    jobs = {"multi_worker": workers, "parameter_server": ("chief", "ps", *workers)}
+    tasks = jobs.get(config["distribute"], ())
+    return Script(head, **sections, stamp=stamp, environment=environment, tasks=tasks)
 
 
 def _context(recipe: Recipe, config: Config) -> dict[str, Any]:
@@ -103,13 +115,15 @@ def _context(recipe: Recipe, config: Config) -> dict[str, Any]:
         "intra_op_threads": config["intra_op_threads"] or automatic,
         "inter_op_threads": config["inter_op_threads"] or automatic,
         "on_device": config["uint8_transfer"] or config["augment_on"] == "device",
-        "learning_rate": _learning_rate(recipe, config),
+        "sums_gradients": config["distribute"] in ("mirrored", "multi_worker"),
+        "sharded": config["distribute"] == "multi_worker",
+        "learning_rate": scaled_learning_rate(recipe, config),
         "shuffle_buffer": SHUFFLE_BUFFER,
         "arguments": functools.partial(_arguments, recipe, config),
     }
 
 
-def _learning_rate(recipe: Recipe, config: Config) -> dict[str, Any]:
+def scaled_learning_rate(recipe: Recipe, config: Config) -> dict[str, Any]:
     """The rate to start at, and any other that it warms up to."""
     rate, size = config["learning_rate"], effective_batch_size(config)
     power = {"none": 0, "linear": 1, "sqrt": 0.5}[config["lr_scaling"]]
@@ -202,12 +216,14 @@ def _read_piece(name: str) -> tuple[list[str], str]:
     source = (HERE / "pieces" / f"{name}.py").read_text()
     nodes = [n for n in ast.parse(source).body if isinstance(n, ast.Import | ast.ImportFrom)]
     rest = source.split("\n")[nodes[-1].end_lineno :]
-    return [ast.unparse(node) for node in nodes], "\n".join(rest).strip()
+    # One piece may import another, which the template then includes too.
+    lines = [line for line in map(ast.unparse, nodes) if not line.startswith("from workbench")]
+    return lines, "\n".join(rest).strip()
 
 
 def _imports_used(source: str) -> set[str]:
     used = {node.id for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Name)}
-    imports = {f"import {module}" for module in MODULES if module in used}
+    imports = {f"import {module}" for module in MODULES.split() if module in used}
     return imports | ({"from pathlib import Path"} if "Path" in used else set())
 
 

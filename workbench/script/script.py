@@ -24,6 +24,8 @@ class Script:
     training: str
     stamp: str = ""  # of the files behind the text
     environment: tuple[tuple[str, str], ...] = ()  # what the head sets before it imports
+    tasks: tuple[str, ...] = ()  # the job of each process, where it runs as a cluster
+    cores: tuple[tuple[int, ...], ...] = ()  # of each process, where they are pinned
 
     @property
     def text(self) -> str:
@@ -32,7 +34,7 @@ class Script:
     @property
     def worker_key(self) -> str:
         """Scripts with the same key can run in the same worker without a retrace."""
-        return _digest(self.stamp, repr(self.environment), self.setup, self.model)
+        return _digest(self.stamp, repr((self.environment, self.cores)), self.setup, self.model)
 
     @property
     def key(self) -> str:

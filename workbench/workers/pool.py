@@ -7,6 +7,7 @@ from workbench.errors import format_bytes
 from workbench.script.script import Script
 from workbench.workers.launcher import Launcher, Settings, shared_launcher
 from workbench.workers.protocol import OutOfMemory
+from workbench.workers.team import Team
 from workbench.workers.worker import Worker
 
 TYPICAL_WORKER_BYTES = 300_000_000
@@ -40,10 +41,9 @@ class Pool:
         for worker in self._idle():
             worker.suspend()
         missing = [index for index in range(len(scripts)) if index not in chosen]
-        self._make_room(len(missing))
+        self._make_room(len(missing), sum(len(scripts[i].tasks) or 1 for i in missing))
         for index in missing:
-            script = scripts[index]
-            chosen[index] = self.start(script.worker_key, on_wait, script.environment)
+            chosen[index] = self.start(scripts[index], on_wait)
         return [chosen[index] for index in range(len(scripts))]
 
     def launcher(self, settings: Settings) -> Launcher:
@@ -54,10 +54,16 @@ class Pool:
             self._own_launchers[settings] = Launcher(settings=settings)
         return self._own_launchers[settings]
 
-    def start(self, key: str, on_wait: Callable[[], None], settings: Settings = ()) -> Worker:
-        launcher = self.launcher(settings)
+    def start(self, script: Script | None, on_wait: Callable[[], None]) -> Worker:
+        """Without a script, a worker for one errand, which its caller ends."""
+        launcher = self.launcher(script.environment if script else ())
         launcher.wait_until_ready(on_wait)
-        worker = Worker(launcher, key)
+        if script is None:
+            worker = Worker(launcher, "")
+        elif script.tasks:
+            worker = Team(launcher, script)
+        else:
+            worker = Worker(launcher, script.worker_key, *script.cores)
         self.workers.append(worker)
         self.in_use.append(worker)
         return worker
@@ -67,7 +73,7 @@ class Pool:
         return self._free_bytes() >= 1.5 * count * self._worker_bytes
 
     def note_sizes(self) -> None:
-        if sizes := [worker.memory() for worker in self.in_use if not worker.ended]:
+        if sizes := [w.memory() // len(w.pids) for w in self.in_use if not w.ended]:
             self._worker_bytes = max(sizes)
 
     def enforce_memory_limit(self) -> None:
@@ -104,9 +110,9 @@ class Pool:
         while self._own_launchers:
             self._own_launchers.popitem()[1].close()
 
-    def _make_room(self, count: int) -> None:
+    def _make_room(self, count: int, processes: int) -> None:
         while count and (idle := self._idle()):
-            if len(self.workers) + count <= self.capacity and self.has_room_for(count):
+            if len(self.workers) + count <= self.capacity and self.has_room_for(processes):
                 return
             self._release(idle[:1])
 

@@ -16,6 +16,7 @@ class Block:
     loss: float | None
     ended: float = 0.0  # on time.monotonic, which all processes share
     disk_bytes: int = 0  # read
+    gradient_waits: tuple[float, ...] = ()  # each replica's seconds, waiting for the sums
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Started:
     model: dict[str, Any]
     unaligned_layers: list[str]
     notes: list[str] = field(default_factory=list)
+    trainable_weights: int = 0
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ class StallWatch:
     """Samples how often none of a worker's threads could run. Other load does not change that."""
 
     def __init__(self, worker: Worker, on_wait: OnWait) -> None:
-        self._tasks = f"/proc/{worker.pid}/task"
+        self._folders = [f"/proc/{pid}/task" for pid in worker.pids]
         self._on_wait = on_wait
         self._samples = self._stalled = 0
 
@@ -29,14 +29,18 @@ class StallWatch:
             self._on_wait(waited)
 
     def _runnable(self) -> bool:
-        try:
-            for thread in os.listdir(self._tasks):
-                descriptor = os.open(f"{self._tasks}/{thread}/stat", os.O_RDONLY)
-                try:
-                    if os.read(descriptor, 128).rpartition(b")")[2][1:2] in b"RT":
-                        return True
-                finally:
-                    os.close(descriptor)
-        except OSError:
-            return True  # a thread has just ended, so it was running
-        return False
+        return any(map(_has_runnable_thread, self._folders))
+
+
+def _has_runnable_thread(folder: str) -> bool:
+    try:
+        for thread in os.listdir(folder):
+            descriptor = os.open(f"{folder}/{thread}/stat", os.O_RDONLY)
+            try:
+                if os.read(descriptor, 128).rpartition(b")")[2][1:2] in b"RT":
+                    return True
+            finally:
+                os.close(descriptor)
+    except OSError:
+        return True  # a thread has just ended, so it was running
+    return False

@@ -1,13 +1,15 @@
 """The kernel's handle on one worker process."""
 
 import contextlib
+import json
 import os
+import re
 import shutil
 import signal
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -25,7 +27,9 @@ OnWait = Callable[[float], None]
 class Worker:
     """Holds one model. Requests queue up, and `result` waits for the answer to the last."""
 
-    def __init__(self, launcher: Launcher, key: str) -> None:
+    def __init__(
+        self, launcher: Launcher, key: str, cores: Sequence[int] = (), tf_config: str | None = None
+    ) -> None:
         self.key = key
         self.script_key: str | None = None
         self.last_used = time.monotonic()
@@ -46,8 +50,22 @@ class Worker:
             folder=str(self._folder),
             cwd=_cwd(),
             path=_import_path(),
-            environment=launcher.environment_changes(),
+            environment=launcher.environment_changes() | {"TF_CONFIG": tf_config},
+            cores=cores,
         )
+
+    @property
+    def pids(self) -> list[int]:
+        return [self.pid]
+
+    @property
+    def was_killed(self) -> bool:
+        """Whether it has gone without a word."""
+        if self._status() not in (psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD):
+            return False
+        with contextlib.suppress(OSError, IndexError):  # a zombie's last field is its exit code
+            return os.WIFSIGNALED(int(Path(f"/proc/{self.pid}/stat").read_text().split()[-1]))
+        return False
 
     @property
     def busy(self) -> bool:
@@ -132,6 +150,9 @@ class Worker:
             reply: Reply = self._channel.recv()
         except (EOFError, OSError):
             raise self._death() from None
+        return self._take(reply)
+
+    def _take(self, reply: Reply) -> Any:
         self._unanswered -= 1
         self.user_files.update(reply.user_files)
         if reply.error is None:
@@ -148,6 +169,8 @@ class Worker:
                 "Out of memory: the system killed the worker. "
                 "Try a smaller batch_size, image_size or cache."
             )
+        if cause := re.search(r'^\{"error": ".*"\}$', output, re.MULTILINE):  # the script gave up
+            return Failure(json.loads(cause[0])["error"])
         how = f"exited with status {status}" if status is not None else "ended"
         if status and status < 0:
             how = f"was ended by {signal.Signals(-status).name}"

@@ -1,3 +1,4 @@
+import contextlib
 import hashlib
 import tempfile
 from collections.abc import Callable
@@ -14,5 +15,6 @@ def build_once(parent: Path, paths: list[str], settings: object, build: Callable
         with tempfile.TemporaryDirectory(dir=parent) as scratch:  # so it is whole or absent
             (draft := Path(scratch, "draft")).mkdir()
             build(draft)
-            draft.rename(folder)
+            with contextlib.suppress(OSError):  # another worker was quicker
+                draft.rename(folder)
     return folder

@@ -8,9 +8,9 @@ from typing import Any
 
 import ipywidgets as widgets
 
-from workbench.knobs.data import DATA
+from workbench.knobs.checklist import BUILT_IN
+from workbench.knobs.core import CORE
 from workbench.knobs.knob import Config
-from workbench.knobs.training import TRAINING
 from workbench.knobs.values import same
 from workbench.planning.overview import KnobState
 from workbench.profile.suggestions import Suggestion
@@ -18,7 +18,7 @@ from workbench.views.panel import markup
 from workbench.views.panel.controls import control_for
 from workbench.views.panel.parts import close_all, styled
 
-FOLDED = tuple(dict.fromkeys(knob.group for knob in (*DATA, *TRAINING)))
+FOLDED = tuple(dict.fromkeys(knob.group for knob in BUILT_IN[len(CORE) :]))
 LEGEND = "≈ may change what the model learns"
 
 

@@ -1,4 +1,4 @@
-"""The panel's tab for work of many measurements: tuning, sweeps and races."""
+"""The panel's tab for work of many measurements: tuning, sweeps, races and scaling."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -8,6 +8,7 @@ import ipywidgets as widgets
 from workbench.drawing import Result, view
 from workbench.planning.overview import Overview
 from workbench.studies.race import Race
+from workbench.studies.scaling.result import Scaling
 from workbench.studies.sweep import Sweep
 from workbench.studies.sweep_values import ALIGNMENTS, usual_values
 from workbench.studies.tuning.result import Tuning
@@ -17,7 +18,8 @@ from workbench.views.panel.parts import button
 if TYPE_CHECKING:
     from workbench.bench import Workbench
 
-NOTHING_YET = "A tuning, a sweep or a race shows here."
+NOTHING_YET = "A tuning, a sweep, a race or a scaling study shows here."
+WRAPPING = {"grid_gap": "4px 8px", "flex_flow": "row wrap"}
 COMPACT = {"style": {"description_width": "auto"}, "layout": {"width": "auto"}}
 
 
@@ -30,8 +32,9 @@ class StudiesPage:
             180, min=10, max=86400, description="Seconds to tune", **COMPACT
         )
         self._page = widgets.HTML(markup.faint(NOTHING_YET))
-        parts = [self._knob, button("Sweep", self._sweep), self._seconds]
-        self.root = widgets.VBox([widgets.HBox(parts, layout={"grid_gap": "8px"}), self._page])
+        scale = button("Scaling study", self._scale, "What would more replicas buy?")
+        parts = [self._knob, button("Sweep", self._sweep), scale, self._seconds]
+        self.root = widgets.VBox([widgets.HBox(parts, layout=WRAPPING), self._page])
 
     def tune(self) -> None:
         self._start("Tuning", lambda: self._bench.tune(self._seconds.value))
@@ -53,7 +56,7 @@ class StudiesPage:
         options = tuple(dict.fromkeys(["batch_size", "threads", *ALIGNMENTS, *names]))
         if options != self._knob.options:
             self._knob.options, self._knob.value = options, options[0]
-        latest = self._bench._journal.latest(Tuning, Sweep, Race)
+        latest = self._bench._journal.latest(Tuning, Sweep, Race, Scaling)
         if latest is self._shown:
             return False
         self._shown, self._page.value = latest, view("report.result_html")(latest)
@@ -61,3 +64,6 @@ class StudiesPage:
 
     def _sweep(self) -> None:
         self._start("Sweeping", lambda: self._bench.sweep(self._knob.value))
+
+    def _scale(self) -> None:
+        self._start("Scaling", self._bench.scaling)

@@ -113,6 +113,8 @@ class _Batch:
 def count_examples(batch: Any) -> int:
     while isinstance(batch, tuple | list | dict):
         batch = next(iter(batch.values() if isinstance(batch, dict) else batch))
+    if isinstance(batch, tf.distribute.DistributedValues):
+        return sum(map(count_examples, batch.values))
     return int(batch.shape[0]) if len(batch.shape) else 0
 
 

@@ -2,9 +2,11 @@
 
 import contextlib
 import gc
+import json
 import os
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +23,7 @@ class LoadedJob:
         self.dataset: Any = None
         self.fit: Fit | None = None
         self.lap: Any = None  # the state of a race
+        self.step_seconds: float | None = None  # set where workers must take equally many steps
         self.build_seconds = 0.0
         self.compile_seconds: float | None = None
         self.cache_fill_seconds: float | None = None
@@ -32,7 +35,12 @@ class LoadedJob:
         self._initial: dict[int, tuple[Any, Any]] = {}
 
     def configure(
-        self, folder: str, cwd: str | None, path: list[str], environment: dict[str, str | None]
+        self,
+        folder: str,
+        cwd: str | None,
+        path: list[str],
+        environment: dict[str, str | None],
+        cores: Sequence[int],
     ) -> None:
         """Take on the kernel's surroundings, which may have changed since the server started."""
         self._folder = Path(folder)
@@ -46,6 +54,10 @@ class LoadedJob:
         sys.path[:] = [*path, *(entry for entry in sys.path if entry not in path)]
         if cwd:
             os.chdir(cwd)
+        if cores:
+            os.sched_setaffinity(0, cores)
+        if "TF_CONFIG" in os.environ:
+            _allow_suspension()
 
     def run_sections(self, script: Script, *names: str, **constants: Any) -> dict[str, Any]:
         """Run sections on top of the process set-up, and return their globals."""
@@ -61,6 +73,18 @@ class LoadedJob:
 
         self.setup = self.setup or execute(("setup",), {"__name__": "train"})
         return execute(names, self.setup | constants)
+
+    @property
+    def strategy(self) -> Any:
+        return self.setup.get("STRATEGY")
+
+    def gradient_waits(self) -> list[float]:
+        """The seconds so far in which each of this process's replicas waited for the sums."""
+        if "WAITED" not in self.setup:
+            return []
+        return [
+            float(own) for own in self.strategy.experimental_local_results(self.setup["WAITED"])
+        ]
 
     def build_model(self, script: Script) -> bool:
         """Whether it had to be built."""
@@ -95,7 +119,7 @@ class LoadedJob:
 
     def create_variables(self) -> None:
         """Keras would make the optimizer's and metrics' in the first trace, and so trace twice."""
-        if type(self.model).train_step is keras.Model.train_step:
+        if type(self.model).train_step is keras.Model.train_step and not self.strategy:
             with contextlib.suppress(Exception):  # `fit` will raise it again, in context
                 specs = self.dataset.element_spec
                 if self._to_inputs:
@@ -124,6 +148,23 @@ def dataset_of(section: dict[str, Any], **arguments: Any) -> Any:
     dataset = section["make_dataset"](**arguments)
     dataset.script_globals = section  # a disk cache's folder lasts only as long as they do
     return dataset
+
+
+def _allow_suspension() -> None:
+    """Workers that miss their heartbeats for ten seconds would be declared dead."""
+    from tensorflow.core.protobuf import config_pb2
+    from tensorflow.python.eager import context
+
+    cluster = json.loads(os.environ["TF_CONFIG"])["cluster"]
+    if "ps" not in cluster:
+        jobs = config_pb2.ConfigProto().experimental.coordination_config.coordinated_job_list
+        jobs.add(name="worker", num_tasks=len(cluster["worker"]))
+        context.context().configure_coordination_service(
+            service_type="standalone",
+            service_leader="/job:worker/replica:0/task:0",
+            heartbeat_timeout_in_ms=2**31 - 1,
+            coordinated_jobs=list(jobs),
+        )
 
 
 def _symbolic(spec: Any) -> Any:

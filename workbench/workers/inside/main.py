@@ -18,6 +18,7 @@ from workbench.workers.worker import file_stamp
 # Each takes the LoadedJob. Those that train are generators: see `fitting`.
 REQUESTS: dict[str, Callable[..., Any]] = {
     "configure": LoadedJob.configure,
+    "serve": LoadedJob.run_sections,  # the set-up of a cluster's server never returns
     "inspect_pipeline": inspection.inspect_pipeline,
     "inspect_model": inspection.inspect_model,
     "start": steps.start,
@@ -54,6 +55,7 @@ def _answer(kernel: Connection, job: LoadedJob) -> Program[None]:
     known_modules = set(sys.modules)
     while True:
         request, arguments, then_suspend = kernel.recv()
+        job.step_seconds = arguments.pop("step_seconds", None)
         value = REQUESTS[request](job, **arguments)
         if inspect.isgenerator(value):
             value = yield from value

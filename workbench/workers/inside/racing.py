@@ -49,7 +49,7 @@ def enter_race(
 
 def race_on(job: LoadedJob, examples: int, seconds: float) -> Program[Block]:
     """Train on this many examples, or for this long if that is less."""
-    watch = steps.Stopwatch()
+    watch = steps.Stopwatch(job)
     while examples > 0 and not watch.nearest_to(seconds):
         watch.add(step := (yield STEP if job.fit else job.new_fit(job.lap.dataset)))
         examples -= step.examples
@@ -85,7 +85,9 @@ def _validation_batches(dataset: Any) -> list[tuple[Any, np.ndarray]]:
 
 
 def _predicted(model: Any, inputs: Any) -> np.ndarray:
-    scores = np.asarray(model.predict_on_batch(inputs), dtype=float)
+    # Under a strategy, every replica would predict the whole batch.
+    mirrored = model.distribute_strategy.num_replicas_in_sync > 1
+    scores = np.asarray(model(inputs) if mirrored else model.predict_on_batch(inputs), dtype=float)
     if scores.shape[-1] == 1:
         return scores[:, 0] > (0.5 if losses.ends_in_sigmoid(model) else 0)
     return scores.argmax(axis=-1)

@@ -1,8 +1,11 @@
 """Requests that train or read the pipeline, and time it."""
 
 import contextlib
+import math
+import operator
 import resource
 import sys
+import tempfile
 import time
 from pathlib import Path
 from typing import Any
@@ -20,7 +23,8 @@ SHORTEST_DRAIN_SECONDS = 0.1
 
 
 class Stopwatch:
-    def __init__(self) -> None:
+    def __init__(self, job: LoadedJob) -> None:
+        self._job, self._waited = job, job.gradient_waits()
         self.on_gpu = _on_gpu()
         self._began, self._cpu_began = time.monotonic(), time.process_time()
         self._read_before = _disk_bytes()
@@ -35,7 +39,8 @@ class Stopwatch:
 
     def nearest_to(self, seconds: float) -> bool:
         """Whether one more step would end further from `seconds` than the last did."""
-        return bool(self._steps) and self.seconds * (1 + 0.5 / len(self._steps)) >= seconds
+        steps, pace = len(self._steps), self._job.step_seconds
+        return steps > 0 and (steps + 0.5) * (pace or self.seconds / steps) >= seconds
 
     def stop(self) -> Block:
         if self.on_gpu:
@@ -51,6 +56,7 @@ class Stopwatch:
             loss=self._steps[-1].loss if self._steps else None,
             ended=ended,
             disk_bytes=_disk_bytes() - self._read_before,
+            gradient_waits=tuple(map(operator.sub, self._job.gradient_waits(), self._waited)),
         )
 
 
@@ -81,17 +87,20 @@ def start(job: LoadedJob, script: Script) -> Program[Started]:
         job.compile_seconds = time.monotonic() - compiling
         job.finish_tracing()
     warmup = Warmup(job.build_seconds, job.compile_seconds, job.cache_fill_seconds or 0.0)
-    return Started(warmup, _on_gpu(), job.description, _unaligned_layers(job.model), notes)
+    weights = sum(math.prod(weight.shape) for weight in job.model.trainable_weights)
+    return Started(warmup, _on_gpu(), job.description, _unaligned_layers(job.model), notes, weights)
 
 
 def rest(job: LoadedJob) -> Program[None]:
     """Leave `fit`, so that the pipeline's threads end."""
     job.fit = None
+    if "COORDINATOR" in job.setup:
+        job.setup["COORDINATOR"].join()
     yield LEAVE
 
 
 def block(job: LoadedJob, seconds: float) -> Program[Block]:
-    watch = Stopwatch()
+    watch = Stopwatch(job)
     while not watch.nearest_to(seconds):
         watch.add((yield STEP))
     return watch.stop()
@@ -108,16 +117,18 @@ def starved_block(job: LoadedJob, seconds: float, gap: float) -> Program[Block]:
         return step.input_seconds is None or step.input_seconds >= gap / 10
 
     assert job.fit
-    draining = Stopwatch()
+    draining = Stopwatch(job)
     while draining.seconds < 2 * seconds + 10 * gap:
         asked = time.monotonic()
         next(job.fit.iterator)
         if time.monotonic() - asked > gap / 2 and draining.seconds > SHORTEST_DRAIN_SECONDS:
             break
-    lead_in = Stopwatch()
+    if job.step_seconds:  # workers in step cannot each choose where to begin and end
+        return (yield from block(job, 2 * seconds))
+    lead_in = Stopwatch(job)
     while not starved((yield STEP)) and lead_in.seconds < seconds:
         pass
-    watch = Stopwatch()
+    watch = Stopwatch(job)
     while True:
         step = yield STEP
         watch.add(step)
@@ -132,7 +143,7 @@ def pipeline_alone(job: LoadedJob, seconds: float, drain: bool = False) -> Block
     assert job.fit
     if drain:
         pipeline_alone(job, seconds / 2)
-    watch, batches = Stopwatch(), 0
+    watch, batches = Stopwatch(job), 0
     while watch.seconds < seconds or batches < 2:
         watch.add(Step(count_examples(next(job.fit.iterator)), 0.0, None))
         batches += 1
@@ -156,7 +167,11 @@ def works_ahead(job: LoadedJob, gap: float) -> bool:
 def synthetic_blocks(job: LoadedJob, count: int, seconds: float) -> Program[list[Block]]:
     """Train on one batch over and over, so that input costs nothing."""
     assert job.fit
-    yield job.new_fit(repeated(next(job.fit.iterator), job.dataset.element_spec))
+    batch = next(job.fit.iterator)
+    if job.strategy:
+        first = iter(job.dataset)  # not yet divided among replicas
+        batch = next(first)
+    yield job.new_fit(repeated(batch, job.dataset.element_spec))
     blocks = []
     for _ in range(count):
         blocks.append((yield from block(job, seconds)))
@@ -171,6 +186,8 @@ def repeated(batch: Any, spec: Any) -> Any:
 
 def trace(job: LoadedJob, logdir: str, steps: int) -> Program[Path]:
     assert job.fit
+    if "CLUSTER" in job.setup and job.setup["CLUSTER"].rank:  # the first worker's trace is kept
+        logdir = tempfile.mkdtemp()
     tracer = StepTracer(logdir)
     job.fit.around_fetch = tracer.input_wait
     tracer.start()

@@ -1,0 +1,65 @@
+import json
+import os
+import socket
+import subprocess
+import sys
+from types import TracebackType
+
+import tensorflow as tf
+
+from workbench.script.pieces.local_cluster import local_configs
+from workbench.script.pieces.loopback import keep_to_loopback
+from workbench.script.pieces.peers import give_up, silent, wait_for, watch
+
+
+class Cluster:
+    """This task and its peers, from TF_CONFIG. Without that, `jobs` start on this machine."""
+
+    def __init__(self, jobs: list[str]) -> None:
+        if "TF_CONFIG" not in os.environ:
+            os.environ["TF_CONFIG"], *others = local_configs(jobs)
+            for config in others:
+                variables = os.environ | {"TF_CONFIG": config}
+                subprocess.Popen(sys.orig_argv, env=variables, stdout=subprocess.DEVNULL)
+        config = json.loads(os.environ["TF_CONFIG"])
+        self.spec, self.job = config["cluster"], config["task"]["type"]
+        self.index = int(config["task"]["index"])
+        tasks = {
+            f"{job} {index}": address
+            for job in ("chief", "worker", "ps")
+            for index, address in enumerate(self.spec.get(job, ()))
+        }
+        name, first = f"{self.job} {self.index}", next(iter(tasks))
+        self.rank = list(tasks).index(name)
+        self.workers = len(tasks) - len(self.spec.get("ps", ()))
+        self.is_local = all(each.startswith(("127.", "localhost:")) for each in tasks.values())
+        if self.is_local and (gpus := tf.config.list_physical_devices("GPU")):
+            own = [gpus[self.index % len(gpus)]] if self.job == "worker" else []
+            tf.config.set_visible_devices(own, "GPU")
+        port = int(tasks.pop(name).rpartition(":")[2])
+        self.peers = tasks if name == first else {first: tasks[first]}
+        try:
+            # Until TensorFlow takes the port, this shows the others that the task is there.
+            with socket.create_server(("127.0.0.1" if self.is_local else "", port)):
+                wait_for(self.peers, float(os.environ.get("PEER_SECONDS", 40)))
+        except OSError as error:
+            give_up(f"{name} cannot listen on port {port}: {os.strerror(error.errno or 0)}.")
+
+    def joined(self) -> None:
+        """Call this once TensorFlow listens."""
+        if self.is_local:
+            keep_to_loopback()
+        self.finished = watch(self.peers)
+
+    def serve(self) -> None:
+        """Do as the chief says, for as long as it runs."""
+        server = tf.distribute.Server(self.spec, self.job, self.index, "grpc")
+        if self.is_local:
+            keep_to_loopback()
+        watch(self.peers, lambda _: os._exit(0))
+        server.join()
+
+    def explain(self, kind: type, error: BaseException, trace: TracebackType | None) -> None:
+        sys.__excepthook__(kind, error, trace)
+        lost = " and ".join(silent(self.peers))
+        give_up(f"Lost {lost}." if lost else f"{kind.__name__}: {str(error)[-1000:]}")

@@ -1,0 +1,1 @@
+"""What more replicas buy: measured here, read from a cluster, or projected."""

@@ -1,0 +1,76 @@
+"""Reads what an exported script printed on the user's own hosts, in benchmark mode."""
+
+import codecs
+import contextlib
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from workbench.errors import WorkbenchError
+from workbench.knobs.values import Integer, Number, checked, optional
+from workbench.studies.scaling.result import Scaling, ScalingPoint, from_waits
+
+HOW = "Save the output of `python train.py --benchmark 30` to a file, and give that."
+
+
+def read_cluster_runs(paths: Sequence[Any]) -> Scaling:
+    if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
+        raise WorkbenchError(f"add_benchmarks takes the paths of files. {HOW}")
+    runs = [(_last_result(Path(path).expanduser()), path) for path in paths]
+    points = sorted((_point(*each) for each in runs), key=lambda point: point.replicas)
+    one = next((point for point in points if point.replicas == 1), None)
+    names = dict.fromkeys(str(run["distribute"]) for run, _ in runs if "distribute" in run)
+    notes = ["These ran apart, not in turns, and have no intervals."]
+    if one is None:
+        notes.append("Add a run of one replica to see the efficiency.")
+    judged = tuple(_against(point, one, "parameter_server" in names) for point in points)
+    return Scaling(" and ".join(names) or "cluster", judged, unit="examples", notes=tuple(notes))
+
+
+def _against(point: ScalingPoint, one: ScalingPoint | None, asynchronous: bool) -> ScalingPoint:
+    if not (one and one.examples_per_second and point.examples_per_second):
+        return point
+    if one.batch_size and point.batch_size and point.replicas > 1:
+        together = point.batch_size * (point.replicas if asynchronous else 1)
+        modes = {one.batch_size: "strong", one.batch_size * point.replicas: "weak"}
+        point = replace(point, mode=modes.get(together, point.mode))
+    speedup = point.examples_per_second / one.examples_per_second
+    return replace(point, efficiency=speedup / point.replicas)
+
+
+def _point(run: dict[str, Any], path: Any) -> ScalingPoint:
+    if "error" in run:
+        return ScalingPoint("cluster", 0, error=str(run["error"]))
+    try:
+        waits = run.get("waits", [])
+        if not isinstance(waits, list):
+            raise WorkbenchError(f"waits takes a list. Received: {waits!r}.")
+        return ScalingPoint(
+            "cluster",
+            checked("replicas", Integer(1), run.get("replicas", 1)),
+            optional("batch_size", Integer(1), run.get("batch_size")),
+            checked("examples_per_second", Number(), run["examples_per_second"]),
+            **from_waits([checked("waits", Number(positive=False), each) for each in waits]),
+        )
+    except WorkbenchError as error:
+        raise WorkbenchError(f"The result in {path} is damaged: {error}") from None
+
+
+def _last_result(path: Path) -> dict[str, Any]:
+    """A scheduler's log has lines around it, and may put a rank in front."""
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise WorkbenchError(f"Cannot read {path}: {error.strerror}. {HOW}") from None
+    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # as PowerShell writes
+    text = content.decode("utf-16" if wide else "utf-8", errors="replace")
+    start = len(text)
+    while (start := text.rfind("{", 0, start)) >= 0:
+        with contextlib.suppress(ValueError, RecursionError):
+            found = json.JSONDecoder().raw_decode(text, start)[0]
+            if found.keys() & {"examples_per_second", "error"}:
+                return found
+    raise WorkbenchError(f"There is no benchmark result in {path}. {HOW}")
