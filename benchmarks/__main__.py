@@ -2,7 +2,17 @@
 
 import argparse
 
-from benchmarks import checklist, diagnoses, latency, races, scaling, sizes, tuning, verdicts
+from benchmarks import (
+    checklist,
+    diagnoses,
+    inference,
+    latency,
+    races,
+    scaling,
+    sizes,
+    tuning,
+    verdicts,
+)
 from benchmarks.common import RESULTS, log, table
 
 TARGETS = ("Measure", "Target", "Measured", "Met")
@@ -29,6 +39,7 @@ TABLES = {
     "tuning": (TARGETS, (tuning.tuned_small_resnet, tuning.tuned_mobilenet)),
     "diagnoses": (diagnoses.COLUMNS, (diagnoses.planted_bottlenecks,)),
     "scaling": (TARGETS, (scaling.weak_scaling, scaling.traffic)),
+    "inference": (TARGETS, (inference.smaller_and_faster,)),
     "costs": (TARGETS, (sizes.large_folder, diagnoses.sampler_cost, checklist.slow_steps)),
 }
 

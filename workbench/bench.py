@@ -19,6 +19,8 @@ from workbench.planning.planner import Planner
 from workbench.saving.study import History
 from workbench.script.job import JobSource
 from workbench.studies import learning_rate, race, sweep_values, toggling
+from workbench.studies.inference.result import Inference
+from workbench.studies.inference.study import FINE_TUNE_SECONDS, Request
 from workbench.studies.learning_rate import FOR_RANGE_TEST, RangeTest
 from workbench.studies.race import Race, Rules
 from workbench.studies.scaling.cluster_runs import read_cluster_runs
@@ -253,6 +255,23 @@ class Workbench(BenchState):
         result = read_cluster_runs(paths)
         with self._working():
             return self._kept(result)
+
+    def inference(
+        self,
+        variants: Knobs | Sequence[Knobs] | str | None = None,
+        *,
+        batch_size: int = 32,
+        train_seconds: float | None = None,
+        fine_tune_seconds: float = FINE_TUNE_SECONDS,
+        seconds: float | None = None,
+    ) -> Inference:
+        """Measure smaller and faster variants of the model. An untrained one is trained first.
+
+        A variant is a dict such as {"quantize": "int8"}. "models" compares architectures.
+        """
+        return self._infer(
+            Request.checked(variants, batch_size, train_seconds, fine_tune_seconds, seconds)
+        )
 
     def script(self) -> str:
         """The module that workers run for `config`."""

@@ -25,6 +25,8 @@ from workbench.saving.journal import Journal
 from workbench.saving.study import Study
 from workbench.studies import toggling
 from workbench.studies.gate import Gate
+from workbench.studies.inference.result import Inference
+from workbench.studies.inference.study import InferenceStudy, Request
 from workbench.studies.toggling import Settings
 from workbench.studies.warming import warm_workers
 from workbench.workers.launcher import shared_launcher
@@ -47,6 +49,7 @@ class BenchState:
         self._release.atexit = False  # type: ignore[misc]  # the fork server cleans up then
         self._toggles: tuple[tuple[Settings, Comparison], ...] = ()  # each with where it began
         self._profiler, self._monitor = Profiler(), Monitor()
+        self._inference = InferenceStudy()
         self._journal = Journal(self._hardware)
         self._listeners: list[Callable[[Progress], None]] = []
 
@@ -108,6 +111,11 @@ class BenchState:
             except Failure as failure:
                 old, new = map(self._planner.config, (before, after))
                 return toggling.not_measured(old, new, rig.cause_of(failure))
+
+    def _infer(self, request: Request, add: bool = False) -> Inference:
+        with self._planning() as rig:
+            knobs = self._settings.knobs
+            return self._kept(self._inference.run(self._planner, knobs, request, rig, add))
 
     def _export(self, stem: str) -> Export:
         with self._planning() as rig:

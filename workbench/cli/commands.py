@@ -12,14 +12,14 @@ import workbench
 from workbench.errors import WorkbenchError
 from workbench.knobs.checklist import BUILT_IN, Checklist
 from workbench.knobs.values import Number, optional, parse
-from workbench.writing import file_path
+from workbench.writing import file_path, write_whole
 
 if TYPE_CHECKING:
     from workbench.bench import Workbench
 
 JOB_ARGUMENTS = (
     "data", "dataset", "model", "image_size", "preset", "preprocess", "num_classes", "loss",
-    "seed", "time_limit", "image_key", "label_key",
+    "seed", "time_limit", "image_key", "label_key", "class_names",
 )  # fmt: skip
 
 
@@ -104,6 +104,26 @@ def export(args: Namespace) -> Answer:
         return Answer(f"Wrote {file}", {"file": str(file), "config": bench.config})
 
 
+def infer(args: Namespace) -> Answer:
+    from workbench.knobs.inference import INFERENCE
+
+    file = args.save and file_path(args.save)
+    variants: Any = "models" if args.variant == ["models"] else None
+    if args.variant and not variants:
+        variants = [_parsed(Checklist(INFERENCE), each.split(",")) for each in args.variant]
+    with _bench(args, set_knobs=True) as bench:
+        result = bench.inference(
+            variants, batch_size=args.batch_size, train_seconds=args.train_seconds
+        )
+    text, document = str(result), result.to_dict()
+    if file and result.measured:
+        # Which format wins is not known beforehand, so it chooses the ending.
+        known = file.suffix in (".keras", ".tflite", ".onnx")
+        document["file"] = str(result.save(file.with_suffix("") if known else file))
+        text += f"\nWrote {document['file']}"
+    return Answer(text, document, failed=not result.measured)
+
+
 def knobs(args: Namespace) -> Answer:
     from workbench.knobs.of_model import FROZEN, WEIGHTS, WIDTH
 
@@ -131,10 +151,7 @@ def profile(args: Namespace) -> Answer:
         from workbench.views.profile_sections import profile_html
 
         page = f'<!doctype html><meta charset="utf-8"><title>Profile</title>{profile_html(result)}'
-        try:
-            Path(args.html).write_text(page, encoding="utf-8")
-        except OSError as error:
-            raise WorkbenchError(f"Cannot write {args.html}: {error.strerror}.") from None
+        write_whole(file_path(args.html), page.encode(errors="replace"))
     return Answer(str(result), result.to_dict())
 
 
@@ -161,7 +178,10 @@ def _bench(args: Namespace, set_knobs: bool = False) -> "Workbench":
 
 
 def _knobs(bench: "Workbench", settings: Sequence[str]) -> dict[str, Any]:
-    checklist = Checklist(state.knob for state in bench._overview().knobs)
+    return _parsed(Checklist(state.knob for state in bench._overview().knobs), settings)
+
+
+def _parsed(checklist: Checklist, settings: Sequence[str]) -> dict[str, Any]:
     values = {}
     for setting in settings:
         name, equals, text = setting.partition("=")

@@ -76,6 +76,18 @@ def build_parser() -> argparse.ArgumentParser:
     export = command("export", "Write a training script that needs no workbench.")
     _add_job(export)
     export.add_argument("-o", "--output", required=True, metavar="FILE")
+    infer = command("infer", "Measure smaller and faster variants of the model.")
+    _add_job(infer)
+    infer.add_argument(
+        "--variant",
+        action="append",
+        metavar="K=V,K=V",
+        help="such as quantize=int8,threads=1; or models, to compare architectures",
+    )
+    infer.add_argument("--batch-size", type=int, default=32, help="for the throughput")
+    infer.add_argument("--train-seconds", type=float, help="by default 20, or 0 for a .keras file")
+    infer.add_argument("--save", metavar="NAME", help="write the fastest within 1 point")
+
     command("knobs", "List the checklist.")
     check = command("check", "Decode every image of a data set, and list what is left out.")
     check.add_argument("data", metavar="DATA")
@@ -96,6 +108,7 @@ def _add_job(parser: argparse.ArgumentParser) -> None:
     job.add_argument("--image-size", type=int, metavar="N")
     job.add_argument("--preset", help="off, keras_defaults or guide")
     job.add_argument("--preprocess", metavar="RANGE", help="pixels, such as 0..255, or caffe")
+    job.add_argument("--class-names", nargs="+", metavar="NAME", help="in the model's order")
     job.add_argument("--num-classes", type=int, metavar="N")
     job.add_argument("--loss", help="a Keras loss's name, such as mse")
     job.add_argument("--seed", type=int)

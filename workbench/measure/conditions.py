@@ -71,7 +71,7 @@ def drift_warnings(blocks: Sequence[Block]) -> list[str]:
 
 
 def storage_warnings(config: Config, blocks: Sequence[Block]) -> list[str]:
-    if config["cold_storage"] and not config["cache"] and not any(b.disk_bytes for b in blocks):
+    if config.get("cold_storage") and not config["cache"] and not any(b.disk_bytes for b in blocks):
         return [
             "The storage was not cold: no disk reads were counted. The data may be in memory, as "
             "on tmpfs, or on a file system that counts none."

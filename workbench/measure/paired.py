@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from workbench.knobs.checklist import changes_between
@@ -15,6 +15,7 @@ from workbench.measure.rig import Rig
 from workbench.measure.side import BLOCK_SECONDS, Side
 from workbench.measure.single import notes_on
 from workbench.workers.protocol import Block, Failure, OutOfMemory, Stopped
+from workbench.workers.worker import OnWait
 
 USUAL_SECONDS = 15
 # Slow steps get longer by default: the time for this many pairs, up to a limit.
@@ -46,11 +47,12 @@ class PairedComparison:
         after: Plan,
         earlier: Comparison | None = None,
         enough: Callable[[Comparison], bool] | None = None,
+        side: Callable[[Plan, OnWait, Sequence[Block]], Side] = Side,
     ) -> None:
         """With `earlier`, its pairs are kept, and more are added until there are `enough`."""
         self._rig, self._monitor = rig, rig.monitor
         blocks = earlier._blocks if earlier else ((), ())
-        self._sides = (Side(before, rig.on_wait, blocks[0]), Side(after, rig.on_wait, blocks[1]))
+        self._sides = (side(before, rig.on_wait, blocks[0]), side(after, rig.on_wait, blocks[1]))
         self._seconds = earlier.seconds if earlier else 0.0
         continued = earlier is not None and earlier.verdict != "unresolved"
         self._enough = enough or (lasting(math.inf) if continued else has_verdict)

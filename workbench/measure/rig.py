@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from workbench.errors import WorkbenchError
 from workbench.knobs.knob import Hardware
@@ -15,7 +16,7 @@ from workbench.script.script import Script
 from workbench.workers.pool import Pool
 from workbench.workers.protocol import Failure, Stopped
 from workbench.workers.turns import turn
-from workbench.workers.worker import Worker
+from workbench.workers.worker import OnWait, Worker
 
 GRACE_SECONDS = 0.5  # a short block may finish after Stop, which keeps its worker
 MEMORY_CHECK_SECONDS = 0.25
@@ -59,6 +60,14 @@ class Rig:
 
     def take(self, scripts: Sequence[Script]) -> list[Worker]:
         return self.pool.take(scripts, self.while_tensorflow_loads)
+
+    def ask_once(self, request: str, on_wait: OnWait, **arguments: Any) -> tuple[Any, Worker]:
+        """Ask a new worker, and end it: what the request runs may leave it in any state."""
+        worker = self.pool.start(None, self.while_tensorflow_loads)
+        try:
+            return worker.call(request, on_wait, **arguments), worker
+        finally:
+            worker.end()
 
     def while_tensorflow_loads(self) -> None:
         self.monitor.report("warming", "Loading TensorFlow")

@@ -61,7 +61,7 @@ def notes_on(side: Side) -> list[str]:
     notes = list(side.plan.notes)
     if started := side.started:
         notes += started.notes
-        if side.plan.config["multiple_of_8"] and (layers := started.unaligned_layers):
+        if (layers := started.unaligned_layers) and side.plan.config["multiple_of_8"]:
             more = len(layers) - MOST_LAYERS_NAMED
             named = ", ".join(layers[:MOST_LAYERS_NAMED]) + (f" and {more} more" * (more > 0))
             notes.append(f"These layers' widths are not multiples of 8: {named}.")

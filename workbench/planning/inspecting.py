@@ -22,12 +22,8 @@ class Inspector:
         key = (request, script.key)
         if key not in self._answers:
             with rig.turn(timing=False):
-                worker = rig.pool.start(None, rig.while_tensorflow_loads)
-                try:
-                    rig.monitor.report("preparing", "Looking at your code")
-                    answer = worker.call(request, rig.on_wait, script=script, **arguments)
-                finally:
-                    worker.end()
+                rig.monitor.report("preparing", "Looking at your code")
+                answer, worker = rig.ask_once(request, rig.on_wait, script=script, **arguments)
             self._answers[key] = answer
             self._files.update(worker.user_files)
         return self._answers[key]

@@ -17,6 +17,7 @@ from workbench.planning.image_source import ImageSource
 from workbench.planning.inspecting import Inspector
 from workbench.script.job import Job, JobSource
 from workbench.script.render import Recipe, render, scaled_learning_rate
+from workbench.script.saved_model import SavedModel
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,14 @@ class Planner:
     @property
     def situation(self) -> Situation:
         return starting.situation_of(self.known.job, self._hardware, self.known.recipe)
+
+    def guesses(self) -> list[str]:
+        """The arguments without which a trained model's accuracy would mean nothing."""
+        job, images, recipe = self.known.job, self.known.images, self.known.recipe
+        if not (images and recipe and isinstance(job.model, SavedModel)):
+            return []
+        no_range = not job.pixels and not recipe.model.rescales
+        return ["class_names="] * images.class_names_guessed + ["preprocess="] * no_range
 
     def accept(self, knobs: Config) -> dict[str, Any]:
         """Check names and values at once, against the user's functions as they are now."""

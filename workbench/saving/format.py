@@ -12,6 +12,7 @@ from workbench.drawing import Result
 from workbench.errors import WorkbenchError
 from workbench.measure.results import Comparison, Run
 from workbench.saving.study import Study
+from workbench.studies.inference.result import Inference
 from workbench.studies.learning_rate import LearningRateComparison, RangeTest
 from workbench.studies.race import Race
 from workbench.studies.scaling.result import Scaling
@@ -29,6 +30,7 @@ KINDS: dict[str, type[Result]] = {
     "race": Race,
     "tuning": Tuning,
     "scaling": Scaling,
+    "inference": Inference,
 }
 
 

@@ -72,7 +72,7 @@ def render(recipe: Recipe, config: Config) -> Script:
     data = "own_data" if recipe.job.dataset else "image_data"
     names = {"setup": "setup", "data": data, "model": "model", "training": "training"}
     sections = {
-        section: _tidy(_templates().get_template(f"{name}.py.jinja").render(context))
+        section: _tidy(templates().get_template(f"{name}.py.jinja").render(context))
         for section, name in names.items()
     }
     sections["training"] = sections["training"].rstrip("\n") + "\n"
@@ -87,7 +87,8 @@ def render(recipe: Recipe, config: Config) -> Script:
     workers = ("worker",) * config["replicas"]
     jobs = {"multi_worker": workers, "parameter_server": ("chief", "ps", *workers)}
     tasks = jobs.get(config["distribute"], ())
-    return Script(head, **sections, stamp=stamp, environment=environment, tasks=tasks)
+    setup, data, model, training = sections.values()
+    return Script(head, setup, data, model, training, stamp, environment, tasks)
 
 
 def _context(recipe: Recipe, config: Config) -> dict[str, Any]:
@@ -193,7 +194,7 @@ def _listed(values: Iterable[Any], opening: str) -> str:
 
 
 @functools.cache
-def _templates() -> "jinja2.Environment":
+def templates() -> "jinja2.Environment":
     import jinja2
 
     environment = jinja2.Environment(

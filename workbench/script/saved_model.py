@@ -54,11 +54,11 @@ def copy_live_model(model: Any, folder: Path) -> SavedModel:
             f"The model cannot be copied, because Keras cannot save it: {error}\n"
             "Pass a function that builds it instead."
         ) from None
-    custom = capture_object(_custom_objects(model, keras), "layers", folder)
+    custom = capture_object(custom_objects_of(model, keras), "layers", folder)
     return SavedModel(model.name, path, path.name, custom)
 
 
-def _custom_objects(model: Any, keras: Any) -> dict[str, Any]:
+def custom_objects_of(model: Any, keras: Any) -> dict[str, Any]:
     """The classes and functions in the model that Keras does not ship, by their saved names."""
     layers = model._flatten_layers()
     settings = [value for layer in layers for value in vars(layer).values()]

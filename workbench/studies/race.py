@@ -15,7 +15,6 @@ from workbench.measure.plan import Plan
 from workbench.measure.rig import Rig
 from workbench.measure.side import Side
 from workbench.planning.planner import Planner
-from workbench.script.saved_model import SavedModel
 from workbench.studies.losses import sides_for
 from workbench.workers.protocol import Failure, Stopped
 
@@ -106,19 +105,16 @@ class Race(Result):
 
 
 def check_job(planner: Planner) -> None:
-    job, images, recipe = planner.known.job, planner.known.images, planner.known.recipe
+    job, recipe = planner.known.job, planner.known.recipe
     assert recipe
     if not (job.validation or recipe.validation):
         fix = "Pass validation=." if job.dataset else "Add images, so that some can be held out."
         raise WorkbenchError(f"A race needs validation data. {fix}")
-    if images and isinstance(job.model, SavedModel):
-        guessed = ["class_names="] * images.class_names_guessed
-        guessed += ["preprocess="] * (not job.pixels and not recipe.model.rescales)
-        if guessed:
-            raise WorkbenchError(
-                "A trained model's accuracy means nothing if its classes' order or its pixel "
-                f"range is wrong, and these are guesses. Pass {' and '.join(guessed)}."
-            )
+    if guessed := planner.guesses():
+        raise WorkbenchError(
+            "A trained model's accuracy means nothing if its classes' order or its pixel "
+            f"range is wrong, and these are guesses. Pass {' and '.join(guessed)}."
+        )
 
 
 def run_race(rig: Rig, plans: Sequence[Plan], rules: Rules, first_seed: int) -> Race:

@@ -11,7 +11,9 @@ from workbench.views.chart import to_png
 
 def mimebundle(text: str, figure: Figure | None) -> dict[str, Any]:
     markup = f'<p style="white-space:pre-wrap">{html.escape(text)}</p>'
-    if figure is not None:
-        image = base64.b64encode(to_png(figure)).decode()
-        markup += f'<img alt="Chart of the result above" src="data:image/png;base64,{image}">'
-    return {"text/plain": text, "text/html": markup}
+    return {"text/plain": text, "text/html": markup + (image(figure) if figure else "")}
+
+
+def image(figure: Figure) -> str:
+    content = base64.b64encode(to_png(figure)).decode()
+    return f'<img alt="Chart of this result" src="data:image/png;base64,{content}">'

@@ -7,7 +7,9 @@ from workbench.drawing import Result
 from workbench.errors import format_bytes
 from workbench.measure.results import Comparison, Run
 from workbench.saving.study import Study
+from workbench.studies.inference.result import Inference
 from workbench.views import chart
+from workbench.views.inference import inference_html
 from workbench.views.panel import markup
 from workbench.views.profile_markup import block, heading, note, table
 from workbench.views.profile_sections import profile_sections
@@ -49,6 +51,8 @@ def study_html(study: Study) -> str:
 
 
 def result_html(result: Result, with_chart: bool = True) -> str:
+    if isinstance(result, Inference):
+        return inference_html(result)
     headline, *rest = str(result).split("\n")
     figure = chart.to_svg(result.plot(), headline) if with_chart and result._has_chart() else ""
     diff = result.diff if isinstance(result, Comparison) else ""

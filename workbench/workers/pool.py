@@ -63,7 +63,7 @@ class Pool:
         elif script.tasks:
             worker = Team(launcher, script)
         else:
-            worker = Worker(launcher, script.worker_key, *script.cores)
+            worker = Worker(launcher, script.worker_key, script.cores[0] if script.cores else ())
         self.workers.append(worker)
         self.in_use.append(worker)
         return worker

@@ -6,7 +6,7 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Block:
-    """A stretch of whole training steps."""
+    """A stretch of whole steps."""
 
     examples: int
     steps: int
@@ -17,6 +17,7 @@ class Block:
     ended: float = 0.0  # on time.monotonic, which all processes share
     disk_bytes: int = 0  # read
     gradient_waits: tuple[float, ...] = ()  # each replica's seconds, waiting for the sums
+    latencies: tuple[float, ...] = ()  # of each call, where a step is a prediction
 
 
 @dataclass(frozen=True)

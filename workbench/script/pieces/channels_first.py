@@ -9,20 +9,23 @@ SPATIAL_LAYERS = (
 ELEMENTWISE_LAYERS = "Activation Add LeakyReLU Multiply ReLU"
 
 
-def to_channels_first(model: keras.Model) -> keras.Model:
-    """The model with NCHW inside wherever its layers allow. It takes and gives NHWC as before."""
-    twins: dict[int, tuple] = {}  # by the id of an NHWC tensor: that tensor, and its NCHW form
+def with_layout(model: keras.Model, layout: str) -> keras.Model:
+    """The model with this layout inside wherever its layers allow. Its ends stay as they are."""
+    there, back, axis = (3, 1, 2), (2, 3, 1), 1
+    if layout == "channels_last":
+        there, back, axis = back, there, 3
+    twins: dict[int, tuple] = {}  # by a tensor's id: that tensor, and its form in the new layout
 
     def rebuilt(layer: Any) -> Any:
         if isinstance(layer, keras.Function | keras.Sequential) and layer.built:
-            return to_channels_first(layer)
+            return with_layout(layer, layout)
         if type(layer) is keras.layers.BatchNormalization:
-            on_images = layer.input_spec.ndim == 4 and layer.axis in (-1, 3)
-            changes: dict[str, Any] = {"axis": 1} if on_images else {}
+            on_images = layer.input_spec.ndim == 4 and layer.axis % 4 == 4 - axis
+            changes: dict[str, Any] = {"axis": axis} if on_images else {}
         else:
             spatial = type(layer).__name__ in SPATIAL_LAYERS.split()
-            on_images = spatial and layer.data_format == "channels_last"
-            changes = {"data_format": "channels_first"} if on_images else {}
+            on_images = spatial and layer.data_format != layout
+            changes = {"data_format": layout} if on_images else {}
         if not changes or getattr(layer, "activation", None) is keras.activations.softmax:
             return layer
         originals[layer.name] = layer
@@ -39,16 +42,16 @@ def to_channels_first(model: keras.Model) -> keras.Model:
             return layer(*args, **kwargs)
         policy = getattr(layer, "dtype_policy", inputs[0].dtype)
         if id(inputs[0]) not in twins:
-            twins[id(inputs[0])] = (inputs[0], keras.ops.transpose(inputs[0], (0, 3, 1, 2)))
-        nchw = layer(*keras.tree.map_structure(lambda x: twins[id(x)][1], args), **kwargs)
+            twins[id(inputs[0])] = (inputs[0], keras.ops.transpose(inputs[0], (0, *there)))
+        turned = layer(*keras.tree.map_structure(lambda x: twins[id(x)][1], args), **kwargs)
         if layer.name in originals:
             layer.set_weights(originals[layer.name].get_weights())
-        if len(nchw.shape) < 4:
-            return nchw
-        # Where only NCHW layers follow, nothing uses this tensor, and Keras leaves it out.
-        nhwc = keras.layers.Permute((2, 3, 1), dtype=policy)(nchw)
-        twins[id(nhwc)] = (nhwc, nchw)
-        return nhwc
+        if len(turned.shape) < 4:
+            return turned
+        # Where only turned layers follow, nothing uses this tensor, and Keras leaves it out.
+        as_before = keras.layers.Permute(back, dtype=policy)(turned)
+        twins[id(as_before)] = (as_before, turned)
+        return as_before
 
     originals: dict[str, Any] = {}
     ends = (model.inputs[0], model.outputs[0])

@@ -33,11 +33,11 @@ def read_cluster_runs(paths: Sequence[Any]) -> Scaling:
 def _against(point: ScalingPoint, one: ScalingPoint | None, asynchronous: bool) -> ScalingPoint:
     if not (one and one.examples_per_second and point.examples_per_second):
         return point
+    speedup = point.examples_per_second / one.examples_per_second
     if one.batch_size and point.batch_size and point.replicas > 1:
         together = point.batch_size * (point.replicas if asynchronous else 1)
         modes = {one.batch_size: "strong", one.batch_size * point.replicas: "weak"}
         point = replace(point, mode=modes.get(together, point.mode))
-    speedup = point.examples_per_second / one.examples_per_second
     return replace(point, efficiency=speedup / point.replicas)
 
 

@@ -18,6 +18,7 @@ from workbench.views.panel import markup
 from workbench.views.panel.checklist import ChecklistView
 from workbench.views.panel.errands import Errands
 from workbench.views.panel.export import ExportBox
+from workbench.views.panel.inference import InferencePage
 from workbench.views.panel.parts import button, close_all, in_thread, set_visible, styled
 from workbench.views.panel.studies import StudiesPage
 from workbench.views.panel.tabs import Tabs
@@ -50,7 +51,9 @@ class Panel:
         tune = button("Tune", self._studies.tune, "Search for faster knobs by itself")
         self._race = button("Race it", self._studies.race, "Compare their time to accuracy")
         self._checklist = ChecklistView(self._want)
-        self._tabs = Tabs(self._studies.root, ExportBox(bench, self._do).root)
+        self._inference = InferencePage(bench, self._start_study)
+        pages = {"Studies": self._studies.root, "Inference": self._inference.root}
+        self._tabs = Tabs(pages, ExportBox(bench, self._do).root)
 
         style = widgets.HTML(f"<style>{Path(__file__).with_name('style.css').read_text()}</style>")
         head = styled(widgets.HBox([self._title, tune, self._undo, self._reset]), "wb-head")
@@ -99,7 +102,7 @@ class Panel:
             self._verdict.value = WELCOME
             return True
         self._verdict.value = markup.banner("running", f"{sentences.subject(changes)}:", "starting")
-        self._tabs.leave("Studies")
+        self._tabs.back_to_results()
         result = self._bench.toggle(wanted)
         if any(result is kept for kept in self._bench.history):
             return True
@@ -172,6 +175,8 @@ class Panel:
                 self._tabs.show(last)
             if self._studies.refresh(overview):
                 self._tabs.select("Studies")
+            if self._inference.refresh():
+                self._tabs.select("Inference")
 
 
 def _load_charts() -> None:

@@ -6,6 +6,9 @@ from typing import Any
 
 import ipywidgets as widgets
 
+WRAPPING = {"grid_gap": "4px 8px", "flex_flow": "row wrap"}
+COMPACT = {"style": {"description_width": "auto"}, "layout": {"width": "auto"}}
+
 
 def styled(widget: Any, *classes: str) -> Any:
     for name in classes:

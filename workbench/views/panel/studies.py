@@ -13,14 +13,12 @@ from workbench.studies.sweep import Sweep
 from workbench.studies.sweep_values import ALIGNMENTS, usual_values
 from workbench.studies.tuning.result import Tuning
 from workbench.views.panel import markup
-from workbench.views.panel.parts import button
+from workbench.views.panel.parts import COMPACT, WRAPPING, button
 
 if TYPE_CHECKING:
     from workbench.bench import Workbench
 
 NOTHING_YET = "A tuning, a sweep, a race or a scaling study shows here."
-WRAPPING = {"grid_gap": "4px 8px", "flex_flow": "row wrap"}
-COMPACT = {"style": {"description_width": "auto"}, "layout": {"width": "auto"}}
 
 
 class StudiesPage:

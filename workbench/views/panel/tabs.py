@@ -12,12 +12,23 @@ from workbench.measure.results import Comparison
 from workbench.views.panel import markup
 from workbench.views.panel.parts import button, in_thread, set_visible
 
-TITLES = ("Result", "Code", "Diagnosis", "Timeline", "Utilisation", "Studies", "Doctor")
+TITLES = (
+    "Result",
+    "Code",
+    "Diagnosis",
+    "Timeline",
+    "Utilisation",
+    "Studies",
+    "Inference",
+    "Doctor",
+)
 NOTHING_YET = "Tick a knob. The job then runs with and without it, in turns."
 
 
 class Tabs:
-    def __init__(self, studies: widgets.Widget, export: widgets.Widget) -> None:
+    def __init__(self, own_pages: dict[str, widgets.Widget], export: widgets.Widget) -> None:
+        """`own_pages` draw themselves."""
+        self._own_pages = own_pages
         self._pages = {title: widgets.HTML() for title in TITLES}
         self._result: Comparison | None = None
         self._drawn: dict[str, Comparison | None] = {}
@@ -28,7 +39,7 @@ class Tabs:
         opener = widgets.HBox([self._tensorboard, self._link], layout={"align_items": "center"})
         pages["Timeline"] = widgets.VBox([self._pages["Timeline"], opener])
         pages["Code"] = widgets.VBox([self._pages["Code"], export])
-        pages["Studies"] = studies
+        pages |= own_pages
         self.root = widgets.Tab(list(pages.values()), titles=TITLES)
         self.root.observe(lambda _: self._draw(), "selected_index")
         self.show(None)
@@ -42,8 +53,8 @@ class Tabs:
     def select(self, title: str) -> None:
         self.root.selected_index = TITLES.index(title)
 
-    def leave(self, title: str) -> None:
-        if self.root.selected_index == TITLES.index(title):
+    def back_to_results(self) -> None:
+        if TITLES[self.root.selected_index or 0] in self._own_pages:
             self.select("Result")
 
     def _draw(self) -> None:
@@ -53,7 +64,7 @@ class Tabs:
                 self._checked = True
                 self._pages[title].value = markup.faint("Checking this machine…")
                 in_thread(self._examine)()
-        elif title != "Studies" and self._drawn.get(title, self) is not result:
+        elif title not in self._own_pages and self._drawn.get(title, self) is not result:
             self._drawn[title] = result
             page = _page(title, result) if result else markup.faint(NOTHING_YET)
             if result is self._result:

@@ -22,6 +22,7 @@ class LoadedJob:
         self.model: Any = None
         self.dataset: Any = None
         self.fit: Fit | None = None
+        self.serving: dict[str, Any] = {}  # the globals of the lines that run a variant
         self.lap: Any = None  # the state of a race
         self.step_seconds: float | None = None  # set where workers must take equally many steps
         self.build_seconds = 0.0

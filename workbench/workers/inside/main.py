@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 from workbench.script.user_code import is_users_file
 from workbench.workers.inside import failures, inspection, learning, racing, steps
 from workbench.workers.inside.fitting import Program, drive
+from workbench.workers.inside.inference import making, serving
 from workbench.workers.inside.loaded import LoadedJob
 from workbench.workers.protocol import Reply
 from workbench.workers.worker import file_stamp
@@ -36,6 +37,11 @@ REQUESTS: dict[str, Callable[..., Any]] = {
     "enter_race": racing.enter_race,
     "race_on": racing.race_on,
     "validate": racing.validate,
+    "save_original": making.save_original,
+    "make_variant": making.make_variant,
+    "load_variant": serving.load_variant,
+    "predict_all": serving.predict_all,
+    "predict_for": serving.predict_for,
 }
 
 

@@ -37,7 +37,7 @@ def enter_race(
             yield job.new_fit(steps.repeated((small, labels), spec))
     yield from steps.rest(job)
     module = job.run_sections(script, "data", "model", "training", SEED=seed)
-    validation = _validation_batches(module["make_validation"]())
+    validation = validation_batches(module["make_validation"]())
     fresh = module["build_model"]()
     if len(fresh.weights) < len(job.model.weights):  # it is built by its first call
         fresh(validation[0][0])
@@ -61,7 +61,7 @@ def validate(job: LoadedJob) -> float:
     return float(np.concatenate(right).mean())
 
 
-def _validation_batches(dataset: Any) -> list[tuple[Any, np.ndarray]]:
+def validation_batches(dataset: Any) -> list[tuple[Any, np.ndarray]]:
     batches, examples = [], 0
     if (count := int(dataset.cardinality())) > 0:  # spread out, since it may be sorted by class
         total = count * count_examples(next(iter(dataset)))

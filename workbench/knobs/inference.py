@@ -1,0 +1,111 @@
+"""The checklist for inference. Its values describe one variant of a trained model."""
+
+import importlib.util
+from collections.abc import Mapping
+from importlib import metadata
+from typing import Any
+
+from workbench.errors import WorkbenchError
+from workbench.knobs.checklist import Checklist
+from workbench.knobs.core import MOST_THREADS
+from workbench.knobs.knob import Card, Config, Knob
+from workbench.knobs.values import Integer, Number, OneOf, Text
+
+SERVING = "Inference"
+ON_GPU = ("onnx_cuda", "onnx_tensorrt")
+RUNTIMES = ("tf_function", "keras", "xla", "litert", "onnx", *ON_GPU)
+SPARSEST = 0.95
+
+INFERENCE = (
+    Knob(
+        "runtime", SERVING, OneOf(RUNTIMES), "tf_function",
+        Card(
+            does="Runs the model as a graph, eagerly in Keras, compiled by XLA, in LiteRT, or in "
+            "ONNX Runtime: on the CPU, or with its CUDA or TensorRT provider.",
+            helps="At batch 1 most of TensorFlow's time is overhead, which the others lack.",
+            backfires="A converter may not know an operation. XLA is slow at depthwise "
+            "convolutions on a CPU.",
+        ),
+    ),
+    Knob(
+        "threads", SERVING, Integer(0, MOST_THREADS), 0,
+        Card(
+            does="Sets the runtime's threads. 0 is one for each core.",
+            helps="One thread suits a small model, or a server that answers many requests at once.",
+            backfires="A large model needs them all.",
+        ),
+    ),
+    Knob(
+        "quantize", SERVING, OneOf((False, "int8", "dynamic", "float16", "qat")), False,
+        Card(
+            does="In LiteRT: 'int8' computes in bytes, calibrated on training images; 'dynamic' "
+            "and 'float16' store smaller weights; 'qat' is int8 after training with it.",
+            helps="The file must be small. Published: 4x smaller, about 2x faster.",
+            backfires="Accuracy can fall, and a CPU without byte instructions gains little speed.",
+            changes_learning=True,
+        ),
+    ),
+    Knob(
+        "prune", SERVING, Number(or_zero=True), 0.0,
+        Card(
+            does="Sets this share of the kernels' weights to zero, the smallest first, little by "
+            "little while fine-tuning.",
+            helps="The model is downloaded, and so compressed.",
+            backfires="Zeros shrink only the compressed file. These runtimes still multiply them.",
+            changes_learning=True,
+        ),
+    ),
+    Knob(
+        "fold_batch_norm", SERVING, OneOf(), False,
+        Card(
+            does="Merges each batch norm into the convolution or dense layer before it.",
+            helps="In TensorFlow's own runtimes, where it saves a pass over each feature map.",
+            backfires="The converters do so anyway. The folded model trains badly.",
+        ),
+    ),
+    Knob(
+        "model", SERVING, Text(optional=True), None,
+        Card(
+            does="Puts an untrained keras.applications model in place of yours.",
+            helps="You are choosing an architecture by its latency and size.",
+            backfires="It has no accuracy until you train it as the job.",
+        ),
+    ),
+)  # fmt: skip
+
+
+def accept_variant(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Every option's value. `quantize` alone implies LiteRT."""
+    checklist = Checklist(INFERENCE)
+    given = checklist.accept(values)
+    implied = {"runtime": "litert"} if given.get("quantize") else {}
+    options: dict[str, Any] = checklist.defaults() | implied | given
+    if options["quantize"] and options["runtime"] != "litert":
+        raise WorkbenchError("quantize needs runtime='litert'.")
+    if options["prune"] > SPARSEST:
+        raise WorkbenchError(f"prune is a share, up to {SPARSEST}. Received: {values['prune']!r}.")
+    if options["model"] and (options["prune"] or options["quantize"] == "qat"):
+        raise WorkbenchError("model is untrained, so prune and quantize='qat' have no use on it.")
+    if options["runtime"].startswith("onnx") and "onnx" not in offered_runtimes():
+        raise WorkbenchError('ONNX Runtime is an extra: pip install ".[onnx]"')
+    return options
+
+
+def offered_runtimes() -> tuple[str, ...]:
+    if not all(map(importlib.util.find_spec, ("onnxruntime", "tf2onnx"))):
+        return RUNTIMES[: RUNTIMES.index("onnx")]
+    has_gpu_build = any(metadata.distributions(name="onnxruntime-gpu"))
+    return RUNTIMES if has_gpu_build else RUNTIMES[: -len(ON_GPU)]
+
+
+def variant_name(options: Config) -> str:
+    threads = options["threads"]
+    parts = [
+        options["model"],
+        options["runtime"],
+        options["quantize"],
+        options["prune"] and f"pruned {options['prune']:.0%}",
+        options["fold_batch_norm"] and "folded",
+        threads and f"{threads} thread{'s' * (threads > 1)}",
+    ]
+    return " ".join(filter(None, parts))

@@ -1,0 +1,40 @@
+"""How well a variant's outputs match the labels, and the original's."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+Z = 1.959964
+
+
+def wilson(right: int, count: int) -> tuple[float, float]:
+    """The 95% interval of a share."""
+    middle, whole = right + Z**2 / 2, count + Z**2
+    half = Z * math.sqrt(right * (count - right) / count + Z**2 / 4)
+    return max(0.0, (middle - half) / whole), min(1.0, (middle + half) / whole)
+
+
+def judged(
+    outputs: np.ndarray, original: np.ndarray, folder: Path, with_accuracy: bool
+) -> dict[str, Any]:
+    """The fields of a variant."""
+    found: dict[str, Any] = {"largest_difference": float(np.abs(outputs - original).max())}
+    classes, threshold = None, 0.0
+    if (folder / "classes.npz").exists():
+        with np.load(folder / "classes.npz") as saved:
+            classes, threshold = saved["classes"], float(saved["threshold"])
+    elif outputs.ndim != 2 or outputs.shape[1] == 1:
+        return found
+    ours, theirs = (
+        scores[:, 0] > threshold if scores.shape[1] == 1 else scores.argmax(axis=1)
+        for scores in (outputs, original)
+    )
+    found["agreement"] = float(np.mean(ours == theirs))
+    found["one_class"] = len(ours) > 1 and len(set(ours)) == 1
+    if classes is not None and with_accuracy:
+        right = int(np.sum(ours == classes))
+        found["accuracy"] = right / len(ours)
+        found["accuracy_low"], found["accuracy_high"] = wilson(right, len(ours))
+    return found

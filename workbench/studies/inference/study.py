@@ -1,0 +1,210 @@
+"""Makes each variant, judges its outputs, and times it against the original."""
+
+import gzip
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from workbench.errors import WorkbenchError
+from workbench.knobs.inference import ON_GPU, accept_variant, offered_runtimes, variant_name
+from workbench.knobs.knob import Config
+from workbench.knobs.values import Integer, Number, checked, optional
+from workbench.measure import sentences
+from workbench.measure.results import Comparison, timings
+from workbench.measure.rig import Rig
+from workbench.measure.statistics import throughput
+from workbench.planning.planner import Planner
+from workbench.script.named_models import Application, find_model
+from workbench.script.predicting import PROVIDERS, suffix_of
+from workbench.script.saved_model import SavedModel
+from workbench.studies.inference import timing
+from workbench.studies.inference.judging import judged
+from workbench.studies.inference.result import Inference, Variant, with_best_marked
+from workbench.studies.inference.shelf import Shelf
+from workbench.workers.protocol import Failure, Stopped
+
+TRAIN_SECONDS, FINE_TUNE_SECONDS, TIMING_SECONDS = 20, 10, 1
+EFFICIENT_MODELS = ("ResNet50", "MobileNet", "MobileNetV2", "MobileNetV3Small", "EfficientNetB0")
+# A plain float32 model, and a pipeline that gives what that takes.
+PLAIN = {
+    "amp": False, "data_format": "channels_last", "fused_batch_norm": False, "distribute": False,
+    "uint8_transfer": False, "prefetch_to_device": False, "progressive": False,
+    "intra_op_threads": 0,
+}  # fmt: skip
+ZEROS = "Zeros shrink only the gzipped file: no sparse kernel is used, so they save no time."
+
+
+@dataclass(frozen=True)
+class Request:
+    variants: tuple[Config, ...]  # the original first
+    batch_size: int
+    train_seconds: float | None
+    fine_tune_seconds: float
+    seconds: float
+
+    @classmethod
+    def checked(cls, variants: Any, batch: Any, train: Any, tune: Any, seconds: Any) -> "Request":
+        every = map(_with_known_model, map(accept_variant, [{}, *_listed(variants)]))
+        return cls(
+            tuple({variant_name(options): options for options in every}.values()),
+            checked("batch_size", Integer(1), batch),
+            optional("train_seconds", Number(or_zero=True), train),
+            checked("fine_tune_seconds", Number(), tune),
+            optional("seconds", Number(), seconds) or TIMING_SECONDS,
+        )
+
+
+@dataclass(frozen=True)
+class Measured:
+    variant: Variant
+    single: Comparison | None = None  # at batch 1, against the original
+    batched: Comparison | None = None
+
+
+class InferenceStudy:
+    """Keeps the trained model, and what was made from it, while the job stays the same."""
+
+    def __init__(self) -> None:
+        self._shelf: Shelf | None = None
+        self._measured: dict[str, Measured] = {}
+
+    def run(
+        self, planner: Planner, knobs: Config, request: Request, rig: Rig, add: bool = False
+    ) -> Inference:
+        """With `add`, the variants that were measured before stay in the result."""
+        try:
+            shelf = self._shelf_for(planner, knobs, request, rig)
+            shelf.make(request.variants[0], 0, rig)
+            original = timing.serving_plan(shelf, request.variants[0])
+            outputs = timing.outputs_of(shelf, original, request.batch_size, rig)[0]
+        except (Failure, Stopped) as cause:
+            return Inference(error=str(cause) or "It was stopped first.")
+        if not add:
+            self._measured = {}
+        guesses, notes = planner.guesses(), [*_notes(shelf, planner)]
+        for done, options in enumerate(request.variants):
+            name = variant_name(options)
+            if name in self._measured and not self._measured[name].variant.error:
+                continue
+            part = rig.part(f"Inference: {name}", done / len(request.variants))
+            try:
+                rig.pool.keep_only(original.script)
+                found = _measure(shelf, options, request, outputs, not guesses, part)
+            except (Failure, WorkbenchError) as error:
+                found = Measured(Variant(name, options, error=str(error)))
+            except Stopped:
+                notes.append("It was stopped before the last variant.")
+                break
+            self._measured[name] = found
+        rig.pool.release_all()
+        variants = with_best_marked(_on_one_scale([*self._measured.values()]))
+        notes += [ZEROS] * any(variant.options["prune"] for variant in variants)
+        return Inference(variants, request.batch_size, len(outputs), None, tuple(notes), shelf)
+
+    def _shelf_for(self, planner: Planner, knobs: Config, request: Request, rig: Rig) -> Shelf:
+        job, recipe, seconds = planner.known.job, planner.known.recipe, request.train_seconds
+        assert recipe
+        if seconds is None:
+            seconds = 0 if isinstance(job.model, SavedModel) else TRAIN_SECONDS
+        on_device = planner.config(knobs)["augment_on"] == "device"
+        plan = planner.plan(
+            {**knobs, **PLAIN, **({"augment_on": "batches"} if on_device else {})}, rig
+        )
+        rig.pool.release_all()  # a converter needs the room
+        shelf = self._shelf
+        if not (shelf and (shelf.plan.script, shelf.train_seconds) == (plan.script, seconds)):
+            pixels = None if job.dataset else recipe.pixels.description
+            self._shelf, self._measured = Shelf(plan, seconds, pixels, rig), {}
+        assert self._shelf
+        return self._shelf
+
+
+def _listed(variants: Any) -> list[Any]:
+    if variants is None:
+        runtimes = [{"runtime": name} for name in offered_runtimes()]
+        kinds = [{"quantize": kind} for kind in ("float16", "dynamic", "int8", "qat")]
+        return [{"fold_batch_norm": True}, *runtimes, *kinds, {"runtime": "litert", "prune": 0.5}]
+    if isinstance(variants, str) and variants == "models":
+        return [{"runtime": "litert", "model": name} for name in (None, *EFFICIENT_MODELS)]
+    if isinstance(variants, Mapping | list | tuple):
+        return [variants] if isinstance(variants, Mapping) else list(variants)
+    raise WorkbenchError(
+        "inference takes a list of variants, such as [{'quantize': 'int8'}], or 'models'. "
+        f"Received: {variants!r}."
+    )
+
+
+def _with_known_model(options: Config) -> Config:
+    if options["model"] is None:
+        return options
+    if not isinstance(model := find_model(options["model"]), Application):
+        raise WorkbenchError(
+            f"model takes a keras.applications name. Received: {options['model']!r}."
+        )
+    return {**options, "model": model.name}
+
+
+def _measure(
+    shelf: Shelf, options: Config, request: Request, expected: Any, with_accuracy: bool, rig: Rig
+) -> Measured:
+    file, zeros = shelf.make(options, request.fine_tune_seconds, rig)
+    original, plan = (timing.serving_plan(shelf, each) for each in (request.variants[0], options))
+    fields: dict[str, Any] = {}
+    if not options["model"]:
+        outputs, providers = timing.outputs_of(shelf, plan, request.batch_size, rig)
+        if not np.isfinite(outputs).all():
+            raise Failure("Some of its outputs are NaN or infinite.")
+        fields = judged(outputs, expected, shelf.folder, with_accuracy)
+        runtime = options["runtime"]
+        if runtime in ON_GPU and providers[0] != (wanted := PROVIDERS[runtime][0]):
+            fields["warning"] = f"{wanted} did not start, so it fell back to {providers[0]}."
+    content = file.read_bytes()
+    code = shelf.code(options, f"model{suffix_of(options['runtime'])}")
+    sizes = len(content), len(gzip.compress(content, compresslevel=6))
+    single, batched = (
+        timing.in_turns(shelf, original, plan, size, request.seconds / share, rig)
+        for size, share in ((1, 1), (request.batch_size, 2))
+    )
+    variant = Variant(variant_name(options), options, *sizes, zeros=zeros, code=code, **fields)
+    return Measured(variant, single, batched)
+
+
+def _on_one_scale(every: Sequence[Measured]) -> list[Variant]:
+    """Each figure is scaled by how the original did beside it, so that drift favours none."""
+    singles = [block for each in every if each.single for block in each.single._blocks[0]]
+    batches = [block for each in every if each.batched for block in each.batched._blocks[0]]
+    variants = []
+    for variant, single, batched in ((m.variant, m.single, m.batched) for m in every):
+        if single and batched:
+            drift = np.median(_latencies(singles)) / np.median(_latencies(single._blocks[0]))
+            median, p95 = 1000 * drift * np.percentile(_latencies(single._blocks[1]), (50, 95))
+            bounded = sentences.is_bounded(single.low, single.high)
+            variant = replace(
+                variant,
+                latency_ms=float(median),
+                latency_p95_ms=float(p95),
+                speedup=single.speedup,
+                low=single.low if bounded else None,
+                high=single.high if bounded else None,
+                examples_per_second=throughput(timings(batches))[0] * (batched.speedup or 0),
+            )
+        variants.append(variant)
+    return variants
+
+
+def _latencies(blocks: Sequence[Any]) -> list[float]:
+    return [seconds for block in blocks for seconds in block.latencies]
+
+
+def _notes(shelf: Shelf, planner: Planner) -> Iterator[str]:
+    if steps := shelf.original.trained_steps:
+        yield (
+            f"The model was trained for only {steps:,} steps. Pass train_seconds=, or a trained "
+            ".keras file as the model."
+        )
+    if not shelf.original.validated:
+        yield "There is no validation data, so no accuracy. Agreement is on training examples."
+    elif guesses := planner.guesses():
+        yield f"There is no accuracy, since it would rest on guesses. Pass {' and '.join(guesses)}."

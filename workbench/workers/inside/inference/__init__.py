@@ -1,0 +1,1 @@
+"""Requests that make variants of a trained model, and run them."""
