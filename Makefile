@@ -4,7 +4,9 @@ EXTRAS ?= dev
 BIN := .venv/bin
 INSTALLED := .venv/installed-$(EXTRAS)
 
-.PHONY: install lab test test-long lint bench constraints
+COLLABORATION := .venv/collaboration
+
+.PHONY: install lab test test-long tutorials lint bench gpu-check install-check constraints
 
 install: $(INSTALLED)
 
@@ -19,8 +21,18 @@ $(INSTALLED): pyproject.toml constraints.txt
 lab: install
 	$(BIN)/workbench lab $(ARGS)
 
-test: install
-	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/pytest --nbval $(or $(ARGS),tests notebooks)
+test: install $(COLLABORATION)
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/pytest --nbval \
+		--nbval-sanitize-with notebooks/sanitise.cfg $(or $(ARGS),tests notebooks)
+
+# Kept apart, since JupyterLab turns it on wherever it finds it.
+$(COLLABORATION): | $(INSTALLED)
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --target $@ \
+		--constraint constraints.txt jupyter-collaboration==5.0.4
+
+tutorials: install
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/jupyter nbconvert --execute --inplace \
+		--ExecutePreprocessor.record_timing=False --coalesce-streams $(or $(ARGS),notebooks/0*.ipynb)
 
 # Every pairwise configuration, and DALI, which is a gigabyte.
 test-long:
@@ -34,6 +46,15 @@ lint: install
 
 bench: install
 	$(BIN)/python -m benchmarks $(ARGS)
+
+gpu-check:
+	@nvidia-smi -L 2>/dev/null | grep GPU || { echo "gpu-check needs an NVIDIA GPU, and nvidia-smi finds none." >&2; exit 1; }
+	$(MAKE) install EXTRAS=dev,gpu,dali
+	$(BIN)/python -m checks.gpu
+
+# ARGS=git installs the last commit in place of a wheel.
+install-check: install
+	$(BIN)/python -m checks.install $(ARGS)
 
 constraints: install
 	$(BIN)/uv pip freeze --quiet --python $(BIN)/python --exclude-editable \

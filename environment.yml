@@ -6,5 +6,5 @@ dependencies:
   - python=3.11
   - pip
   - pip:
-      - --constraint constraints.txt
-      - --editable .
+      - -c constraints.txt
+      - -e .

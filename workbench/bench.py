@@ -265,9 +265,10 @@ class Workbench(BenchState):
         fine_tune_seconds: float = FINE_TUNE_SECONDS,
         seconds: float | None = None,
     ) -> Inference:
-        """Measure smaller and faster variants of the model. An untrained one is trained first.
+        """Measure smaller and faster variants of the model.
 
         A variant is a dict such as {"quantize": "int8"}. "models" compares architectures.
+        The job is trained briefly first, unless its model is a .keras file or a live model.
         """
         return self._infer(
             Request.checked(variants, batch_size, train_seconds, fine_tune_seconds, seconds)
@@ -324,6 +325,7 @@ class Workbench(BenchState):
         return f"Workbench: {self._overview().title}"
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
+        self._take_the_stage()
         self._panel = self._panel or view("panel.Panel")(self)
         return {**self._panel.root._repr_mimebundle_(**options), "text/plain": repr(self)}
 

@@ -37,12 +37,14 @@ IDLE_SECONDS, GPU_IDLE_SECONDS = 600, 120
 Knobs = Mapping[str, Any]
 R = TypeVar("R", bound=Result)
 
+_shown: "weakref.WeakSet[BenchState]" = weakref.WeakSet()
+
 
 class BenchState:
     def __init__(self, time_limit: float, memory_limit: int | None) -> None:
         self._time_limit, self._hardware = time_limit, find_hardware()
         self._folder = Path(tempfile.mkdtemp(prefix="job-", dir=shared_launcher().folder))
-        self._pool = Pool(bool(self._hardware.gpu), memory_limit)
+        self._pool = Pool(self._hardware, memory_limit)
         idle = GPU_IDLE_SECONDS if self._hardware.gpu else IDLE_SECONDS
         self._background = Background(idle, self._pool.release_everything)
         self._release = weakref.finalize(self, _release, self._background, self._pool, self._folder)
@@ -58,6 +60,13 @@ class BenchState:
         self._start = self._settings = Settings().changed(planner.accept(knobs))
         planner.check(self._settings.knobs)
         self._prepare_next()
+
+    def _take_the_stage(self) -> None:
+        """A notebook keeps each workbench that it has shown. Only the last one stays warm."""
+        for earlier in [each for each in _shown if each is not self]:
+            earlier._background.rest()
+        _shown.clear()
+        _shown.add(self)
 
     def _overview(self) -> Overview:
         """What is known by now. Never waits."""

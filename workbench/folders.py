@@ -1,6 +1,7 @@
 """Where the workbench keeps what it builds. Never inside a user's data folder."""
 
 import os
+import stat
 import tempfile
 from pathlib import Path
 
@@ -11,20 +12,24 @@ from workbench.errors import WorkbenchError
 
 def cache_folder(*parts: str) -> Path:
     """A folder in this user's private cache, created if needed."""
-    chosen = os.environ.get("WORKBENCH_CACHE")
-    if chosen:
-        roots = [Path(chosen).expanduser().absolute()]
+    own_name = f"tuning-workbench-{os.getuid()}"
+    if chosen := os.environ.get("WORKBENCH_CACHE"):
+        root = Path(chosen).expanduser().absolute()
+        roots = [root / own_name if _is_shared(root) else root]
     else:
         # Shared servers often have a read-only home.
-        spare = Path(tempfile.gettempdir(), f"tuning-workbench-{os.getuid()}")
-        roots = [platformdirs.user_cache_path("tuning-workbench"), spare]
+        roots = [
+            platformdirs.user_cache_path("tuning-workbench"),
+            Path(tempfile.gettempdir(), own_name),
+        ]
     for root in roots:
         try:
             root.mkdir(mode=0o700, parents=True, exist_ok=True)
-            if not chosen and root.stat().st_uid != os.getuid():
+            if {root.stat().st_uid, root.lstat().st_uid} != {os.getuid()}:
                 raise PermissionError("it belongs to another user")
             if not os.access(root, os.W_OK):
                 raise PermissionError("it is read-only")
+            root.joinpath(*parts[:1]).mkdir(mode=0o700, exist_ok=True)
             folder = root.joinpath(*parts)
             folder.mkdir(parents=True, exist_ok=True)
             return folder
@@ -33,3 +38,12 @@ def cache_folder(*parts: str) -> Path:
     raise WorkbenchError(
         f"Cannot write to the cache folder {problem}. Set WORKBENCH_CACHE to a writable folder."
     )
+
+
+def _is_shared(folder: Path) -> bool:
+    """Whether it is someone else's, as a server's one setting for all users would be."""
+    try:
+        owners, mode = {folder.stat().st_uid, folder.lstat().st_uid}, folder.stat().st_mode
+    except OSError:
+        return False
+    return owners != {os.getuid()} or bool(mode & stat.S_IWOTH)

@@ -46,7 +46,13 @@ def throttled_seconds() -> float:
 
 def memory_limit() -> int:
     """Bytes that this container may use in all."""
-    return min([psutil.virtual_memory().total, *(limit for limit, _ in _memory_cgroups())])
+    return container_memory() or psutil.virtual_memory().total
+
+
+def container_memory() -> int | None:
+    """The container's limit in bytes, if that is below the host's memory."""
+    host = psutil.virtual_memory().total
+    return min((limit for limit, _ in _memory_cgroups() if limit < host), default=None)
 
 
 def available_memory() -> int:

@@ -14,6 +14,7 @@ import psutil
 from playwright.sync_api import expect, sync_playwright
 
 BASE_URL = "/user/learner/"
+COLLABORATION = Path(sys.prefix, "collaboration")  # apart, or `make lab` would use it too
 LAPTOP = {"width": 1366, "height": 860}
 PATIENCE_MS = 120_000
 SETTINGS = {
@@ -26,14 +27,19 @@ def find_browser():
     return next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "chrome"))), None)
 
 
+def change_setting(folder, name, values):
+    """For pages that load from now on."""
+    file = Path(folder, ".jupyter", "settings", f"{name.replace(':', '/')}.jupyterlab-settings")
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text(json.dumps(values))
+
+
 @contextlib.contextmanager
-def jupyterlab(folder):
+def jupyterlab(folder, collaboration=False, python=sys.executable):
     """`workbench lab` in this folder, under a base URL. Yields its address."""
     home = Path(folder, ".jupyter")
     for name, values in SETTINGS.items():
-        file = home / "settings" / f"{name.replace(':', '/')}.jupyterlab-settings"
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(json.dumps(values))
+        change_setting(folder, name, values)
     token = secrets.token_hex()
     environment = os.environ | {
         "JUPYTER_TOKEN": token,
@@ -43,10 +49,16 @@ def jupyterlab(folder):
         "JUPYTERLAB_WORKSPACES_DIR": str(home / "workspaces"),
         "IPYTHONDIR": str(home / "ipython"),
     }
+    if collaboration:
+        environment |= {
+            "PYTHONPATH": str(COLLABORATION),
+            "JUPYTER_PATH": str(COLLABORATION / "share" / "jupyter"),
+            "JUPYTER_CONFIG_PATH": str(COLLABORATION / "etc" / "jupyter"),
+        }
     options = ["--no-browser", "--port=0", f"--ServerApp.base_url={BASE_URL}"]
     offline = ["--LabApp.extension_manager=readonly", "--LabApp.news_url=None"]
     with open(home / "server.log", "wb") as log:
-        command = [sys.executable, "-m", "workbench", "lab", *options, *offline]
+        command = [python, "-m", "workbench", "lab", *options, *offline]
         server = subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
     try:
         yield f"http://127.0.0.1:{_port_of(server, home)}{BASE_URL}?token={token}"
@@ -88,16 +100,18 @@ def browser_page(**context):
 
 
 class PanelPage:
-    """The workbench notebook, with its first cell run."""
+    """The workbench notebook, with its first cell run: by this page, or else already."""
 
-    def __init__(self, page, address):
+    def __init__(self, page, address, run=True):
         self.page = page
         page.goto(address)
-        page.locator(".jp-Notebook .jp-CodeCell .cm-content").first.wait_for()
-        page.get_by_text("Python 3 (ipykernel) | Idle").wait_for()
-        page.locator(".jp-SideBar .lm-mod-current").first.click()  # closes the file browser
-        page.locator(".jp-Notebook .jp-CodeCell .cm-content").first.click()
-        page.keyboard.press("Control+Enter")
+        first_cell = page.locator(".jp-Notebook .jp-CodeCell .cm-content").first
+        first_cell.wait_for()
+        if run:
+            page.get_by_text("Python 3 (ipykernel) | Idle").wait_for()
+            page.locator(".jp-SideBar .lm-mod-current").first.click()  # closes the file browser
+            first_cell.click()
+            page.keyboard.press("Control+Enter")
         self.root = page.locator(".wb").first
         self.verdict = self.root.locator(".wb-verdict")
         self.history = self.root.locator(".wb-history tbody tr")

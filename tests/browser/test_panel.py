@@ -130,3 +130,14 @@ def test_export_offers_copy_and_download(panel):
     with panel.page.expect_download() as download:
         panel.root.get_by_role("link", name="Download").click()
     assert "def make_dataset" in download.value.path().read_text()
+
+
+def test_an_inference_toggle_adds_a_variant_that_can_be_saved(panel):
+    page = panel.tab("Inference")
+    panel.control("quantize").click()
+    expect(page.get_by_role("row", name="litert int8")).to_contain_text("%")
+    expect(panel.control("runtime").locator("option:checked")).to_have_text("litert")
+    expect(page.get_by_role("img")).to_be_visible()
+    panel.control("Variant").select_option("litert int8")
+    panel.button("Save").click()
+    expect(panel.verdict).to_contain_text("Saved model.tflite and model_predict.py")

@@ -13,6 +13,7 @@ from tests.jobs import plan_of
 from workbench.knobs.checklist import BUILT_IN
 from workbench.knobs.combinations import RULES
 from workbench.knobs.knob import Hardware, Situation
+from workbench.knobs.scale import SCALE
 from workbench.knobs.values import Count, OneOf
 from workbench.planning.exporting import prepare_export
 
@@ -39,7 +40,9 @@ def is_allowed(config):
 
 def covering_set():
     """In the checklist's order, where each knob comes after those that it needs."""
-    knobs = [k for k in BUILT_IN if not k.unavailable(SITUATION) and values_of(k)[1:]]
+    knobs = [
+        k for k in BUILT_IN if k not in SCALE and not k.unavailable(SITUATION) and values_of(k)[1:]
+    ]
     names, columns = [knob.name for knob in knobs], list(map(values_of, knobs))
 
     def config_of(row):
@@ -68,6 +71,26 @@ CONFIGS = covering_set()
 # XLA takes minutes over 16-bit steps on a CPU.
 QUICK = [n for n, config in enumerate(CONFIGS) if not (config["amp"] and config["xla"] is True)]
 SAMPLE = random.Random(0).sample(QUICK, 3)
+ONE_DEVICE = dict.fromkeys(("xla", "fused_optimizer", "progressive"), False)
+PACKED = {"gradient_pack_mb": 0.01, "half_gradients": True, "all_reduce": "ring"}
+# Scaling out excludes many knobs, so each way of doing it goes on top of some of the set.
+SCALED = [
+    config | ONE_DEVICE | {"tf_function": True, "steps_per_execution": 1} | scale
+    for config, scale in zip(
+        CONFIGS,
+        [
+            {"distribute": strategy, **more}
+            for strategy in ("mirrored", "multi_worker")
+            for more in ({}, {"amp": "float16"}, PACKED, PACKED | {"amp": "float16"})
+        ]
+        + [{"distribute": "parameter_server", "amp": amp} for amp in (False, "float16", "bfloat16")]
+        + [
+            {"data_service": 2, "cache": False, "cold_storage": False, "reader": "tf.data", **more}
+            for more in ({}, {"distribute": "multi_worker"})
+        ],
+        strict=False,
+    )
+]
 
 
 @pytest.fixture(scope="module")
@@ -85,7 +108,7 @@ def test_every_allowed_pair_is_covered():
 
 
 def test_every_script_passes_ruff_and_needs_no_formatting(small, tmp_path):
-    for number, config in enumerate(CONFIGS):
+    for number, config in enumerate(CONFIGS + SCALED):
         exported = small._planner, config, "train"
         with small._planning() as rig:
             texts = [prepare_export(*exported, rig).text]
@@ -103,8 +126,11 @@ def test_every_script_passes_ruff_and_needs_no_formatting(small, tmp_path):
 
 @pytest.mark.parametrize(
     "number",
-    [pytest.param(n, marks=() if n in SAMPLE else pytest.mark.long) for n in range(len(CONFIGS))],
+    [
+        pytest.param(n, marks=() if n in SAMPLE else pytest.mark.long)
+        for n in range(len(CONFIGS + SCALED))
+    ],
 )
 def test_it_trains_and_validates(small, number):
-    race = small.race({}, CONFIGS[number], seeds=1, epochs=2)
+    race = small.race({}, (CONFIGS + SCALED)[number], seeds=1, epochs=2)
     assert race.error is None and len(race.after.curves[0].accuracies) == 2

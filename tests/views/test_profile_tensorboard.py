@@ -4,6 +4,7 @@ import re
 import shutil
 import subprocess
 import sys
+from urllib.error import HTTPError
 from urllib.parse import parse_qs, urlsplit
 from urllib.request import ProxyHandler, build_opener
 
@@ -24,16 +25,18 @@ def trace(outside_data, tmp_path, monkeypatch):
 
 def test_the_run_is_listed_and_the_server_reused(trace, tmp_path, monkeypatch):
     url = open_tensorboard(trace)
-    port = re.search(r"[:/](\d+)/\?", url)[1]
-    runs = f"http://127.0.0.1:{port}/data/plugin/profile/runs"
+    port, secret = re.search(r"[:/](\d+)/([\w-]{40,})/\?", url).groups()
+    runs = f"http://127.0.0.1:{port}/{secret}/data/plugin/profile/runs"
+    with pytest.raises(HTTPError, match="404"):
+        build_opener(ProxyHandler({})).open(runs.replace(f"/{secret}", ""))
     with build_opener(ProxyHandler({})).open(runs) as answer:
         assert parse_qs(urlsplit(url).query)["run"][0] in json.loads(gzip.decompress(answer.read()))
     assert len(list(tmp_path.iterdir())) == 1
 
     monkeypatch.setenv("JUPYTERHUB_SERVICE_PREFIX", "/user/ada/")
-    assert open_tensorboard(trace).startswith(f"/user/ada/proxy/{port}/?run=")
+    assert open_tensorboard(trace).startswith(f"/user/ada/proxy/{port}/{secret}/?run=")
     monkeypatch.setenv("TENSORBOARD_PROXY_URL", "/binder/proxy/%PORT%")
-    assert open_tensorboard(trace).startswith(f"/binder/proxy/{port}/?run=")
+    assert open_tensorboard(trace).startswith(f"/binder/proxy/{port}/{secret}/?run=")
 
 
 def test_it_listens_on_loopback_and_dies_with_a_killed_kernel(trace):

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import workbench
 from workbench.errors import WorkbenchError
+from workbench.folders import cache_folder
 from workbench.knobs.checklist import BUILT_IN, Checklist
 from workbench.knobs.values import Number, optional, parse
-from workbench.writing import file_path, write_whole
+from workbench.writing import file_path, write_whole, writing
 
 if TYPE_CHECKING:
     from workbench.bench import Workbench
@@ -30,24 +31,31 @@ class Answer(NamedTuple):
 
 
 def lab(others: Sequence[str]) -> NoReturn:
-    notebook = Path("notebooks", "workbench.ipynb")
-    package = Path(workbench.__file__).parent
-    shipped = (
-        package / "notebooks" if (package / "notebooks").is_dir() else package.parent / "notebooks"
-    )
+    folder = Path("notebooks")
     try:
-        notebook.parent.mkdir(exist_ok=True)
-        for file in shipped.glob("*.ipynb"):
-            if not (notebook.parent / file.name).exists():  # the user's edits stay
-                shutil.copyfile(file, notebook.parent / file.name)
+        _copy_notebooks(folder)
+        root = []
     except OSError as error:
-        raise WorkbenchError(
-            f"Cannot copy the notebooks to {notebook.parent.absolute()} ({error.strerror}). "
-            "Run this in a folder that you can write to."
-        ) from None
-    start = f"--LabApp.default_url=/lab/tree/{notebook.as_posix()}"
+        spare = cache_folder("lab")
+        print(
+            f"workbench: {error.strerror} here, so the notebooks are in {spare}.", file=sys.stderr
+        )
+        with writing(spare):
+            _copy_notebooks(spare / folder)
+        root = [f"--ServerApp.root_dir={spare}"]
+    start = f"--LabApp.default_url=/lab/tree/{folder}/workbench.ipynb"
     as_root = ["--allow-root"] if os.geteuid() == 0 else []  # as in many containers
-    os.execv(sys.executable, [sys.executable, "-P", "-m", "jupyterlab", start, *as_root, *others])
+    command = [sys.executable, "-P", "-m", "jupyterlab", start, *root, *as_root, *others]
+    os.execv(sys.executable, command)
+
+
+def _copy_notebooks(folder: Path) -> None:
+    package = Path(workbench.__file__).parent
+    shipped = next(filter(Path.is_dir, (package / "notebooks", package.parent / "notebooks")))
+    folder.mkdir(exist_ok=True)
+    for file in shipped.glob("*.ipynb"):
+        if not (folder / file.name).exists():  # the user's edits stay
+            shutil.copyfile(file, folder / file.name)
 
 
 def run(args: Namespace) -> Answer:

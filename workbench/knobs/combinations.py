@@ -4,7 +4,6 @@ import importlib.util
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from workbench.errors import WorkbenchError
 from workbench.knobs.checklist import effective_batch_size
 from workbench.knobs.knob import Config, Situation
 
@@ -142,18 +141,15 @@ RULES = (
     ),
     Rule(
         "data_service",
-        lambda k, job: k["data_service"] and job.own_pipeline and k["distribute"] == "multi_worker",
-        "Workers divide your own pipeline by its order, which data_service does not keep. With "
-        "'multi_worker' it needs data=.",
+        lambda k, job: k["data_service"] not in (False, 1) and job.zips_sources,
+        "Workers of the service would pair up the wrong elements of a pipeline that zips two "
+        "sources, as image_dataset_from_directory does. It needs data=, or data_service=1.",
+    ),
+    Rule(
+        "distribute",
+        lambda k, job: k["distribute"] == "multi_worker" and job.own_pipeline
+        and (k["data_service"] or not k["deterministic"]),
+        "Workers divide your own pipeline by its order, so with it 'multi_worker' needs "
+        "deterministic=True and data_service=False.",
     ),
 )  # fmt: skip
-
-
-def check_combination(config: Config, situation: Situation) -> None:
-    for rule in RULES:
-        if rule.broken(config, situation):
-            raise WorkbenchError(rule.message)
-
-
-def rules_of(knob: str) -> str:
-    return " ".join(rule.message for rule in RULES if rule.knob == knob)

@@ -17,6 +17,7 @@ class Hardware:
     gpu_capability: tuple[int, int] | None = None
     onednn_by_default: bool = False
     container_limits_cores: bool = False
+    container_memory: int | None = None  # bytes, where that is less than the host has
     devices: tuple[str, ...] = ()  # the GPUs or else the CPUs, as names for their locks
 
     @property
@@ -42,6 +43,7 @@ class Situation:
     already_records: bool = False
     uncacheable: str | None = None
     unknown_length: bool = False  # of a pipeline that ends
+    zips_sources: bool = False
     compiled: bool = False
     scheduled: bool = False
     has_batch_norm: bool = True

@@ -40,6 +40,10 @@ class Background:
         arguments = (task, self._cancel, self._finished)
         threading.Thread(target=self._work, args=arguments, name=THREAD_NAME, daemon=True).start()
 
+    def rest(self) -> None:
+        """Do now what would be done after the idle time, or once the present work has ended."""
+        self.start(lambda _: self._when_idle())
+
     def wait(self) -> None:
         self._finished.wait()
 

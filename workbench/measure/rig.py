@@ -103,7 +103,7 @@ class Rig:
 
     def cause_of(self, failure: Failure) -> str:
         """The failure's message, after the likelier cause if someone else holds the GPU."""
-        own = [worker.pid for worker in self.pool.workers if not worker.ended]
+        own = [pid for worker in self.pool.workers if not worker.ended for pid in worker.pids]
         about_gpu = any(word in str(failure).lower() for word in ("memory", "cud", "cublas", "dnn"))
         holder = gpu_memory_holders(own) if self.hardware.gpu and about_gpu else None
         return f"{holder}\n{failure}" if holder else str(failure)

@@ -32,6 +32,7 @@ class Export:
     stem: str
     data_folder: Path | None
     reads: tuple[Path, ...]  # the user's files that the script loads
+    prepares: bool  # whether the script builds a folder beside it
 
     @property
     def folder_name(self) -> str:
@@ -55,7 +56,11 @@ def prepare_export(planner: Planner, knobs: Config, stem: str, rig: Rig) -> Expo
     standalone = Standalone(stem, bool(files), data, **own)
     text = render(replace(recipe, standalone=standalone), config).text
     reads = tuple(code.path for code in job.own_code().values() if code.in_file)
-    return Export(text, files, stem, planner.data.folder if planner.data else None, reads)
+    folder, prepares = (
+        getattr(planner.data, "folder", None),
+        config["tfrecords"] or config["presize"],
+    )
+    return Export(text, files, stem, folder, reads, prepares)
 
 
 def write_export(export: Export, path: Path) -> None:
@@ -64,7 +69,7 @@ def write_export(export: Export, path: Path) -> None:
         raise WorkbenchError(
             f"{path} holds your own code, which the script imports. Use another name."
         )
-    needs_folders = export.files or "PREPARED = " in export.text
+    needs_folders = export.files or export.prepares
     if needs_folders and data_folder and path.resolve().is_relative_to(data_folder.resolve()):
         raise WorkbenchError(
             f"This script keeps files beside it, and {path.parent} is in your data folder. "

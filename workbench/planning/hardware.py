@@ -20,6 +20,7 @@ def find_hardware() -> Hardware:
         gpu_capability=gpu.compute_capability if gpu else None,
         onednn_by_default=_onednn_by_default(),
         container_limits_cores=cores < len(cpus),
+        container_memory=machine.container_memory(),
         devices=tuple([f"gpu-{g.uuid}" for g in gpus] if gpu else [f"cpu-{cpu}" for cpu in cpus]),
     )
 

@@ -19,6 +19,8 @@ from workbench.script.job import Job, JobSource
 from workbench.script.render import Recipe, render, scaled_learning_rate
 from workbench.script.saved_model import SavedModel
 
+FINAL_STAGE = "These are the figures of the schedule's final stage. Judge the schedule by a race."
+
 
 @dataclass(frozen=True)
 class Known:
@@ -168,7 +170,7 @@ def _notes(recipe: Recipe, images: ImageSet | None, config: Config) -> Iterator[
     if config["distribute"]:
         yield _batch_note(recipe, config)
     if config["progressive"]:
-        yield "These are the figures of the schedule's final stage. Judge the schedule by a race."
+        yield FINAL_STAGE
     if config["amp"] and not recipe.model.scales_loss:
         yield "Your train_step does not call optimizer.scale_loss, so float16 is not loss-scaled."
 

@@ -20,6 +20,7 @@ def situation_of(job: Job, hardware: Hardware, recipe: Recipe | None) -> Situati
         already_records=bool(recipe and recipe.train and recipe.train.records),
         uncacheable=pipeline.uncacheable if pipeline else None,
         unknown_length=bool(pipeline and not (pipeline.batches or pipeline.endless)),
+        zips_sources=bool(pipeline and pipeline.zips_sources),
         compiled=model.compiled,
         scheduled=model.learning_rate is None,
         has_batch_norm=getattr(job.model, "has_batch_norm", model.has_batch_norm),

@@ -16,6 +16,7 @@ class PipelineFacts:
     data_defaults: bool
     data_threads: int
     deterministic: bool
+    zips_sources: bool
 
 
 @dataclass(frozen=True)

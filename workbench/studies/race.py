@@ -14,7 +14,7 @@ from workbench.measure import sentences
 from workbench.measure.plan import Plan
 from workbench.measure.rig import Rig
 from workbench.measure.side import Side
-from workbench.planning.planner import Planner
+from workbench.planning.planner import FINAL_STAGE, Planner
 from workbench.studies.losses import sides_for
 from workbench.workers.protocol import Failure, Stopped
 
@@ -196,7 +196,7 @@ def _judged(plans: Sequence[Plan], finished: list[list[Curve]], rules: Rules) ->
         runners.append(runner)
     named = zip(("before", "after"), runners, strict=True)
     winner = next((name for name, runner in named if runner.wins == len(finished)), None)
-    notes = [note for note in notes if "by a race" not in note]
+    notes = [note for note in notes if note != FINAL_STAGE]
     return Race(runners[0], runners[1], target, winner, changes, notes=tuple(notes))
 
 

@@ -14,7 +14,7 @@ def warm_workers(planner: Planner, knobs: Config, last: Run | None, rig: Rig) ->
     plan = planner.plan(knobs, rig)
     scripts = [plan.script, _likely_next(planner, plan, knobs, last, rig).script]
     warm = [w for w in rig.pool.workers if w.key == plan.script.worker_key and not w.ended]
-    if len(warm) < 2 and not rig.pool.has_room_for(2 - len(warm)):
+    if plan.script.tasks or (len(warm) < 2 and not rig.pool.has_room_for(2 - len(warm))):
         return
     with rig.turn(timing=False):
         workers = rig.take(scripts)

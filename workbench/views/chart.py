@@ -26,8 +26,15 @@ FONT_SIZE = 9
 _drawing = threading.Lock()  # matplotlib's font cache is not safe across threads
 
 
+class Chart(Figure):
+    """Shows in a notebook, which a plain Figure does only once pyplot has been used."""
+
+    def _repr_png_(self) -> bytes:
+        return to_png(self)
+
+
 def new_figure(width: float, height: float) -> Figure:
-    return Figure(figsize=(width, height), layout="constrained", facecolor="white")
+    return Chart(figsize=(width, height), layout="constrained", facecolor="white")
 
 
 def style(axes: Axes, title: str = "", xlabel: str = "", ylabel: str = "", grid: Any = "x") -> None:

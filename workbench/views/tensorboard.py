@@ -1,6 +1,7 @@
 """Open a trace in TensorBoard's Profile tab, through Jupyter's proxy where there is one."""
 
 import os
+import secrets
 import select
 import shutil
 import subprocess
@@ -27,8 +28,9 @@ os.dup2(2, 1)
 sys.modules["tensorflow"] = None  # TensorBoard then runs on its stubs, and starts far sooner
 from tensorboard import program
 board = program.TensorBoard()
-board.configure(logdir=sys.argv[1], host="127.0.0.1", port=0, load_fast="false")
-os.write(port_pipe, board.launch().rstrip("/").rpartition(":")[2].encode())
+where = {"host": "127.0.0.1", "port": 0, "path_prefix": "/" + os.environ["SECRET"]}
+board.configure(logdir=sys.argv[1], load_fast="false", **where)
+os.write(port_pipe, board.launch().rpartition(":")[2].partition("/")[0].encode())
 threading.Event().wait()
 """
 
@@ -38,6 +40,7 @@ class _Server:
     process: subprocess.Popen[bytes]
     logdir: Path
     port: int
+    secret: str  # its path, since every user of the machine can reach its port
 
 
 _server: _Server | None = None
@@ -54,7 +57,7 @@ def open_tensorboard(trace_file: str | os.PathLike[str]) -> str:
             stop_tensorboard()
             _server = _start(logdir)
         query = urlencode({"run": run, "tag": "overview_page"})
-        return f"{_address(_server.port)}?{query}#profile"
+        return f"{_address(_server.port)}{_server.secret}/?{query}#profile"
 
 
 def stop_tensorboard() -> None:
@@ -81,19 +84,21 @@ def _run_name(trace: Path, logdir: Path) -> str:
 
 
 def _start(logdir: Path) -> _Server:
+    secret = secrets.token_urlsafe()
     with tempfile.TemporaryFile() as log:
         process = subprocess.Popen(
             [sys.executable, "-P", "-c", _SERVER, str(logdir)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=log,
+            env=os.environ | {"SECRET": secret},
             start_new_session=True,  # interrupting the kernel should not stop it
         )
         assert process.stdout
         answered, _, _ = select.select([process.stdout], [], [], START_SECONDS)
         port = os.read(process.stdout.fileno(), 16) if answered else b""
         if port.isdigit():
-            return _Server(process, logdir, int(port))
+            return _Server(process, logdir, int(port), secret)
         _end(process)
         log.seek(0)
         cause = log.read().decode(errors="replace").strip().rpartition("\n")[2] or "no answer"

@@ -1,11 +1,14 @@
 """The kernel's side of the fork server, which all workbenches in a process share."""
 
+import contextlib
+import fcntl
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
 import threading
+import weakref
 from collections.abc import Callable
 from multiprocessing import Pipe, reduction
 from multiprocessing.connection import Connection
@@ -13,6 +16,7 @@ from pathlib import Path
 
 from workbench.folders import cache_folder
 from workbench.workers.protocol import Failure
+from workbench.writing import writing
 
 POLL_SECONDS = 0.05
 START_METHOD = "fork" if sys.platform == "linux" else "spawn"
@@ -23,7 +27,7 @@ class Launcher:
     def __init__(self, method: str = START_METHOD, settings: Settings = ()) -> None:
         """`settings` are environment variables that TensorFlow reads as it is imported."""
         # Not under /tmp, which is often memory: a disk cache goes here too.
-        self.folder = Path(tempfile.mkdtemp(dir=cache_folder("running")))
+        self.folder, claim = _claimed_folder()
         self._lock = threading.Lock()
         self._ready = False
         self._environment = _environment()
@@ -32,13 +36,14 @@ class Launcher:
         with theirs, open(self.folder / "server.log", "wb") as log:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "workbench.workers.server", *arguments],
-                pass_fds=[theirs.fileno()],
+                pass_fds=[theirs.fileno(), claim],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
                 env=self._environment | dict(settings),
                 start_new_session=True,  # a kernel interrupt goes to its whole process group
             )
+        self._unclaim = weakref.finalize(self, os.close, claim)
         os.register_at_fork(after_in_child=self._socket.close)
 
     @property
@@ -103,6 +108,22 @@ class Launcher:
             "The process that loads TensorFlow has ended. If that happens again, check that "
             f'`python -c "import tensorflow"` works.\n{output}'
         )
+
+
+def _claimed_folder() -> tuple[Path, int]:
+    """A new scratch folder, and its lock. Those that no process holds were left by a crash."""
+    running = cache_folder("running")
+    for old in running.iterdir():
+        with contextlib.suppress(OSError), open(old / "claim") as held:
+            fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            shutil.rmtree(old)
+    with writing(running):
+        folder = Path(tempfile.mkdtemp(dir=running))
+        claim = os.open(folder / "draft", os.O_CREAT | os.O_WRONLY, 0o600)
+    with contextlib.suppress(OSError):  # a file system without locks gets no claim
+        fcntl.flock(claim, fcntl.LOCK_EX)
+        (folder / "draft").rename(folder / "claim")
+    return folder, claim
 
 
 def log_tail(log: Path, lines: int = 12) -> str:

@@ -4,22 +4,25 @@ from collections.abc import Callable, Sequence
 
 from workbench import machine
 from workbench.errors import format_bytes
+from workbench.knobs.knob import Hardware
 from workbench.script.script import Script
 from workbench.workers.launcher import Launcher, Settings, shared_launcher
-from workbench.workers.protocol import OutOfMemory
+from workbench.workers.protocol import Failure, OutOfMemory
 from workbench.workers.team import Team
 from workbench.workers.worker import Worker
 
-TYPICAL_WORKER_BYTES = 300_000_000
+SMALLEST_WORKER_BYTES, TYPICAL_WORKER_BYTES = 150_000_000, 300_000_000
+SMALL_MEMORY_BYTES = 4_000_000_000
 RESERVE_BYTES = 100_000_000  # what the kernel and the server need to carry on
 
 
 class Pool:
     """Used by one thread at a time."""
 
-    def __init__(self, on_gpu: bool, memory_limit: int | None = None) -> None:
+    def __init__(self, hardware: Hardware, memory_limit: int | None = None) -> None:
         # A suspended worker keeps its GPU memory, so none is kept there on the off chance.
-        self.capacity = 2 if on_gpu else 4
+        small = hardware.cores == 1 or machine.memory_limit() < SMALL_MEMORY_BYTES
+        self.capacity = 2 if hardware.gpu or small else 4  # processes, unless more are in use
         self.memory_limit = memory_limit
         self.workers: list[Worker] = []
         self.in_use: list[Worker] = []
@@ -41,7 +44,7 @@ class Pool:
         for worker in self._idle():
             worker.suspend()
         missing = [index for index in range(len(scripts)) if index not in chosen]
-        self._make_room(len(missing), sum(len(scripts[i].tasks) or 1 for i in missing))
+        self._make_room(sum(len(scripts[i].tasks) or 1 for i in missing))
         for index in missing:
             chosen[index] = self.start(scripts[index], on_wait)
         return [chosen[index] for index in range(len(scripts))]
@@ -56,11 +59,19 @@ class Pool:
 
     def start(self, script: Script | None, on_wait: Callable[[], None]) -> Worker:
         """Without a script, a worker for one errand, which its caller ends."""
+        if script is None:
+            self.in_use = []
+            self._make_room(1)
         launcher = self.launcher(script.environment if script else ())
         launcher.wait_until_ready(on_wait)
         if script is None:
             worker = Worker(launcher, "")
         elif script.tasks:
+            if (count := len(script.tasks)) * SMALLEST_WORKER_BYTES > self._free_bytes():
+                raise Failure(
+                    f"There is no memory here for {count} processes. Use fewer replicas; to export "
+                    "for more, give them to Workbench() and not to a toggle."
+                )
             worker = Team(launcher, script)
         else:
             worker = Worker(launcher, script.worker_key, script.cores[0] if script.cores else ())
@@ -110,9 +121,10 @@ class Pool:
         while self._own_launchers:
             self._own_launchers.popitem()[1].close()
 
-    def _make_room(self, count: int, processes: int) -> None:
-        while count and (idle := self._idle()):
-            if len(self.workers) + count <= self.capacity and self.has_room_for(processes):
+    def _make_room(self, processes: int) -> None:
+        while processes and (idle := self._idle()):
+            running = sum(len(worker.pids) for worker in self.workers)
+            if running + processes <= self.capacity and self.has_room_for(processes):
                 return
             self._release(idle[:1])
 

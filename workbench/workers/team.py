@@ -118,6 +118,8 @@ class Team(Worker):
 
     def _merged(self, values: list[Any]) -> Any:
         first = values[0]
+        if isinstance(first, list):
+            return [self._merged(list(each)) for each in zip(*values, strict=False)]
         if not isinstance(first, Block):
             return first
         if self._trains:

@@ -3,13 +3,15 @@ import os
 import socket
 import subprocess
 import sys
+from collections.abc import Callable
 from types import TracebackType
 
 import tensorflow as tf
 
 from workbench.script.pieces.local_cluster import local_configs
 from workbench.script.pieces.loopback import keep_to_loopback
-from workbench.script.pieces.peers import give_up, silent, wait_for, watch
+from workbench.script.pieces.peers import give_up, named, silent, watch
+from workbench.script.pieces.roll_call import answer_the_roll, call_the_roll
 
 
 class Cluster:
@@ -36,30 +38,33 @@ class Cluster:
         if self.is_local and (gpus := tf.config.list_physical_devices("GPU")):
             own = [gpus[self.index % len(gpus)]] if self.job == "worker" else []
             tf.config.set_visible_devices(own, "GPU")
-        port = int(tasks.pop(name).rpartition(":")[2])
-        self.peers = tasks if name == first else {first: tasks[first]}
+        host, _, port = tasks.pop(name).rpartition(":")
+        self.port, self.peers = int(port), tasks if name == first else {first: tasks[first]}
+        seconds = float(os.environ.get("PEER_SECONDS", 40))
+        family = socket.AF_INET6 if host.startswith("[") else socket.AF_INET
         try:
-            # Until TensorFlow takes the port, this shows the others that the task is there.
-            with socket.create_server(("127.0.0.1" if self.is_local else "", port)):
-                wait_for(self.peers, float(os.environ.get("PEER_SECONDS", 40)))
+            door = socket.create_server((host if self.is_local else "", self.port), family=family)
         except OSError as error:
             give_up(f"{name} cannot listen on port {port}: {os.strerror(error.errno or 0)}.")
+        with door:  # TensorFlow takes the port once everyone is there
+            if name == first:
+                call_the_roll(door, self.peers, seconds)
+            else:
+                answer_the_roll(name, self.peers, seconds)
 
-    def joined(self) -> None:
+    def joined(self, when_lost: Callable = give_up) -> None:
         """Call this once TensorFlow listens."""
         if self.is_local:
-            keep_to_loopback()
-        self.finished = watch(self.peers)
+            keep_to_loopback(self.port)
+        self.finished = watch(self.peers, when_lost)
 
     def serve(self) -> None:
         """Do as the chief says, for as long as it runs."""
         server = tf.distribute.Server(self.spec, self.job, self.index, "grpc")
-        if self.is_local:
-            keep_to_loopback()
-        watch(self.peers, lambda _: os._exit(0))
+        self.joined(when_lost=lambda _: os._exit(0))
         server.join()
 
     def explain(self, kind: type, error: BaseException, trace: TracebackType | None) -> None:
         sys.__excepthook__(kind, error, trace)
-        lost = " and ".join(silent(self.peers))
+        lost = named(silent(self.peers))
         give_up(f"Lost {lost}." if lost else f"{kind.__name__}: {str(error)[-1000:]}")

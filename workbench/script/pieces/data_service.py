@@ -9,5 +9,5 @@ def start_data_service(workers: int) -> list:
     dispatcher = service.DispatchServer()
     config = service.WorkerConfig(dispatcher.target.removeprefix("grpc://"))
     servers = [dispatcher, *(service.WorkerServer(config) for _ in range(workers))]
-    keep_to_loopback()
+    keep_to_loopback(*(server._server.bound_port() for server in servers))
     return servers

@@ -15,6 +15,9 @@ def step_on_servers(
         return coordinator.strategy.run(model.train_step, [batch])
 
     def schedule(batches: tf.data.Iterator) -> dict:
+        if not hasattr(batches, "begun"):  # a new `fit` must not report the last one's steps
+            batches.begun = True
+            running.clear()
         running.append(coordinator.schedule(step, [batches.get_next_as_optional().get_value()]))
         # Two for each worker, so that none waits for its next batch.
         return (running.popleft() if len(running) > 2 * workers else running[0]).fetch()

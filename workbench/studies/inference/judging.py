@@ -21,19 +21,17 @@ def judged(
 ) -> dict[str, Any]:
     """The fields of a variant."""
     found: dict[str, Any] = {"largest_difference": float(np.abs(outputs - original).max())}
-    classes, threshold = None, 0.0
-    if (folder / "classes.npz").exists():
-        with np.load(folder / "classes.npz") as saved:
-            classes, threshold = saved["classes"], float(saved["threshold"])
-    elif outputs.ndim != 2 or outputs.shape[1] == 1:
+    if not (folder / "classes.npz").exists():
         return found
+    with np.load(folder / "classes.npz") as saved:
+        classes, threshold = saved["classes"], float(saved["threshold"])
     ours, theirs = (
         scores[:, 0] > threshold if scores.shape[1] == 1 else scores.argmax(axis=1)
         for scores in (outputs, original)
     )
     found["agreement"] = float(np.mean(ours == theirs))
     found["one_class"] = len(ours) > 1 and len(set(ours)) == 1
-    if classes is not None and with_accuracy:
+    if len(classes) and with_accuracy:
         right = int(np.sum(ours == classes))
         found["accuracy"] = right / len(ours)
         found["accuracy_low"], found["accuracy_high"] = wilson(right, len(ours))

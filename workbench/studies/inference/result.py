@@ -69,6 +69,7 @@ class Inference(Result):
     error: str | None = None
     notes: tuple[str, ...] = ()
     _shelf: Shelf | None = field(default=None, compare=False)
+    _files: Mapping[str, Path] = field(default_factory=dict, compare=False)
 
     _plot_view = "inference.inference_figure"
 
@@ -97,7 +98,7 @@ class Inference(Result):
         named = {each.name: each for each in self.measured}
         if name not in named:
             raise WorkbenchError(f"There is no variant {name!r}. Choose from: {', '.join(named)}.")
-        if self._shelf is None or not (source := self._shelf.files[str(name)]).exists():
+        if self._shelf is None or not (source := self._files[str(name)]).exists():
             raise WorkbenchError("A saved study holds no model files. Run inference() again.")
         if file.suffix != source.suffix:
             if file.suffix in (".keras", ".tflite", ".onnx"):

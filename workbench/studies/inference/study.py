@@ -101,7 +101,9 @@ class InferenceStudy:
         rig.pool.release_all()
         variants = with_best_marked(_on_one_scale([*self._measured.values()]))
         notes += [ZEROS] * any(variant.options["prune"] for variant in variants)
-        return Inference(variants, request.batch_size, len(outputs), None, tuple(notes), shelf)
+        return Inference(
+            variants, request.batch_size, len(outputs), None, tuple(notes), shelf, dict(shelf.files)
+        )
 
     def _shelf_for(self, planner: Planner, knobs: Config, request: Request, rig: Rig) -> Shelf:
         job, recipe, seconds = planner.known.job, planner.known.recipe, request.train_seconds
@@ -204,6 +206,8 @@ def _notes(shelf: Shelf, planner: Planner) -> Iterator[str]:
             f"The model was trained for only {steps:,} steps. Pass train_seconds=, or a trained "
             ".keras file as the model."
         )
+    else:
+        yield "The model was taken as it is. To train it first, pass train_seconds=."
     if not shelf.original.validated:
         yield "There is no validation data, so no accuracy. Agreement is on training examples."
     elif guesses := planner.guesses():

@@ -41,7 +41,7 @@ class ServingSide(Side):
         worker.send("load_variant", source=source, custom=self._custom, threads=threads)
 
     def await_start(self) -> None:
-        self.providers: list[str] = self._blamed(lambda: self.worker.result(self._on_wait))
+        self._blamed(lambda: self.worker.result(self._on_wait))
         self.worker.suspend()
         self.started = Started(Warmup(), False, {}, [])
 
@@ -66,7 +66,7 @@ def outputs_of(shelf: Shelf, plan: Plan, batch_size: int, rig: Rig) -> tuple[np.
         side = ServingSide(shelf, batch_size, plan, rig.on_wait)
         side.begin(*rig.take([plan.script]))
         side.await_start()
-        return side.call("predict_all", batch_size=batch_size), side.providers
+        return side.call("predict_all", batch_size=batch_size)
 
 
 def in_turns(

@@ -23,6 +23,11 @@ from workbench.workers.protocol import Stopped
 
 POINT_SECONDS = 4
 MOST_USUAL_PROCESSES = 4  # each holds its own TensorFlow
+# Replicas cannot use these, so one alone must not either.
+ALIKE = {
+    "xla": False, "tf_function": True, "steps_per_execution": 1, "fused_optimizer": False,
+    "prefetch_to_device": False, "progressive": False, "multiple_of_8": False,
+}  # fmt: skip
 
 
 def checked_counts(replicas: Any, hardware: Hardware) -> list[int]:
@@ -55,8 +60,12 @@ def measure_scaling(
     usual = "mirrored" if hardware.gpu_count > 1 else "multi_worker"
     strategy = distribute or config["distribute"] or usual
     cores = _cores_for(strategy, max(counts), hardware)
+    batch = effective_batch_size(config)
+    knobs = {**knobs, **ALIKE, "batch_size": batch}
     one = _pinned(planner.plan({**knobs, "distribute": False}, rig), cores[:1])
-    batch, notes = effective_batch_size(config), [*one.notes]
+    notes = [*one.notes]
+    if changed := [name for name, value in ALIKE.items() if config[name] != value]:
+        notes.append(f"Set aside for every point, one replica too: {', '.join(changed)}.")
     plans: list[tuple[str, Plan]] = []
     for count in counts:
         for mode, own in (("weak", batch), ("strong", batch // count)):
@@ -65,7 +74,7 @@ def measure_scaling(
                 notes.append(f"No strong scaling at {count}, which does not divide batch_size.")
                 continue
             values = {"distribute": strategy, "replicas": count, "batch_size": size}
-            plan = planner.plan({**knobs, **values, "multiple_of_8": False}, rig)
+            plan = planner.plan({**knobs, **values}, rig)
             plans.append((mode, _pinned(plan, cores[:count])))
     if cores:
         notes.append(f"Each replica was pinned to {len(cores[0])} of the cores, one alone too.")

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from workbench.bench import Workbench
 
 NOTHING_YET = (
-    "Change a control, or try them all. An untrained model is first trained for a few seconds."
+    "Change a control, or try them all. A model that the job builds anew is trained briefly first."
 )
 
 

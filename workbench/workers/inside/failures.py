@@ -18,12 +18,18 @@ def describe(error: BaseException) -> Reply:
     if isinstance(error, WorkbenchError | Failure):
         return Reply(error=str(error), kind="crash" if isinstance(error, Failure) else "refusal")
     message = _message(error)
+    if "No space left on device" in message or "Disk quota exceeded" in message:
+        return Reply(error="The disk is full. Free some space, or set WORKBENCH_CACHE to another.")
     if (
         isinstance(error, MemoryError | tf.errors.ResourceExhaustedError)
         or "MemoryError" in message
     ):
         advice = "Out of memory. Try a smaller batch_size or image_size."
         return Reply(error=f"{advice}\n{message[:400]}", kind="memory")
+    if isinstance(error, tf.errors.NotFoundError) and (
+        missing := re.search(r"(/[^\n;]*); No such file or directory", message)
+    ):
+        return Reply(error=f"{missing[1]} is no longer there. Put the data back, and try again.")
     return Reply(error=f"{type(error).__name__}: {message}{_own_frames(error)}")
 
 

@@ -40,6 +40,7 @@ def inspect_pipeline(job: LoadedJob, script: Script, count_classes: bool) -> Pip
         data_defaults=options.experimental_optimization.apply_default_optimizations is not False,
         data_threads=options.threading.private_threadpool_size or 0,
         deterministic=options.deterministic is not False,
+        zips_sources=any(map(_zips_sources, stages(dataset))),
     )
 
 
@@ -140,6 +141,11 @@ def _why_uncacheable(dataset: Any, first_batch: Any) -> str | None:
     if random or not _equal(first_batch, next(iter(dataset), None)):
         return f"A cache after your pipeline would freeze its shuffling or augmentation. {fix}"
     return None
+
+
+def _zips_sources(stage: Any) -> bool:
+    sources = [each for each in stage._inputs() if "Range" not in type(each).__name__]  # enumerate
+    return "Zip" in type(stage).__name__ and len(sources) > 1
 
 
 def _equal(a: Any, b: Any) -> bool:

@@ -87,7 +87,8 @@ def validation_batches(dataset: Any) -> list[tuple[Any, np.ndarray]]:
 def _predicted(model: Any, inputs: Any) -> np.ndarray:
     # Under a strategy, every replica would predict the whole batch.
     mirrored = model.distribute_strategy.num_replicas_in_sync > 1
-    scores = np.asarray(model(inputs) if mirrored else model.predict_on_batch(inputs), dtype=float)
+    outputs = model(inputs, training=False) if mirrored else model.predict_on_batch(inputs)
+    scores = np.asarray(outputs, dtype=float)
     if scores.shape[-1] == 1:
         return scores[:, 0] > (0.5 if losses.ends_in_sigmoid(model) else 0)
     return scores.argmax(axis=-1)

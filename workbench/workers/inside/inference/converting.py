@@ -13,7 +13,7 @@ from workbench.workers.protocol import Failure
 def to_litert(model: Any, calibration: np.ndarray, quantize: str | bool, file: Path) -> None:
     from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
-    graph = tf.function(lambda inputs: model(inputs)).get_concrete_function(_spec(calibration))
+    graph = _as_graph(model).get_concrete_function(_spec(calibration))
     # Left as variables, Keras 3's weights would be neither folded nor quantised.
     frozen = convert_variables_to_constants_v2(graph, lower_control_flow=False)
     converter = tf.lite.TFLiteConverter.from_concrete_functions([frozen])
@@ -36,12 +36,16 @@ def to_onnx(model: Any, examples: np.ndarray, file: Path) -> None:
     import onnx
     import tf2onnx
 
-    graph = tf.function(lambda inputs: model(inputs))
+    graph = _as_graph(model)
     converted, _ = tf2onnx.convert.from_function(graph, [_spec(examples)])
     # The converter passes on what it does not know, under TensorFlow's name for it.
     nodes = converted.graph.node
     _name_unsupported("ONNX", (n.op_type for n in nodes if not onnx.defs.has(n.op_type, n.domain)))
     file.write_bytes(converted.SerializeToString())
+
+
+def _as_graph(model: Any) -> Any:
+    return tf.function(lambda inputs: model(inputs, training=False))  # or augmentation stays on
 
 
 def _spec(examples: np.ndarray) -> tf.TensorSpec:

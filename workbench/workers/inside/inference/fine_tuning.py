@@ -135,9 +135,10 @@ def _distilling_step(
     @tf.function(reduce_retracing=True)
     def step(inputs: Any, done: Any) -> None:
         optimizer.learning_rate = rate * tf.minimum(1.0, 4 * (1.01 - done))
+        wanted = teacher(inputs, training=False)
         with around():
             with tf.GradientTape() as tape:
-                loss = tf.reduce_mean(tf.square(model(inputs, training=training) - teacher(inputs)))
+                loss = tf.reduce_mean(tf.square(model(inputs, training=training) - wanted))
             gradients = tape.gradient(loss, model.trainable_variables)
         optimizer.apply(gradients, model.trainable_variables)
 

@@ -30,24 +30,27 @@ def save_original(job: LoadedJob, script: Script, folder: Path, seconds: float) 
     module = job.run_sections(script, "data", "model", "training")
     dataset, model, steps = dataset_of(module), module["make_model"](), 0
     calibration = _examples(_inputs(dataset))
-    outputs = model(calibration[:2])
+    outputs = model(calibration[:2], training=False)
     if not isinstance(outputs, tf.Tensor):
         raise WorkbenchError("Inference takes a model with one output. Wrap yours to give one.")
     if seconds:
         steps = _train(model, dataset, seconds)
         fine_tuning.refresh_batch_norms(model, _inputs(dataset))
     examples, classes = calibration, None
+    is_classifier = _is_classifier(outputs, dataset)
     if validated := "make_validation" in module:
-        try:
+        if is_classifier:
             batches = validation_batches(module["make_validation"]())
             examples, classes = (np.concatenate(part) for part in zip(*batches, strict=True))
-        except WorkbenchError:  # the labels are not classes
+        else:
             examples = _examples(_inputs(module["make_validation"]()))
     np.save(folder / "calibration.npy", calibration)
     np.save(folder / "examples.npy", examples)
-    if classes is not None and outputs.shape.rank == 2:
+    if is_classifier:
         threshold = 0.5 if losses.ends_in_sigmoid(model) else 0.0
-        np.savez(folder / "classes.npz", classes=classes, threshold=threshold)
+        np.savez(
+            folder / "classes.npz", classes=[] if classes is None else classes, threshold=threshold
+        )
     formats = {getattr(layer, "data_format", None) for layer in model._flatten_layers()}
     model.compiled = False  # so that the optimizer is neither copied nor saved
     if "channels_first" in formats and is_graph(model):
@@ -111,6 +114,14 @@ def allow_custom_layers(job: LoadedJob, script: Script) -> None:
     keras.config.enable_unsafe_deserialization()
 
 
+def _is_classifier(outputs: Any, dataset: Any) -> bool:
+    labels = keras.utils.unpack_x_y_sample_weight(next(iter(dataset)))[1]
+    if outputs.shape.rank != 2 or not (isinstance(labels, tf.Tensor) and labels.dtype.is_numeric):
+        return False
+    in_range = losses.is_whole(labels) and np.max(labels) < max(2, outputs.shape[1])
+    return bool(in_range or losses.is_one_hot(labels))
+
+
 def _save(model: Any, file: Path) -> None:
     for name in ("optimizer", "_compile_config"):
         if hasattr(model, name):
@@ -121,10 +132,15 @@ def _save(model: Any, file: Path) -> None:
 
 def _train(model: Any, dataset: Any, seconds: float) -> int:
     times = []
+    optimizer = getattr(model.optimizer, "inner_optimizer", model.optimizer)
+    rate = float(optimizer.learning_rate)
 
     def after_step(step: int, logs: Any) -> None:
         times.append(time.monotonic())
-        model.stop_training = times[-1] - times[0] > seconds
+        left = 1 - (times[-1] - times[0]) / seconds
+        model.stop_training = left <= 0
+        if isinstance(optimizer._learning_rate, keras.Variable):  # and not a schedule
+            optimizer.learning_rate = rate * min(1.0, 2 * left)  # so that the weights settle
 
     timer = keras.callbacks.LambdaCallback(on_train_batch_end=after_step)
     model.fit(dataset.repeat(), callbacks=[timer], shuffle=False, verbose=0)

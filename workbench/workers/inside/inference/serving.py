@@ -17,8 +17,8 @@ from workbench.workers.protocol import Block
 DIFFERENT_BATCHES = 4
 
 
-def load_variant(job: LoadedJob, source: Path, custom: Script | None, threads: int) -> list[str]:
-    """Returns ONNX Runtime's providers in use. `custom` builds a model with the user's layers."""
+def load_variant(job: LoadedJob, source: Path, custom: Script | None, threads: int) -> None:
+    """`custom` builds a model with the user's layers."""
     if not job.serving:
         for gpu in tf.config.list_physical_devices("GPU"):
             tf.config.experimental.set_memory_growth(gpu, True)
@@ -27,13 +27,14 @@ def load_variant(job: LoadedJob, source: Path, custom: Script | None, threads: i
             allow_custom_layers(job, custom)
         job.serving = runpy.run_path(str(source))
         job.serving["examples"] = np.load(source.parent / "examples.npy", mmap_mode="r")
-    return job.serving["session"].get_providers() if "session" in job.serving else []
 
 
-def predict_all(job: LoadedJob, batch_size: int) -> np.ndarray:
+def predict_all(job: LoadedJob, batch_size: int) -> tuple[np.ndarray, list[str]]:
+    """With ONNX Runtime's providers, which it may have changed as it ran."""
     count = len(job.serving["examples"])
     batches = (_batch(job, first, batch_size) for first in range(0, count, batch_size))
-    return np.concatenate([job.serving["predict"](batch) for batch in batches])[:count]
+    outputs = np.concatenate([job.serving["predict"](batch) for batch in batches])[:count]
+    return outputs, job.serving["session"].get_providers() if "session" in job.serving else []
 
 
 def predict_for(job: LoadedJob, batch_size: int, seconds: float) -> Block:

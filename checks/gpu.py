@@ -1,0 +1,131 @@
+"""Runs every path that needs an NVIDIA GPU, and writes gpu-check.md and gpu-check.html."""
+
+import functools
+import json
+import subprocess
+import sys
+import tempfile
+import traceback
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import workbench as wb
+from benchmarks.common import as_text, log, table
+from workbench.knobs.inference import ON_GPU, offered_runtimes
+from workbench.planning.hardware import find_hardware
+
+JOB = {"model": "resnet50", "image_size": 128, "batch_size": 64}
+FED = {"cache": True, "prefetch": True, "num_parallel_calls": True}
+KNOBS = (
+    {"amp": "float16"}, {"amp": True, "multiple_of_8": True}, {"xla": True}, {"tf32": False},
+    {"gpu_private_threads": True}, {"nvtx": True}, {"prefetch_to_device": True},
+    {"uint8_transfer": True}, {"augment": "full", "augment_on": "device"},
+    {"data_format": "channels_first"}, {"fused_batch_norm": True}, {"fused_optimizer": True},
+    {"steps_per_execution": 4}, {"reader": "dali", "cache": False}, {"distribute": "mirrored"},
+    {"distribute": "multi_worker"}, {"distribute": "parameter_server"},
+)  # fmt: skip
+AGREEMENT = 0.15  # NVML averages over up to a second, and counts any kernel as a busy GPU
+Check = Callable[[], str]
+
+
+class Skipped(Exception):
+    pass
+
+
+def utilisation(bench: wb.Workbench, knobs: dict) -> str:
+    run = bench.run(knobs)
+    assert not run.error, run.error
+    traced, sampled = run.gpu_utilization, run.profile.nvml_utilization
+    assert traced is not None, "The trace holds no GPU kernels. Is CUPTI allowed?"
+    assert run.peak_gpu_memory, "No GPU memory was counted."
+    if sampled is None:
+        raise Skipped(f"The trace says {traced:.0%}. This driver gives no utilisation.")
+    found = f"The trace says {traced:.0%}, and NVML {sampled:.0%}."
+    assert abs(traced - sampled) < AGREEMENT, found
+    return found
+
+
+def knob(bench: wb.Workbench, knobs: dict) -> str:
+    try:
+        result = bench.compare(FED, FED | knobs, seconds=5)
+    except wb.WorkbenchError as refusal:
+        raise Skipped(refusal) from None
+    assert not result.error, result.error
+    return result.sentence
+
+
+def scaling(bench: wb.Workbench, strategy: str, all_reduce: str) -> str:
+    if (gpus := bench._hardware.gpu_count) < 2 or (all_reduce == "hierarchical" and gpus != 8):
+        raise Skipped("It needs more GPUs.")
+    bench.toggle(FED, all_reduce=all_reduce)
+    study = bench.scaling(gpus, distribute=strategy)
+    bench.reset()
+    assert len(study.measured) == len(study.points) > 0, study
+    return str(study)
+
+
+def batch_sizes(bench: wb.Workbench) -> str:
+    sweep = bench.sweep("batch_size", [16, 64, 256], seconds=1)
+    assert all(point.peak_gpu_memory and point.gpu_utilization for point in sweep.points[:2]), sweep
+    return str(sweep)
+
+
+def serving(bench: wb.Workbench, runtime: str) -> str:
+    if runtime not in offered_runtimes():
+        raise Skipped("It needs onnxruntime-gpu.")
+    result = bench.inference({"runtime": runtime}, train_seconds=5)
+    assert result.variants and not (result.variants[-1].error or result.variants[-1].warning), (
+        result
+    )
+    return str(result.variants[-1])
+
+
+def exported(bench: wb.Workbench) -> str:
+    with tempfile.TemporaryDirectory() as folder:
+        script = bench.export(Path(folder, "train.py"))
+        printed = subprocess.check_output([sys.executable, script, "--benchmark", "3"])
+    return f"{json.loads(printed.splitlines()[-1])['examples_per_second']:.0f} images/s."
+
+
+def checks_of(bench: wb.Workbench) -> Iterator[tuple[str, Check]]:
+    on = functools.partial
+    yield "Utilisation of a starved GPU", on(utilisation, bench, {})
+    yield "Utilisation of a fed GPU", on(utilisation, bench, FED)
+    for knobs in KNOBS:
+        yield as_text(knobs), on(knob, bench, knobs)
+    for way in ("mirrored nccl", "mirrored ring", "mirrored hierarchical", "multi_worker nccl"):
+        yield f"Scaling: {way}", on(scaling, bench, *way.split())
+    yield "Memory in a batch sweep", on(batch_sizes, bench)
+    for runtime in ("xla", *ON_GPU):
+        yield f"Inference: {runtime}", on(serving, bench, runtime)
+    yield "The exported script", on(exported, bench)
+
+
+def outcome_of(check: Check) -> tuple[str, str]:
+    try:
+        return "passed", check()
+    except Skipped as reason:
+        return "skipped", str(reason)
+    except Exception as error:
+        return "FAILED", "".join(traceback.format_exception_only(error))
+
+
+def main() -> int:
+    if not find_hardware().gpu:
+        log("gpu-check needs an NVIDIA GPU that TensorFlow can use. `workbench doctor` says more.")
+        return 1
+    rows = []
+    with wb.Workbench(**JOB) as bench:
+        for name, check in checks_of(bench):
+            verdict, detail = outcome_of(check)
+            rows.append((name, verdict, " ".join(detail.replace("|", "/").split())[:600]))
+            log(*rows[-1], sep=": ")
+            heading = f"# GPU check\n\n{json.dumps(bench._study().machine)}\n\n"
+            Path("gpu-check.md").write_text(heading + table(("Check", "Outcome", "Found"), rows))
+        bench.report("gpu-check.html")
+    log("Wrote gpu-check.md and gpu-check.html.")
+    return int(any(verdict == "FAILED" for _, verdict, _ in rows))
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

@@ -1,0 +1,90 @@
+"""Real file systems that are full or read-only."""
+
+import contextlib
+import errno
+import json
+import os
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+import workbench as wb
+from tests.faults.leftovers import assert_it_carries_on
+from workbench.folders import cache_folder
+
+
+@contextlib.contextmanager
+def mounted(folder, options):
+    folder.mkdir(exist_ok=True)
+    command = ["mount", "-t", "tmpfs", "-o", options, "tmpfs", folder]
+    if subprocess.run(command, capture_output=True).returncode:
+        pytest.skip("no rights to mount a file system")
+    try:
+        yield folder
+    finally:
+        subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+def fill(folder):
+    with pytest.raises(OSError) as caught:
+        (folder / "ballast").write_bytes(bytes(20_000_000))
+    assert caught.value.errno == errno.ENOSPC
+
+
+def test_a_disk_that_fills_while_shards_are_written(job, private_cache, monkeypatch):
+    history, data = job.history, cache_folder("data")
+    job._background.wait()
+    with monkeypatch.context() as patch, mounted(data, "size=10m"):
+        with pytest.raises(wb.WorkbenchError, match="has only"):
+            job.toggle(tfrecords=True)
+        job._background.wait()
+        # As if something else took the space just after the check.
+        patch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=10**12))
+        job.script()
+        job._background.wait()
+        fill(data)
+        with pytest.raises(wb.WorkbenchError, match="filled up"):
+            job.toggle(tfrecords=True)
+        job._background.wait()
+        assert not [*data.glob("*.draft"), *data.glob("shards*")]
+    assert_it_carries_on(job, history, private_cache)
+
+
+def test_a_full_disk_while_saving(job, private_cache, tmp_path):
+    history = job.history
+    with mounted(tmp_path / "small", "size=10m") as folder:
+        saved = job.save(folder / "study.json").read_bytes()
+        fill(folder)
+        with pytest.warns(UserWarning, match="not saved.*No space left"):
+            result = job.compare({}, {}, seconds=0.1)
+        for write in (job.save, job.report):
+            with pytest.raises(wb.WorkbenchError, match="No space left"):
+                write(folder / "other")
+        assert (folder / "study.json").read_bytes() == saved
+        assert sorted(os.listdir(folder)) == ["ballast", "study.json"]
+        assert wb.load().results[-1].speedup == result.speedup
+        job.save(tmp_path / "study.json")
+    assert_it_carries_on(job, history, private_cache)
+
+
+def test_a_read_only_home_and_working_folder(photos, tmp_path):
+    (spare := tmp_path / "tmp").mkdir()
+    with mounted(tmp_path / "home", "ro") as home:
+        variables = os.environ | {"HOME": str(home), "TMPDIR": str(spare)}
+        for name in ("WORKBENCH_CACHE", "XDG_CACHE_HOME"):
+            variables.pop(name, None)
+
+        def run(*arguments):
+            command = [sys.executable, "-m", "workbench", *map(str, arguments)]
+            return subprocess.run(command, cwd=home, env=variables, capture_output=True, text=True)
+
+        job = ("--data", photos, "--image-size", 8, "--set", "cache=disk")
+        assert json.loads(run("compare", *job, "--seconds", 0.1, "--json").stdout)["pairs"] > 0
+        refused = run("export", *job, "-o", "train.py")
+        assert refused.returncode == 2 and "Read-only file system" in refused.stderr
+        assert "the notebooks are in" in run("lab", "--version").stderr
+    cache = spare / f"tuning-workbench-{os.getuid()}"
+    assert any(cache.glob("studies/*.json")) and any(cache.glob("lab/notebooks/workbench.ipynb"))
+    assert not any(cache.glob("running/*"))

@@ -1,0 +1,100 @@
+"""What programs may rely on. To add to it: UPDATE_INTERFACE=1 make test ARGS=THIS_FILE"""
+
+import argparse
+import dataclasses
+import inspect
+import json
+import os
+import typing
+from pathlib import Path
+
+import workbench as wb
+from workbench.cli import main
+from workbench.cli.main import build_parser
+from workbench.data.check import DataCheck
+from workbench.knobs.checklist import BUILT_IN
+from workbench.knobs.inference import INFERENCE
+from workbench.profile.doctor import Checkup
+from workbench.saving.format import KINDS
+from workbench.saving.study import History
+
+SNAPSHOT = Path(__file__).with_name("public_interface.txt")
+
+
+def signature(function):
+    found = inspect.signature(function)
+    bare = [each.replace(annotation=each.empty) for each in found.parameters.values()]
+    return str(found.replace(parameters=bare, return_annotation=found.empty))
+
+
+def members(cls):
+    for owner in (each for each in cls.__mro__ if each.__module__.startswith("workbench")):
+        for name, value in vars(owner).items():
+            constructor = name == "__init__" and not dataclasses.is_dataclass(cls)
+            if inspect.isfunction(value) and (name[0] != "_" or (constructor and owner is cls)):
+                yield f"{cls.__name__}.{name}{signature(value)}"
+            elif isinstance(value, property) and name[0] != "_":
+                yield f"{cls.__name__}.{name}"
+
+
+def results(hint, seen):
+    """Each field, which is also a JSON key, of a result and of what it holds."""
+    if dataclasses.is_dataclass(hint) and hint not in seen:
+        seen.add(hint)
+        yield from members(hint)
+        for field in dataclasses.fields(hint):
+            if field.name[0] != "_":
+                yield f"{hint.__name__}.{field.name}"
+                yield from results(field.type, seen)
+    for inner in typing.get_args(hint):
+        yield from results(inner, seen)
+
+
+def keys_in(value, path):
+    for key, item in value.items() if isinstance(value, dict) else ():
+        yield f"json {path}.{key}"
+        yield from keys_in(item, f"{path}.{key}")
+    for item in value if isinstance(value, list) else ():
+        yield from keys_in(item, f"{path}[]")
+
+
+def interface(printed):
+    for name in dir(wb):
+        value = getattr(wb, name)
+        called = type(value).__call__ if name == "profile" else value
+        yield f"wb.{name}{signature(called) if inspect.isfunction(called) else ''}"
+        yield from members(value) if inspect.isclass(value) else ()
+    yield from members(History)
+    seen = set()
+    for cls in (*KINDS.values(), wb.Study, DataCheck, Checkup):
+        yield from results(cls, seen)
+    for knob in (*BUILT_IN, *INFERENCE):
+        yield f"knob {knob.name}: {knob.values.describe()}; default {knob.default!r}"
+    (commands,) = (a for a in build_parser()._actions if isinstance(a, argparse._SubParsersAction))
+    for name, parser in commands.choices.items():
+        for action in parser._actions:
+            yield from (
+                f"workbench {name} {flag}" for flag in action.option_strings or [action.dest]
+            )
+    for name, document in printed.items():
+        yield from keys_in(document, name)
+
+
+def test_nothing_public_has_changed_unnoticed(bench, photos, outside_data, tmp_path, capsys):
+    commands = {
+        "knobs": [],
+        "check": [photos],
+        "profile": [outside_data / "traces" / "nvidia-smi-no-header.csv"],
+        "export": ["--data", photos, "-o", tmp_path / "train.py"],
+        "run": ["--set", "refused"],
+    }
+    printed = {"study": dict.fromkeys(bench._study().to_dict())}
+    for name, arguments in commands.items():
+        main([name, *map(str, arguments), "--json"])
+        printed[name] = json.loads(capsys.readouterr().out)
+    now = set(interface(printed))
+    if os.environ.get("UPDATE_INTERFACE"):
+        SNAPSHOT.write_text("\n".join(sorted(now)) + "\n")
+    promised = set(SNAPSHOT.read_text().splitlines())
+    assert not promised - now, "these were released, and must stay"
+    assert not now - promised, "these are new: make them private, or update the snapshot"

@@ -1,0 +1,94 @@
+"""Two Unix users on one machine, with one cache setting between them."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from pathlib import Path
+
+import pytest
+
+USERS = (61001, 61002)
+SESSION = """
+import json, os, sys, time
+from pathlib import Path
+import workbench as wb
+
+def reachable(path):
+    return [mode for mode in (os.R_OK, os.W_OK) if os.access(path, mode)]
+
+bench, times, waited = wb.Workbench(sys.argv[1], image_size=8, batch_size=8), [], []
+bench._watch(lambda step: step.phase == "timing" and times.append(time.monotonic()))
+bench._watch(lambda step: step.phase == "waiting" and not step.background and waited.append(1))
+bench._background.wait()
+print(flush=True)
+input()
+result = bench.compare({}, {"tfrecords": True}, seconds=1)
+bench._background.wait()
+channels = [Path(f"/proc/{worker.pid}/fd") for worker in bench._pool.workers]
+files = [str(file) for at in (bench._folder.parents[2], *channels) for file in at.rglob("*")]
+print(json.dumps([result.pairs, times[0], times[-1], bool(waited), files]), flush=True)
+theirs = json.loads(input())
+print(json.dumps([sum(map(bool, map(reachable, each))) for each in (files, theirs)]), flush=True)
+input()
+"""
+
+
+@pytest.fixture
+def commons():
+    if os.getuid():
+        pytest.skip("only root can act as two users")
+    with tempfile.TemporaryDirectory() as name:
+        Path(name).chmod(0o1777)
+        yield Path(name)
+
+
+def python_for_all(folder):
+    """The interpreter may be in a closed home, so the users get a copy."""
+    base = Path(sys.base_prefix)
+    if all(parent.stat().st_mode & 1 for parent in (base, *base.parents)):
+        return Path(sys.executable).resolve(), {}
+    unused = shutil.ignore_patterns("site-packages", "test", "config-*", "include", "*.opt-?.pyc")
+    copy = shutil.copytree(base, folder / "python", symlinks=True, ignore=unused)
+    return copy / "bin" / "python3", {"LD_LIBRARY_PATH": str(copy / "lib")}
+
+
+def test_they_take_turns_and_cannot_reach_each_others_files(commons, photos):
+    code = [Path(__file__).parents[1], Path(sysconfig.get_path("purelib"))]
+    if not all(parent.stat().st_mode & 1 for path in code for parent in (path, *path.parents)):
+        pytest.skip("other users cannot read this checkout")
+    python, variables = python_for_all(commons)
+    variables |= {
+        "PYTHONPATH": os.pathsep.join(map(str, code)),
+        "WORKBENCH_CACHE": str(commons),
+        "WORKBENCH_LOCKS": str(commons / "locks"),
+        "HOME": str(commons / "nowhere"),
+    }
+    command = [python, "-c", SESSION, shutil.copytree(photos, commons / "photos")]
+    (commons / "photos").chmod(0o755)
+    options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
+    sessions = [
+        subprocess.Popen(
+            command, cwd="/", env=variables, user=n, group=n, extra_groups=[], **options
+        )
+        for n in USERS
+    ]
+    try:
+        assert [each.stdout.readline() for each in sessions] == ["\n", "\n"]
+        for each in sessions:
+            print(file=each.stdin)
+        first, second = (json.loads(each.stdout.readline()) for each in sessions)
+        assert first[0] and second[0] and (first[3] or second[3])
+        assert first[2] < second[1] or second[2] < first[1]
+        for each, other in zip(sessions, (second, first), strict=True):
+            assert any("/studies/" in file for file in other[4])
+            print(json.dumps(other[4]), file=each.stdin)
+            own, theirs = json.loads(each.stdout.readline())
+            assert own > 10 and theirs == 0
+    finally:
+        for each in sessions:
+            each.kill()
+            each.communicate()
