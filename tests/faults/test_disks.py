@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 import workbench as wb
-from tests.faults.leftovers import assert_it_carries_on
+from tests.faults.leftovers import assert_it_carries_on, eventually
 from workbench.folders import cache_folder
 
 
@@ -87,4 +87,4 @@ def test_a_read_only_home_and_working_folder(photos, tmp_path):
         assert "the notebooks are in" in run("lab", "--version").stderr
     cache = spare / f"tuning-workbench-{os.getuid()}"
     assert any(cache.glob("studies/*.json")) and any(cache.glob("lab/notebooks/workbench.ipynb"))
-    assert not any(cache.glob("running/*"))
+    assert eventually(lambda: not any(cache.glob("running/*")))

@@ -17,6 +17,7 @@ from workbench.saving.format import KINDS, saved_form
 from workbench.saving.study import History
 
 SAVED = Path(__file__).with_name("study-1.json")  # as format 1 wrote it: never regenerate it
+EVERY = sorted(SAVED.parent.glob("study-*.json"))
 KILLED = """
 import os, sys, workbench as wb
 bench = wb.Workbench(sys.argv[1], image_size=8, batch_size=8)
@@ -35,13 +36,17 @@ def holds(whole, part):
     return whole == part
 
 
-def test_a_format_1_study_opens_whole_and_draws(tmp_path):
-    study, document = wb.load(SAVED), json.loads(SAVED.read_text())
-    assert {type(result) for result in study.results} == set(KINDS.values())
+def test_every_kind_of_result_is_in_a_saved_file():
+    assert {type(each) for file in EVERY for each in wb.load(file).results} == set(KINDS.values())
+
+
+@pytest.mark.parametrize("file", EVERY, ids=lambda file: file.name)
+def test_a_format_1_study_opens_whole_and_draws(tmp_path, file):
+    study, document = wb.load(file), json.loads(file.read_text())
     assert holds([saved_form(result) for result in study.results], document["results"])
     assert study.to_dict() == document and study.history[0].verdict == "faster"
     page = study.report(tmp_path / "report.html").read_text()
-    assert page.count("<svg") > len(KINDS) and study.machine["cpu"] in page and "wb-added" in page
+    assert page.count("<svg") > 3 and study.machine["cpu"] in page and "wb-added" in page
     assert not re.search(r'<script|<link|(src|href)="(?!#|data:)', page)
 
 

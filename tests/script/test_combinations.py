@@ -86,7 +86,10 @@ SCALED = [
         + [{"distribute": "parameter_server", "amp": amp} for amp in (False, "float16", "bfloat16")]
         + [
             {"data_service": 2, "cache": False, "cold_storage": False, "reader": "tf.data", **more}
-            for more in ({}, {"distribute": "multi_worker"})
+            for more in (
+                {},
+                {"distribute": "multi_worker", "tfrecords": False, "interleave": False},
+            )
         ],
         strict=False,
     )

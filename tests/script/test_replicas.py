@@ -25,7 +25,7 @@ import tensorflow as tf
 def batches(batch_size=16):
     inputs = np.random.default_rng(0).normal(size=(64, 6)).astype("float32")
     labels = (inputs[:, 0] > 0).astype("int32")
-    return tf.data.Dataset.from_tensor_slices((inputs, labels)).shuffle(64).batch(batch_size)
+    return tf.data.Dataset.from_tensor_slices((inputs, labels)).batch(batch_size)
 
 def model():
     layers = [keras.layers.Dense(size, activation="tanh") for size in (40, 30)]
@@ -103,11 +103,12 @@ def test_two_replicas_learn_as_one_however_the_gradients_travel(own, alone, tmp_
         np.testing.assert_allclose(found[name]["weights"], alone, atol=1e-5)
     assert 1e-5 < np.abs(found["half"]["weights"] - alone).max() < 1e-2
     in_graph = 2 if strategy == "mirrored" else 1
-    assert found["plain"]["sent"] == [["float32", "RING"]] * 6 * in_graph
-    assert found["packed"]["sent"] == [["float32", "RING"]] * 2 * in_graph
-    assert found["half"]["sent"] == [["float16", "RING"]] * 6 * in_graph
+    assert found["plain"]["sent"] == [["float32", "ring"]] * in_graph
+    assert found["packed"]["sent"] == [["float32", "ring"]] * 2 * in_graph
+    assert found["half"]["sent"] == [["float16", "ring"]] * in_graph
 
 
+@pytest.mark.long
 def test_left_to_itself_mirrored_sums_without_a_ring(own, alone, tmp_path):
     found = probe(own, tmp_path, {"distribute": "mirrored"}, {"plain": {}})["plain"]
     np.testing.assert_allclose(found["weights"], alone, atol=1e-5)
@@ -147,8 +148,7 @@ def epoch_of(bench, examples, workers=3, **knobs):
 )
 def test_workers_see_each_example_once_in_an_epoch(bench, knobs):
     seen = epoch_of(bench, 480, augment="none", **knobs)
-    uneven = 3 if "shard_mb" in knobs else 0  # shares may differ by a few records
-    assert len(seen) >= 480 - uneven and sum(seen.values()) == 480
+    assert list(seen.values()) == [1] * 480
 
 
 def test_workers_divide_a_pipeline_of_the_users(own):

@@ -126,6 +126,7 @@ def test_the_exported_script_runs_on_two_hosts_and_names_a_lost_one(photos, job,
     assert "Lost worker 1 at 10.77.0.2:2222" in str(job.add_benchmarks(tmp_path / "lost.log"))
 
 
+@pytest.mark.long
 def test_without_tf_config_it_starts_and_ends_its_own_tasks(photos, tmp_path):
     script = exported(photos, tmp_path, distribute="parameter_server", replicas=1)
     command = [sys.executable, script, "--epochs", "1"]
@@ -137,6 +138,13 @@ def test_without_tf_config_it_starts_and_ends_its_own_tasks(photos, tmp_path):
     assert len(tasks) == 2 and all(task.status() == psutil.STATUS_ZOMBIE for task in alive)
     assert keras.saving.load_model(tmp_path / "trained.keras").output_shape == (None, 3)
 
-    variables = {"TF_CONFIG": local_configs(["chief", "ps", "worker"])[0], "PEER_SECONDS": "0.5"}
-    lonely = subprocess.run(command, env=os.environ | variables, capture_output=True, timeout=60)
-    assert lonely.returncode == 1 and "Cannot reach worker 0" in json.loads(lonely.stdout)["error"]
+
+def test_a_peer_that_never_comes_is_named():
+    code = """
+import socket
+from workbench.script.pieces.roll_call import call_the_roll
+call_the_roll(socket.create_server(("127.0.0.1", 0)), {"worker 1": "127.0.0.1:9"}, 0.3)
+"""
+    lonely = subprocess.run([sys.executable, "-c", code], capture_output=True, timeout=60)
+    assert lonely.returncode == 1
+    assert "Cannot reach worker 1 at 127.0.0.1:9" in json.loads(lonely.stdout)["error"]

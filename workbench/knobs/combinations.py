@@ -4,6 +4,7 @@ import importlib.util
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from workbench.errors import WorkbenchError
 from workbench.knobs.checklist import effective_batch_size
 from workbench.knobs.knob import Config, Situation
 
@@ -146,6 +147,13 @@ RULES = (
         "sources, as image_dataset_from_directory does. It needs data=, or data_service=1.",
     ),
     Rule(
+        "data_service",
+        lambda k, job: k["data_service"] and k["distribute"] == "multi_worker"
+        and (k["tfrecords"] or job.already_records),
+        "Workers divide records by their order, which the service does not keep. With "
+        "'multi_worker' it needs loose files.",
+    ),
+    Rule(
         "distribute",
         lambda k, job: k["distribute"] == "multi_worker" and job.own_pipeline
         and (k["data_service"] or not k["deterministic"]),
@@ -153,3 +161,13 @@ RULES = (
         "deterministic=True and data_service=False.",
     ),
 )  # fmt: skip
+
+
+def check_combination(config: Config, situation: Situation) -> None:
+    for rule in RULES:
+        if rule.broken(config, situation):
+            raise WorkbenchError(rule.message)
+
+
+def rules_of(knob: str) -> str:
+    return " ".join(rule.message for rule in RULES if rule.knob == knob)

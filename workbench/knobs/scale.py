@@ -47,9 +47,9 @@ SCALE = (
         "gradient_pack_mb", SCALING_OUT, Number(or_zero=True), 0.0,
         Card(
             does="Joins gradients into packs of this size, and sends each as soon as it is full. "
-            "With 0 the engine gets them one by one.",
-            helps="The model has many small weights, and each message has a fixed cost.",
-            backfires="One large pack cannot be sent until the backward pass has ended.",
+            "0 leaves it to TensorFlow, whose collectives make one pack of all.",
+            helps="Early packs then travel during the backward pass.",
+            backfires="Each message has a fixed cost, so tiny packs lose.",
         ),
     ),
     Knob(

@@ -4,8 +4,9 @@ import ast
 import functools
 import itertools
 import re
+import symtable
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -223,9 +224,16 @@ def _read_piece(name: str) -> tuple[list[str], str]:
 
 
 def _imports_used(source: str) -> set[str]:
-    used = {node.id for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Name)}
+    # Not by ast.parse, which in Python 3.11 can break a parse on the notebook's own thread.
+    used = set(_names_in(symtable.symtable(source, "train.py", "exec")))
     imports = {f"import {module}" for module in MODULES.split() if module in used}
     return imports | ({"from pathlib import Path"} if "Path" in used else set())
+
+
+def _names_in(scope: symtable.SymbolTable) -> Iterator[str]:
+    yield from scope.get_identifiers()
+    for inner in scope.get_children():
+        yield from _names_in(inner)
 
 
 def _import_block(imports: set[str], environment: tuple[tuple[str, str], ...]) -> str:

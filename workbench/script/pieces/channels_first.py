@@ -31,6 +31,10 @@ def with_layout(model: keras.Model, layout: str) -> keras.Model:
         originals[layer.name] = layer
         return type(layer).from_config(layer.get_config() | changes)
 
+    def turn(order: tuple, policy: Any) -> keras.Layer:
+        # Named here, since an automatic name may be one that a loaded model has.
+        return keras.layers.Permute(order, dtype=policy, name=f"{layout}_{len(twins)}")
+
     def call(layer: Any, *args: Any, **kwargs: Any) -> Any:
         inputs = keras.tree.flatten(args)
         passes_through = (
@@ -42,14 +46,14 @@ def with_layout(model: keras.Model, layout: str) -> keras.Model:
             return layer(*args, **kwargs)
         policy = getattr(layer, "dtype_policy", inputs[0].dtype)
         if id(inputs[0]) not in twins:
-            twins[id(inputs[0])] = (inputs[0], keras.ops.transpose(inputs[0], (0, *there)))
+            twins[id(inputs[0])] = (inputs[0], turn(there, policy)(inputs[0]))
         turned = layer(*keras.tree.map_structure(lambda x: twins[id(x)][1], args), **kwargs)
         if layer.name in originals:
             layer.set_weights(originals[layer.name].get_weights())
         if len(turned.shape) < 4:
             return turned
         # Where only turned layers follow, nothing uses this tensor, and Keras leaves it out.
-        as_before = keras.layers.Permute(back, dtype=policy)(turned)
+        as_before = turn(back, policy)(turned)
         twins[id(as_before)] = (as_before, turned)
         return as_before
 

@@ -23,6 +23,7 @@ def all_reduce(gradients: list, pack_bytes: int, dtype: str | None) -> list:
     replica = tf.distribute.get_replica_context()
     if not (pack_bytes or dtype):
         return replica.all_reduce("SUM", gradients)
+    pack_bytes = pack_bytes or 2**62
     packs: list[list[tf.Tensor]] = [[]]
     for gradient in map(tf.convert_to_tensor, reversed(gradients)):  # the last layer's come first
         size = sum(each.shape.num_elements() * each.dtype.size for each in packs[-1])
