@@ -10,6 +10,7 @@ from benchmarks import (
     races,
     scaling,
     sizes,
+    small_server,
     tuning,
     verdicts,
 )
@@ -40,6 +41,7 @@ TABLES = {
     "diagnoses": (diagnoses.COLUMNS, (diagnoses.planted_bottlenecks,)),
     "scaling": (TARGETS, (scaling.weak_scaling, scaling.traffic)),
     "inference": (TARGETS, (inference.smaller_and_faster,)),
+    "memory": (TARGETS, (small_server.panel_on_one_core, small_server.tutorials_on_one_core)),
     "costs": (TARGETS, (sizes.large_folder, diagnoses.sampler_cost, checklist.slow_steps)),
 }
 

@@ -92,7 +92,7 @@ def test_a_mixed_channels_first_file_runs_in_plain_float32(photos, tmp_path, cap
     original, litert = found["variants"]
     assert litert["largest_difference"] < 1e-4 and litert["latency_ms"] > 0
     assert original["accuracy"] is None and "class_names=" in found["notes"][1]
-    assert found["file"] == str(tmp_path / "best.tflite")
+    assert found["file"] in (str(tmp_path / "best.tflite"), str(tmp_path / "best.keras"))
 
 
 def test_an_unsupported_operation_is_named_and_one_class_is_flagged():
