@@ -4,6 +4,7 @@ EXTRAS ?= dev
 BIN := .venv/bin
 INSTALLED := .venv/installed-$(EXTRAS)
 
+PYTEST := $(BIN)/pytest --nbval --nbval-sanitize-with notebooks/sanitise.cfg
 COLLABORATION := .venv/collaboration
 
 .PHONY: install lab test test-long tutorials lint bench gpu-check install-check constraints
@@ -21,9 +22,15 @@ $(INSTALLED): pyproject.toml constraints.txt
 lab: install
 	$(BIN)/workbench lab $(ARGS)
 
+test: export PATH := $(CURDIR)/$(BIN):$(PATH)
 test: install $(COLLABORATION)
-	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/pytest --nbval \
-		--nbval-sanitize-with notebooks/sanitise.cfg $(or $(ARGS),tests notebooks)
+ifdef ARGS
+	$(PYTEST) $(ARGS)
+else
+	$(PYTEST) -m 'not (alone or long)' -n 2 --dist loadfile tests
+	$(PYTEST) -m 'alone and not long' tests
+	$(PYTEST) notebooks
+endif
 
 # Kept apart, since JupyterLab turns it on wherever it finds it.
 $(COLLABORATION): | $(INSTALLED)

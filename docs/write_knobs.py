@@ -5,6 +5,7 @@ from pathlib import Path
 
 from workbench.knobs.checklist import BUILT_IN
 from workbench.knobs.combinations import rules_of
+from workbench.knobs.inference import INFERENCE
 from workbench.knobs.of_model import FROZEN, WEIGHTS, WIDTH
 
 HEAD = """\
@@ -25,6 +26,9 @@ TAIL = """
 ## What has no knob
 
 - Staged variables and synchronous parameter servers were features of TensorFlow 1 scripts.
+  Multi-worker all-reduce replaces them.
+- Overlapping communication with the backward pass is what `gradient_pack_mb` does.
+- GPU persistence mode is a setting of the machine. `workbench doctor` reports it.
 - Fusing batch norm with an addition and a ReLU is left to XLA and cuDNN.
 - Hardware counters, such as cycles per instruction, need rights that a notebook lacks.
 """
@@ -32,7 +36,8 @@ TAIL = """
 
 def page():
     text = HEAD
-    for group, knobs in itertools.groupby((*BUILT_IN, WIDTH, WEIGHTS, FROZEN), lambda k: k.group):
+    every = (*BUILT_IN, WIDTH, WEIGHTS, FROZEN, *INFERENCE)
+    for group, knobs in itertools.groupby(every, lambda knob: knob.group):
         text += f"\n## {group}\n\n| Knob | What it does | Helps | Backfires |\n|---|---|---|---|\n"
         for knob in knobs:
             card = knob.card

@@ -8,6 +8,8 @@ import pytest
 
 import workbench as wb
 
+pytestmark = pytest.mark.alone
+
 
 def test_a_toggle_is_measured_profiled_and_can_be_undone(bench):
     phases = []

@@ -54,6 +54,7 @@ def test_a_failure_is_a_result(fragile, fault, cause):
     fragile._listeners.clear()
 
 
+@pytest.mark.alone
 def test_a_job_past_its_time_limit_fails():
     with wb.Workbench(dataset=faulty, model=tiny_model, time_limit=6) as bench:
         assert "time limit" in bench.toggle({"dataset.fault": "hang"}).error

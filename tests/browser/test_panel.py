@@ -8,6 +8,8 @@ from playwright.sync_api import expect
 from tests.browser.lab import BASE_URL, PanelPage, browser_page, find_browser, jupyterlab
 from tests.conftest import require
 
+pytestmark = pytest.mark.alone
+
 
 @pytest.fixture(scope="module")
 def opened(tmp_path_factory):

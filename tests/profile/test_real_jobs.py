@@ -15,6 +15,8 @@ from workbench.profile.recording import StepTracer, describe_model
 from workbench.profile.report import open_recording
 from workbench.profile.trace import read_trace
 
+pytestmark = pytest.mark.alone
+
 pytestmark = pytest.mark.filterwarnings("ignore:`shuffle=True`")
 
 

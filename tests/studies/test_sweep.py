@@ -6,6 +6,8 @@ import workbench as wb
 from workbench.studies.sweep_values import entries_for
 from workbench.views.chart import to_png
 
+pytestmark = pytest.mark.alone
+
 
 def test_a_sweep_measures_each_value_and_changes_nothing(bench):
     sweep = bench.sweep("cache", [False, True], seconds=0.5)

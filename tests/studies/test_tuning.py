@@ -15,6 +15,8 @@ from workbench.studies.losses import learns_alike, loss_curve
 from workbench.studies.tuning.moves import Permissions, moves_from
 from workbench.views.chart import to_png
 
+pytestmark = pytest.mark.alone
+
 CHECKLIST = Checklist(BUILT_IN)
 
 
