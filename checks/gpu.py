@@ -22,7 +22,8 @@ KNOBS = (
     {"uint8_transfer": True}, {"augment": "full", "augment_on": "device"},
     {"data_format": "channels_first"}, {"fused_batch_norm": True}, {"fused_optimizer": True},
     {"steps_per_execution": 4}, {"reader": "dali", "cache": False}, {"distribute": "mirrored"},
-    {"distribute": "multi_worker"}, {"distribute": "parameter_server"},
+    {"distribute": "multi_worker", "replicas": 2},
+    {"distribute": "parameter_server", "replicas": 2},
 )  # fmt: skip
 AGREEMENT = 0.15  # NVML averages over up to a second, and counts any kernel as a busy GPU
 Check = Callable[[], str]
@@ -46,10 +47,10 @@ def utilisation(bench: wb.Workbench, knobs: dict) -> str:
 
 
 def knob(bench: wb.Workbench, knobs: dict) -> str:
-    try:
-        result = bench.compare(FED, FED | knobs, seconds=5)
-    except wb.WorkbenchError as refusal:
-        raise Skipped(refusal) from None
+    for state in bench._overview().knobs:
+        if state.knob.name in knobs and state.unavailable:
+            raise Skipped(state.unavailable)
+    result = bench.compare(FED, FED | knobs, seconds=5)
     assert not result.error, result.error
     return result.sentence
 
@@ -57,9 +58,12 @@ def knob(bench: wb.Workbench, knobs: dict) -> str:
 def scaling(bench: wb.Workbench, strategy: str, all_reduce: str) -> str:
     if (gpus := bench._hardware.gpu_count) < 2 or (all_reduce == "hierarchical" and gpus != 8):
         raise Skipped("It needs more GPUs.")
-    bench.toggle(FED, all_reduce=all_reduce)
-    study = bench.scaling(gpus, distribute=strategy)
-    bench.reset()
+    try:
+        result = bench.toggle(FED, all_reduce=all_reduce)
+        assert not result.error, result.error
+        study = bench.scaling(gpus, distribute=strategy)
+    finally:
+        bench.reset()
     assert len(study.measured) == len(study.points) > 0, study
     return str(study)
 

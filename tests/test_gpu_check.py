@@ -15,3 +15,4 @@ def test_a_job_that_ran_on_the_cpu_does_not_pass(bench):
     verdict, detail = gpu.outcome_of(lambda: gpu.utilisation(bench, {}))
     assert verdict == "FAILED" and "no GPU kernels" in detail
     assert gpu.outcome_of(lambda: gpu.knob(bench, {"tf32": False}))[0] == "skipped"
+    assert gpu.outcome_of(lambda: gpu.knob(bench, {"batch_size": 10**6}))[0] == "FAILED"

@@ -54,6 +54,7 @@ class BenchState:
         self._inference = InferenceStudy()
         self._journal = Journal(self._hardware)
         self._listeners: list[Callable[[Progress], None]] = []
+        self._upstaged = False
 
     def _begin(self, planner: Planner, knobs: Knobs) -> None:
         self._planner = planner
@@ -62,9 +63,11 @@ class BenchState:
         self._prepare_next()
 
     def _take_the_stage(self) -> None:
-        """A notebook keeps each workbench that it has shown. Only the last one stays warm."""
+        """A notebook keeps each workbench that it has shown. Only the last used stays warm."""
         for earlier in [each for each in _shown if each is not self]:
+            earlier._upstaged = True
             earlier._background.rest()
+        self._upstaged = False
         _shown.clear()
         _shown.add(self)
 
@@ -160,6 +163,8 @@ class BenchState:
     @contextlib.contextmanager
     def _working(self) -> Iterator[Rig]:
         self._check_open()
+        if self._upstaged:
+            self._take_the_stage()
         monitor = Monitor(functools.partial(_tell, self._listeners))
         with self._background.foreground(monitor):
             self._monitor = monitor
@@ -192,7 +197,9 @@ class BenchState:
             except (Failure, WorkbenchError) as error:
                 say("failed", str(error))
 
-        if self._release.alive:
+        if self._upstaged:
+            self._background.rest()
+        elif self._release.alive:
             self._background.start(prepare)
 
 

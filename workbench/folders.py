@@ -13,15 +13,15 @@ from workbench.errors import WorkbenchError
 def cache_folder(*parts: str) -> Path:
     """A folder in this user's private cache, created if needed."""
     own_name = f"tuning-workbench-{os.getuid()}"
+    # Shared servers often have a read-only home.
+    roots = [
+        platformdirs.user_cache_path("tuning-workbench"),
+        Path(tempfile.gettempdir(), own_name),
+    ]
     if chosen := os.environ.get("WORKBENCH_CACHE"):
         root = Path(chosen).expanduser().absolute()
-        roots = [root / own_name if _is_shared(root) else root]
-    else:
-        # Shared servers often have a read-only home.
-        roots = [
-            platformdirs.user_cache_path("tuning-workbench"),
-            Path(tempfile.gettempdir(), own_name),
-        ]
+        # The first user to come may have made it their own.
+        roots = [root / own_name, *roots] if _is_shared(root) else [root]
     for root in roots:
         try:
             root.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -109,7 +109,8 @@ class PanelPage:
         first_cell.wait_for()
         if run:
             page.get_by_text("Python 3 (ipykernel) | Idle").wait_for()
-            page.locator(".jp-SideBar .lm-mod-current").first.click()  # closes the file browser
+            for side_bar in page.locator(".jp-SideBar .lm-mod-current").all()[:1]:
+                side_bar.click()  # closes the file browser
             first_cell.click()
             page.keyboard.press("Control+Enter")
         self.root = page.locator(".wb").first

@@ -129,5 +129,5 @@ def test_a_locally_built_tfds_set(tmp_path, monkeypatch):
 
 def test_tfds_without_its_extra_names_the_fix(monkeypatch):
     monkeypatch.setitem(sys.modules, "tensorflow_datasets", None)
-    with pytest.raises(WorkbenchError, match=r'pip install "\.\[tfds\]"'):
+    with pytest.raises(WorkbenchError, match="pip install tensorflow-datasets"):
         check_source("tfds:cifar10")

@@ -1,10 +1,13 @@
 """What must not be there after a fault."""
 
+import gc
 import time
 
 import psutil
 
 from workbench.planning.hardware import find_hardware
+from workbench.workers.launcher import shared_launcher
+from workbench.workers.pool import Pool
 from workbench.workers.turns import turn
 
 
@@ -31,12 +34,16 @@ def assert_unlocked():
 
 
 def assert_tidy(bench, cache):
-    """Each folder and process that is left belongs to a worker in a pool, and no lock is held."""
+    """Each folder and process that is left belongs to a live worker, and no lock is held."""
     bench._background.wait()
     assert_unlocked()
     assert not [*cache.rglob("*.draft")]
-    for worker in bench._pool.workers:
-        assert worker._folder.exists() == psutil.pid_exists(worker.pid) == (not worker.ended)
+    pools = [each for each in gc.get_objects() if type(each) is Pool]  # other tests' too
+    owned = {pid for pool in pools for w in pool.workers if not w.ended for pid in w.pids}
+    server = psutil.Process(shared_launcher()._process.pid)
+    processes = {child.pid for child in server.children()}
+    assert processes <= owned
+    assert len([*shared_launcher().folder.glob("worker-*")]) == len(processes)
 
 
 def assert_it_carries_on(bench, history, cache):

@@ -2,8 +2,10 @@
 
 import contextlib
 import errno
+import http.client
 import json
 import os
+import re
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -69,6 +71,23 @@ def test_a_full_disk_while_saving(job, private_cache, tmp_path):
     assert_it_carries_on(job, history, private_cache)
 
 
+def assert_lab_opens_its_notebook(home, variables, log):
+    command = [sys.executable, "-m", "workbench", "lab", "--no-browser", "--port=0"]
+    with open(log, "w") as output:
+        server = subprocess.Popen(command, cwd=home, env=variables, stderr=output)
+    try:
+        pattern = re.compile(r"http://127.0.0.1:([1-9]\d*)/\S*(\?token=\w+)")
+        found = eventually(lambda: pattern.search(log.read_text()), 60)
+        assert found, log.read_text()
+        connection = http.client.HTTPConnection("127.0.0.1", int(found[1]))
+        connection.request("GET", f"/api/contents/notebooks/workbench.ipynb{found[2]}")
+        assert json.load(connection.getresponse())["content"]["cells"]
+        assert "the notebooks are in" in log.read_text()
+    finally:
+        server.terminate()
+        server.wait()
+
+
 def test_a_read_only_home_and_working_folder(photos, tmp_path):
     (spare := tmp_path / "tmp").mkdir()
     with mounted(tmp_path / "home", "ro") as home:
@@ -84,7 +103,7 @@ def test_a_read_only_home_and_working_folder(photos, tmp_path):
         assert json.loads(run("compare", *job, "--seconds", 0.1, "--json").stdout)["pairs"] > 0
         refused = run("export", *job, "-o", "train.py")
         assert refused.returncode == 2 and "Read-only file system" in refused.stderr
-        assert "the notebooks are in" in run("lab", "--version").stderr
+        assert_lab_opens_its_notebook(home, variables, tmp_path / "lab.log")
     cache = spare / f"tuning-workbench-{os.getuid()}"
     assert any(cache.glob("studies/*.json")) and any(cache.glob("lab/notebooks/workbench.ipynb"))
     assert eventually(lambda: not any(cache.glob("running/*")))

@@ -100,6 +100,13 @@ def test_the_panels_cell_run_20_times(kernel):
     assert_it_carries_on(kernel)
 
 
+def test_a_workbench_that_is_replaced_at_work_does_not_stay_warm(kernel):
+    kernel.run("bench")
+    kernel.run("with bench._working(): display(other)")
+    assert kernel.run("bench._background.wait(); print(len(bench._pool.workers))") == "0"
+    assert_it_carries_on(kernel)
+
+
 def test_50_rapid_random_clicks(kernel):
     kernel.run("bench")
     assert kernel.run(CLICKS) == "True\nFalse False"

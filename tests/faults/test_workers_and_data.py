@@ -5,7 +5,7 @@ import psutil
 import pytest
 
 import workbench as wb
-from tests.faults.leftovers import assert_it_carries_on, eventually, is_gone
+from tests.faults.leftovers import assert_it_carries_on, assert_tidy, eventually, is_gone
 from tests.jobs import tiny_model
 from workbench.workers.launcher import Launcher
 
@@ -70,6 +70,7 @@ def test_a_disk_cache_left_half_written(tmp_path, private_cache):
         assert not any(private_cache.glob("running/*/worker-*/*/examples*"))
         assert bench.toggle(cache="disk").verdict == "faster"
         assert [result.verdict for result in bench.history] == ["failed", "faster"]
+        assert_tidy(bench, private_cache)
 
 
 def test_the_next_start_removes_what_a_crash_of_everything_left():
@@ -77,7 +78,7 @@ def test_the_next_start_removes_what_a_crash_of_everything_left():
     folder, server = crashed.folder, psutil.Process(crashed._process.pid)
     server.kill()
     assert eventually(lambda: is_gone(server))
-    crashed._unclaim()  # as when the kernel has gone too
+    os.close(crashed._claim)  # as when the kernel has gone too
     (later := Launcher("spawn")).close()
     assert not folder.exists() and running.folder.exists() and not later.folder.exists()
     running.close()

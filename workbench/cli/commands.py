@@ -1,19 +1,15 @@
 """What each command does. Imports are local, so that each loads only what it needs."""
 
-import os
-import shutil
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import workbench
 from workbench.errors import WorkbenchError
-from workbench.folders import cache_folder
 from workbench.knobs.checklist import BUILT_IN, Checklist
 from workbench.knobs.values import Number, optional, parse
-from workbench.writing import file_path, write_whole, writing
+from workbench.writing import file_path, write_whole
 
 if TYPE_CHECKING:
     from workbench.bench import Workbench
@@ -28,34 +24,6 @@ class Answer(NamedTuple):
     text: str
     document: Any
     failed: bool = False
-
-
-def lab(others: Sequence[str]) -> NoReturn:
-    folder = Path("notebooks")
-    try:
-        _copy_notebooks(folder)
-        root = []
-    except OSError as error:
-        spare = cache_folder("lab")
-        print(
-            f"workbench: {error.strerror} here, so the notebooks are in {spare}.", file=sys.stderr
-        )
-        with writing(spare):
-            _copy_notebooks(spare / folder)
-        root = [f"--ServerApp.root_dir={spare}"]
-    start = f"--LabApp.default_url=/lab/tree/{folder}/workbench.ipynb"
-    as_root = ["--allow-root"] if os.geteuid() == 0 else []  # as in many containers
-    command = [sys.executable, "-P", "-m", "jupyterlab", start, *root, *as_root, *others]
-    os.execv(sys.executable, command)
-
-
-def _copy_notebooks(folder: Path) -> None:
-    package = Path(workbench.__file__).parent
-    shipped = next(filter(Path.is_dir, (package / "notebooks", package.parent / "notebooks")))
-    folder.mkdir(exist_ok=True)
-    for file in shipped.glob("*.ipynb"):
-        if not (folder / file.name).exists():  # the user's edits stay
-            shutil.copyfile(file, folder / file.name)
 
 
 def run(args: Namespace) -> Answer:
@@ -114,6 +82,7 @@ def export(args: Namespace) -> Answer:
 
 def infer(args: Namespace) -> Answer:
     from workbench.knobs.inference import INFERENCE
+    from workbench.script.predicting import SUFFIXES
 
     file = args.save and file_path(args.save)
     variants: Any = "models" if args.variant == ["models"] else None
@@ -126,7 +95,7 @@ def infer(args: Namespace) -> Answer:
     text, document = str(result), result.to_dict()
     if file and result.measured:
         # Which format wins is not known beforehand, so it chooses the ending.
-        known = file.suffix in (".keras", ".tflite", ".onnx")
+        known = file.suffix in SUFFIXES
         document["file"] = str(result.save(file.with_suffix("") if known else file))
         text += f"\nWrote {document['file']}"
     return Answer(text, document, failed=not result.measured)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from importlib import metadata
 
 from workbench.cli import commands
+from workbench.cli.lab import lab
 from workbench.errors import WorkbenchError
 
 FAILED, REFUSED, INTERRUPTED = 1, 2, 130
@@ -20,7 +21,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.error(f"unrecognized arguments: {' '.join(others)}")
     try:
         if args.command == "lab":
-            commands.lab(others)
+            lab(others)
         answer = getattr(commands, args.command)(args)
         print(json.dumps(answer.document, indent=2) if args.json else answer.text, flush=True)
     except WorkbenchError as error:

@@ -37,7 +37,9 @@ def check_source(source: Source) -> None:
         if not text.removeprefix("tfds:"):
             raise WorkbenchError('Name a data set after "tfds:", as in "tfds:cifar10".')
         if importlib.util.find_spec("tensorflow_datasets") is None:
-            raise WorkbenchError(f'{text} needs tensorflow-datasets: pip install ".[tfds]"')
+            raise WorkbenchError(
+                f"{text} needs tensorflow-datasets: pip install tensorflow-datasets importlib-resources"
+            )
     elif "://" in text:
         raise WorkbenchError(f"data={text!r} is not on this computer. Copy or mount it first.")
     elif not text or "\0" in text:

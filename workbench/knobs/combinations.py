@@ -64,12 +64,12 @@ RULES = (
     Rule(
         "reader",
         lambda k, _: k["reader"] == "dali" and _lacks("nvidia.dali"),
-        "reader='dali' needs DALI: pip install \".[dali]\"",
+        "reader='dali' needs DALI: pip install nvidia-dali-cuda120",
     ),
     Rule(
         "nvtx",
         lambda k, _: k["nvtx"] and _lacks("nvtx"),
-        'nvtx needs the package of that name: pip install ".[gpu]"',
+        'nvtx needs the package of that name: pip install nvtx',
     ),
     Rule(
         "augment_on",

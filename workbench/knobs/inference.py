@@ -87,7 +87,7 @@ def accept_variant(values: Mapping[str, Any]) -> dict[str, Any]:
     if options["model"] and (options["prune"] or options["quantize"] == "qat"):
         raise WorkbenchError("model is untrained, so prune and quantize='qat' have no use on it.")
     if options["runtime"].startswith("onnx") and "onnx" not in offered_runtimes():
-        raise WorkbenchError('ONNX Runtime is an extra: pip install ".[onnx]"')
+        raise WorkbenchError("ONNX Runtime is an extra: pip install onnxruntime tf2onnx")
     return options
 
 

@@ -30,7 +30,7 @@ class History(list[Comparison]):
         try:
             import pandas
         except ImportError:
-            raise WorkbenchError('to_dataframe needs pandas: pip install ".[pandas]"') from None
+            raise WorkbenchError("to_dataframe needs pandas: pip install pandas") from None
         return pandas.DataFrame(list(self._rows()), columns=COLUMNS)
 
     def to_csv(self, path: str | os.PathLike[str] | None = None) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from workbench.knobs.knob import Config, Hardware
 from workbench.script.render import templates
 
+SUFFIXES = KERAS, LITERT, ONNX = ".keras", ".tflite", ".onnx"
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 PROVIDERS = {
     "onnx": (CPU,),
@@ -25,7 +26,7 @@ class Original:
 
 
 def suffix_of(runtime: str) -> str:
-    return ".tflite" if runtime == "litert" else ".onnx" if runtime in PROVIDERS else ".keras"
+    return LITERT if runtime == "litert" else ONNX if runtime in PROVIDERS else KERAS
 
 
 def predict_source(

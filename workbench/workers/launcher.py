@@ -8,7 +8,6 @@ import subprocess
 import sys
 import tempfile
 import threading
-import weakref
 from collections.abc import Callable
 from multiprocessing import Pipe, reduction
 from multiprocessing.connection import Connection
@@ -27,7 +26,7 @@ class Launcher:
     def __init__(self, method: str = START_METHOD, settings: Settings = ()) -> None:
         """`settings` are environment variables that TensorFlow reads as it is imported."""
         # Not under /tmp, which is often memory: a disk cache goes here too.
-        self.folder, claim = _claimed_folder()
+        self.folder, self._claim = _claimed_folder()
         self._lock = threading.Lock()
         self._ready = False
         self._environment = _environment()
@@ -36,14 +35,13 @@ class Launcher:
         with theirs, open(self.folder / "server.log", "wb") as log:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "workbench.workers.server", *arguments],
-                pass_fds=[theirs.fileno(), claim],
+                pass_fds=[theirs.fileno(), self._claim],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
                 env=self._environment | dict(settings),
                 start_new_session=True,  # a kernel interrupt goes to its whole process group
             )
-        self._unclaim = weakref.finalize(self, os.close, claim)
         os.register_at_fork(after_in_child=self._socket.close)
 
     @property
@@ -111,10 +109,13 @@ class Launcher:
 
 
 def _claimed_folder() -> tuple[Path, int]:
-    """A new scratch folder, and its lock. Those that no process holds were left by a crash."""
+    """A new scratch folder, and its lock. Those that no process holds were left by a crash.
+
+    The lock is never closed: workbenches keep their files there even if the server dies.
+    """
     running = cache_folder("running")
     for old in running.iterdir():
-        with contextlib.suppress(OSError), open(old / "claim") as held:
+        with contextlib.suppress(OSError), open(old / "claim", "r+") as held:
             fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
             shutil.rmtree(old)
     with writing(running):

@@ -1,4 +1,3 @@
-import contextlib
 import hashlib
 import tempfile
 from collections.abc import Callable
@@ -15,6 +14,9 @@ def build_once(parent: Path, paths: list[str], settings: object, build: Callable
         with tempfile.TemporaryDirectory(dir=parent) as scratch:  # so it is whole or absent
             (draft := Path(scratch, "draft")).mkdir()
             build(draft)
-            with contextlib.suppress(OSError):  # another worker was quicker
+            try:
                 draft.rename(folder)
+            except OSError:
+                if not folder.exists():  # or else another worker was quicker
+                    raise
     return folder

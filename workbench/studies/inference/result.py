@@ -10,6 +10,7 @@ from workbench.drawing import Result, view
 from workbench.errors import WorkbenchError, format_bytes
 from workbench.knobs.values import Number, checked
 from workbench.measure import sentences
+from workbench.script.predicting import SUFFIXES
 from workbench.studies.inference.shelf import Shelf
 from workbench.writing import file_path, keep_aside, write_whole
 
@@ -101,7 +102,7 @@ class Inference(Result):
         if self._shelf is None or not (source := self._files[str(name)]).exists():
             raise WorkbenchError("A saved study holds no model files. Run inference() again.")
         if file.suffix != source.suffix:
-            if file.suffix in (".keras", ".tflite", ".onnx"):
+            if file.suffix in SUFFIXES:
                 raise WorkbenchError(f"{name} is a {source.suffix} file. Leave the ending out.")
             file = file.with_name(file.name + source.suffix)
         code = self._shelf.code(named[str(name)].options, file.name).encode()
