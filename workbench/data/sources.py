@@ -38,7 +38,7 @@ def check_source(source: Source) -> None:
             raise WorkbenchError('Name a data set after "tfds:", as in "tfds:cifar10".')
         if importlib.util.find_spec("tensorflow_datasets") is None:
             raise WorkbenchError(
-                f"{text} needs tensorflow-datasets: pip install tensorflow-datasets importlib-resources"
+                f"{text} needs a package: pip install tensorflow-datasets importlib-resources"
             )
     elif "://" in text:
         raise WorkbenchError(f"data={text!r} is not on this computer. Copy or mount it first.")
