@@ -72,10 +72,12 @@ def panel_on_one_core():
         for count, knob in enumerate(knobs, 1):
             panel.control(knob).click()
             panel.wait_for_history(count)
+        yield row("The panel: six core toggles, ending with `xla` and `amp`", peak, began)
+        began = time.monotonic()
         panel.root.get_by_text("Kernels and fusion").click()
         panel.control("onednn").select_option("on")  # loads a second TensorFlow
         panel.wait_for_history(len(knobs) + 1)
-        yield row("The panel: six core toggles and `onednn`", peak, began)
+        yield row("Then `onednn` on top of them all", peak, began)
 
 
 def tutorials_on_one_core():

@@ -20,7 +20,8 @@ from workbench.profile.suggestions import UNPAIRED_NOISE
 from workbench.profile.traces_folder import new_trace_folder, prune_traces
 from workbench.workers.protocol import Failure, Stopped
 
-TRACED_STEPS, SLOW_TRACED_STEPS, SLOW_STEP_SECONDS = 4, 2, 0.5
+TRACED_STEPS, FEW_TRACED_STEPS, SLOW_STEP_SECONDS = 4, 2, 0.5
+ON_FROM_THE_START = ("tf_function", "deterministic", "all_reduce")
 SAMPLED_SECONDS = 0.8
 PIPELINE_SECONDS = 0.25
 CEILING_BLOCKS, CEILING_BLOCK_SECONDS = 4, 0.12
@@ -84,7 +85,7 @@ def _profiled(run: Run, side: Side, rig: Rig) -> Run:
     assert side.started
     if side.worker.ended or side.worker.busy:
         raise Stopped  # in the middle of a block
-    trace_file = _trace(side)
+    trace_file = _trace(side, rig)
     memory, gpu_memory = side.call("peak_memory")
     evidence, samples, warnings = _evidence_of(run, side, rig), None, run.warnings
     with contextlib.suppress(Stopped):
@@ -108,10 +109,12 @@ def _profiled(run: Run, side: Side, rig: Rig) -> Run:
     )
 
 
-def _trace(side: Side) -> Path:
+def _trace(side: Side, rig: Rig) -> Path:
     on = (name for name, value in side.plan.config.items() if value is True or value == "auto")
-    label = "-".join(name for name in on if name not in ("tf_function", "deterministic"))
-    steps = SLOW_TRACED_STEPS if side.step_seconds > SLOW_STEP_SECONDS else TRACED_STEPS
+    label = "-".join(name for name in on if name not in ON_FROM_THE_START)
+    # While it is traced, each step takes new memory for its activations.
+    few = side.step_seconds > SLOW_STEP_SECONDS or rig.pool.small
+    steps = FEW_TRACED_STEPS if few else TRACED_STEPS
     if side.gap:
         side.pipeline_alone(2 * side.gap, drain=True)
     return side.call("trace", logdir=str(new_trace_folder(label)), steps=steps)

@@ -20,9 +20,9 @@ class Pool:
     """Used by one thread at a time."""
 
     def __init__(self, hardware: Hardware, memory_limit: int | None = None) -> None:
+        self.small = hardware.cores == 1 or machine.memory_limit() < SMALL_MEMORY_BYTES
         # A suspended worker keeps its GPU memory, so none is kept there on the off chance.
-        small = hardware.cores == 1 or machine.memory_limit() < SMALL_MEMORY_BYTES
-        self.capacity = 2 if hardware.gpu or small else 4  # processes, unless more are in use
+        self.capacity = 2 if hardware.gpu or self.small else 4  # processes, unless more are in use
         self.memory_limit = memory_limit
         self.workers: list[Worker] = []
         self.in_use: list[Worker] = []

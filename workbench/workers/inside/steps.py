@@ -1,6 +1,7 @@
 """Requests that train or read the pipeline, and time it."""
 
 import contextlib
+import ctypes
 import math
 import operator
 import resource
@@ -86,6 +87,7 @@ def start(job: LoadedJob, script: Script) -> Program[Started]:
     if job.compile_seconds is None:
         job.compile_seconds = time.monotonic() - compiling
         job.finish_tracing()
+    _return_free_memory()
     warmup = Warmup(job.build_seconds, job.compile_seconds, job.cache_fill_seconds or 0.0)
     weights = sum(math.prod(weight.shape) for weight in job.model.trainable_weights)
     return Started(warmup, _on_gpu(), job.description, _unaligned_layers(job.model), notes, weights)
@@ -97,6 +99,7 @@ def rest(job: LoadedJob) -> Program[None]:
     if "COORDINATOR" in job.setup:
         job.setup["COORDINATOR"].join()
     yield LEAVE
+    _return_free_memory()
 
 
 def block(job: LoadedJob, seconds: float) -> Program[Block]:
@@ -175,6 +178,7 @@ def synthetic_blocks(job: LoadedJob, count: int, seconds: float) -> Program[list
     blocks = []
     for _ in range(count):
         blocks.append((yield from block(job, seconds)))
+    _return_free_memory()
     return blocks
 
 
@@ -198,7 +202,9 @@ def trace(job: LoadedJob, logdir: str, steps: int) -> Program[Path]:
             tf.test.experimental.sync_devices()
         tracer.end_step()
     job.fit.around_fetch = contextlib.nullcontext
-    return tracer.stop()
+    file = tracer.stop()
+    _return_free_memory()
+    return file
 
 
 def peak_memory(job: LoadedJob) -> tuple[int, int | None]:
@@ -208,6 +214,12 @@ def peak_memory(job: LoadedJob) -> tuple[int, int | None]:
         return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]), gpu
     unit = 1 if sys.platform == "darwin" else 1024
     return unit * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, gpu
+
+
+def _return_free_memory() -> None:
+    """Compiling and profiling leave hundreds of MB of holes in the heap, which glibc would keep."""
+    with contextlib.suppress(AttributeError):
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _forget_peak_memory(job: LoadedJob) -> None:
