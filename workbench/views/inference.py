@@ -89,7 +89,7 @@ def _scatter(
         label = f"{index + 1}. {chart.plain(variant.name, 30)}"
         if variant.accuracy is not None and any(each.accuracy is None for each in variants):
             label += f", {variant.accuracy:.0%} accurate"
-        axes.plot(x, y, marker, color=colour, markersize=size, label=label)
+        axes.plot(x, y, marker, color=colour, markersize=size, label=label, zorder=size)
         earlier = zip(across[:index], up, strict=False)
         crowd = sum(abs(math.log(a / x)) < near_across and abs(b - y) < near_up for a, b in earlier)
         rise = (7 + 9 * (crowd // 2)) * (-1 if crowd % 2 else 1)  # above and below, in turn

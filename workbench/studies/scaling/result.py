@@ -33,6 +33,8 @@ class ScalingPoint:
         if self.examples_per_second is None:
             return f"A run failed. {self.error}" if not self.replicas else f"{head}: {self.error}"
         text = f"{head}: {sentences.rate(self.examples_per_second)}/s"
+        if self.low and self.high:
+            text += f" ({sentences.rate(self.low)} to {sentences.rate(self.high)})"
         if self.efficiency is not None:
             text += f", {self.efficiency:.0%} efficient"
         if self.communication is not None:
@@ -77,9 +79,9 @@ class Scaling(Result):
         if self.projection:
             first, last = self.projection[0], self.projection[-1]
             lines.append(
-                f"Estimate, not measured: with {format_bytes(self.gradient_bytes or 0)} of "
-                f"gradients at {self.gigabits:g} Gbit/s, {first.efficiency:.0%} efficient on "
-                f"{first.devices} devices and {last.efficiency:.0%} on {last.devices}."
+                f"Estimate, not measured: if sending {format_bytes(self.gradient_bytes or 0)} of "
+                f"gradients at {self.gigabits:g} Gbit/s were the only cost, {first.efficiency:.0%} "
+                f"efficient on {first.devices} devices and {last.efficiency:.0%} on {last.devices}."
             )
         return "\n".join([*lines, *self.notes])
 
