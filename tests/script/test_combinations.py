@@ -83,7 +83,10 @@ SCALED = [
             for strategy in ("mirrored", "multi_worker")
             for more in ({}, {"amp": "float16"}, PACKED, PACKED | {"amp": "float16"})
         ]
-        + [{"distribute": "parameter_server", "amp": amp} for amp in (False, "float16", "bfloat16")]
+        + [
+            {"distribute": "parameter_server", "amp": amp, "data_format": "channels_last"}
+            for amp in (False, "float16", "bfloat16")
+        ]
         + [
             {"data_service": 2, "cache": False, "cold_storage": False, "reader": "tf.data", **more}
             for more in (

@@ -170,6 +170,7 @@ def test_the_data_service_gives_each_example_once_from_a_given_dispatcher_too(be
         ({"distribute": "mirrored", "replicas": 4}, "multiple of replicas"),
         ({"distribute": "multi_worker", "all_reduce": "nccl"}, "needs GPUs"),
         ({"distribute": "parameter_server", "half_gradients": True}, "sums no gradients"),
+        ({"distribute": "parameter_server", "data_format": "channels_first"}, "channels_last"),
         ({"data_service": "nowhere"}, "host:port"),
         ({"data_service": 2, "cache": True}, "cache"),
     ],

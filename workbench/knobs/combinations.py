@@ -134,6 +134,13 @@ RULES = (
         "and half_gradients=False.",
     ),
     Rule(
+        "distribute",
+        lambda k, job: k["distribute"] == "parameter_server"
+        and k["data_format"] == "channels_first" and not job.hardware.gpu,
+        "On a CPU, Keras runs 'channels_first' through XLA, which cannot read a parameter server's "
+        "weights. It needs data_format='channels_last'.",
+    ),
+    Rule(
         "data_service",
         lambda k, _: k["data_service"]
         and (k["cache"] or k["cold_storage"] or k["progressive"] or k["reader"] != "tf.data"),
