@@ -13,6 +13,7 @@ from pathlib import Path
 import psutil
 
 from tests.browser.lab import PanelPage, browser_page, jupyterlab
+from workbench.workers.launcher import shared_launcher
 
 LIMIT = 1.8e9
 NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
@@ -53,6 +54,7 @@ def peak_of(*roots):
 
 @contextlib.contextmanager
 def pinned_server():
+    shared_launcher().close()  # an earlier table's TensorFlow would take on some of the PSS
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
         with on_one_core():
             address = stack.enter_context(jupyterlab(folder))

@@ -109,10 +109,12 @@ def test_two_replicas_learn_as_one_however_the_gradients_travel(own, alone, tmp_
 
 
 @pytest.mark.long
-def test_left_to_itself_mirrored_sums_without_a_ring(own, alone, tmp_path):
-    found = probe(own, tmp_path, {"distribute": "mirrored"}, {"plain": {}})["plain"]
+@pytest.mark.parametrize(("way", "in_ring"), [("auto", 8), ("hierarchical", 0)])
+def test_the_all_reduce_choice_changes_how_the_sums_are_made(own, alone, tmp_path, way, in_ring):
+    knobs = {"distribute": "mirrored", "replicas": 8, "all_reduce": way}
+    found = probe(own, tmp_path, knobs, {"plain": {}})["plain"]
     np.testing.assert_allclose(found["weights"], alone, atol=1e-5)
-    assert found["sent"] == []
+    assert found["sent"] == [["float32", "ring"]] * in_ring
 
 
 def test_the_loss_falls_under_a_parameter_server(own):

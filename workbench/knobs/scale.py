@@ -38,7 +38,7 @@ SCALE = (
         "all_reduce", SCALING_OUT, OneOf(("auto", "ring", "nccl", "hierarchical")), "auto",
         Card(
             does="Sums the gradients as TensorFlow chooses, round a ring, with NVIDIA's NCCL, or "
-            "by copies within two groups of GPUs.",
+            "by copies within two groups of GPUs. On CPUs, TensorFlow chooses the ring.",
             helps="NCCL uses NVLink and InfiniBand. The copies suit 8 GPUs wired as in a DGX-1.",
             backfires="A ring takes more hops as it grows.",
         ),
