@@ -36,7 +36,11 @@ def has_verdict(result: Comparison) -> bool:
 
 def lasting(seconds: float) -> Callable[[Comparison], bool]:
     """Stopping at the verdict is quick, but leaves a wide interval."""
-    return lambda result: result.seconds >= seconds and result.pairs > statistics.FEWEST_PAIRS
+    return lambda result: (
+        result.seconds >= seconds
+        and result.pairs > statistics.FEWEST_PAIRS
+        and sentences.is_bounded(result.low, result.high)
+    )
 
 
 class PairedComparison:
