@@ -16,7 +16,7 @@ def normalised(text: str) -> str:
 
 
 def with_line_ends_of(original: str, edited: str) -> str:
-    """Lines that stay keep their own end, and new ones take the commonest."""
+    """Lines that stay or move keep their own end, and new ones take the commonest."""
     before = split_lines(original)
     old = [line.rstrip("\r\n") for line in before]
     old_ends = [line[len(bare) :] for line, bare in zip(before, old, strict=True)]
@@ -26,12 +26,46 @@ def with_line_ends_of(original: str, edited: str) -> str:
     for kind, i, i_end, j, j_end in difflib.SequenceMatcher(None, old, new, False).get_opcodes():
         if kind == "equal" or i_end - i == j_end - j:
             ends[j:j_end] = [end or usual for end in old_ends[i:i_end]]
+    for index, origin in _origins(old, new).items():
+        ends[index] = old_ends[origin] or usual
     for index in range(1, len(new)):
         if ends[index - 1] == "\r" and not new[index] and ends[index] == "\n":
             ends[index] = "\r"  # the two would read as one line end
     if new and old and not old_ends[-1] and new[-1]:
         ends[-1] = ""
     return "".join(line + end for line, end in zip(new, ends, strict=True))
+
+
+def encoded_like(saved: bytes, edited: str, encoding: str) -> bytes:
+    """Encode the edited text, with the saved bytes for each line that stays or moves.
+
+    Some encodings, such as cp932, have two spellings of one character.
+    """
+    old = [line.rstrip("\r\n") for line in split_lines(saved.decode(encoding))]
+    lines, spelled = split_lines(edited), saved.splitlines()
+    new = [line.rstrip("\r\n") for line in lines]
+    origins = _origins(old, new) if len(old) == len(spelled) else {}
+    content = b"".join(
+        spelled[origins[n]] + line[len(new[n]) :].encode()
+        if n in origins
+        else line.encode(encoding)
+        for n, line in enumerate(lines)
+    )
+    # With a byte order mark or shift states, a line's bytes depend on what comes before it.
+    return content if content.decode(encoding, "replace") == edited else edited.encode(encoding)
+
+
+def _origins(old: list[str], new: list[str]) -> dict[int, int]:
+    """For each new line that stayed or moved, its index among the old ones."""
+    blocks = difflib.SequenceMatcher(None, old, new, False).get_matching_blocks()
+    origins = {j + offset: i + offset for i, j, size in blocks for offset in range(size)}
+    gone: dict[str, list[int]] = {}
+    for index in sorted(set(range(len(old))) - set(origins.values())):
+        gone.setdefault(old[index], []).append(index)
+    for index, line in enumerate(new):
+        if index not in origins and gone.get(line):
+            origins[index] = gone[line].pop(0)
+    return origins
 
 
 def unified_diff(before: str, after: str, name: str) -> str:

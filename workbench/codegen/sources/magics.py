@@ -100,7 +100,7 @@ class CellCode:
             name, arguments = _name_and_arguments(escape["rest"])
             if escape["escape"] == "!":
                 code = f"{target}[]" if target else "pass"
-            elif name == "time" and arguments and not syntax_error(arguments):
+            elif name == "time" and arguments and not syntax_error(arguments, allow_await=True):
                 line = f"{target}{arguments}  # %time"
                 self.stand_ins[line] = written
                 self.lines += [indentation + line, *[_CONTINUED] * (len(lines) - 1)]

@@ -1,12 +1,19 @@
 """What every kind of source offers, and the plain Python file."""
 
 import abc
+import ast
 import re
 import tokenize
 import warnings
 from pathlib import Path
 
-from workbench.codegen.sources.lines import normalised, split_lines, unified_diff, with_line_ends_of
+from workbench.codegen.sources.lines import (
+    encoded_like,
+    normalised,
+    split_lines,
+    unified_diff,
+    with_line_ends_of,
+)
 from workbench.errors import WorkbenchError
 
 _CODING = re.compile(r"[ \t\f]*#.*?coding[:=][ \t]*[-\w.]+")
@@ -47,20 +54,31 @@ class Source(abc.ABC):
             return True
 
     def _check_syntax(self, code: str, first_line: int = 1) -> None:
-        if error := syntax_error(code):
-            place = self.place(first_line + (error.lineno or 1) - 1)
-            quoted = f"\n    {error.text.strip()}" if error.text else ""
-            raise WorkbenchError(f"{place} is not valid Python: {error.msg}.{quoted}")
+        if not (as_script := syntax_error(code)):
+            return
+        invalid = syntax_error(code, allow_await=self.is_notebook)
+        error = invalid or as_script
+        place = self.place(first_line + (error.lineno or 1) - 1)
+        if not invalid:
+            raise WorkbenchError(
+                f"{place} uses await, async for or async with outside a function, which is not "
+                "supported: the cells run as a plain script. Move that code into an "
+                "`async def main()`, and call `asyncio.run(main())`. Jupyter needs "
+                "`nest_asyncio.apply()` before that call."
+            )
+        quoted = f"\n    {error.text.strip()}" if error.text else ""
+        raise WorkbenchError(f"{place} is not valid Python: {error.msg}.{quoted}")
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({str(self.path)!r})"
 
 
-def syntax_error(code: str) -> SyntaxError | None:
+def syntax_error(code: str, allow_await: bool = False) -> SyntaxError | None:
+    flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT if allow_await else 0
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
-            compile(code, "<source>", "exec", dont_inherit=True)
+            compile(code, "<source>", "exec", flags, dont_inherit=True)
         except SyntaxError as error:
             return error
         except ValueError as error:  # a null byte, before Python 3.12
@@ -88,8 +106,9 @@ class PythonFile(Source):
     def content(self, text: str) -> bytes:
         if text == self.text:
             return self.saved
+        edited = with_line_ends_of(self._decoded, self._head_first(text))
         try:
-            return with_line_ends_of(self._decoded, self._head_first(text)).encode(self._encoding)
+            return encoded_like(self.saved, edited, self._encoding)
         except UnicodeEncodeError as error:
             raise WorkbenchError(
                 f"{self.path} is saved as {self._encoding}, which cannot hold "
