@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from workbench.masking import mask
+
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
@@ -15,7 +17,7 @@ class Result:
     """Base of the frozen data classes that users get back. `str()` is the one-line answer."""
 
     def __repr__(self) -> str:
-        return str(self)
+        return mask(str(self))
 
     def to_dict(self) -> dict[str, Any]:
         """The result as JSON types."""
@@ -30,7 +32,7 @@ class Result:
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
         from workbench.views.html.results import cell_html
 
-        return {"text/plain": str(self), "text/html": str(cell_html(self))}
+        return {"text/plain": mask(str(self)), "text/html": str(cell_html(self))}
 
 
 def to_plain(value: Any) -> Any:

@@ -3,6 +3,7 @@
 import logging
 import os
 
+from workbench.masking import mask
 from workbench.writing import file_path, writing
 
 FORMAT = "%(asctime)s %(levelname)s %(name)s: %(message)s"
@@ -12,10 +13,16 @@ class _DebugFile(logging.FileHandler):
     """Told apart from any handlers that the user has added."""
 
 
+class _MaskingFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return mask(super().format(record))
+
+
 def debug_log(path: str | os.PathLike[str] | None) -> None:
     """Log what every workbench in this process does, and all that its workers print.
 
-    The same records reach any handler of the `logging` logger "workbench" at level DEBUG.
+    Secrets are masked in the file. The same records, unmasked, reach any handler of the `logging`
+    logger "workbench" at level DEBUG.
 
     Args:
         path: The file to append to. None ends the log.
@@ -25,7 +32,7 @@ def debug_log(path: str | os.PathLike[str] | None) -> None:
     if path is not None:
         with writing(file := file_path(path)):
             handler = _DebugFile(file, encoding="utf-8", errors="backslashreplace")
-        handler.setFormatter(logging.Formatter(FORMAT))
+        handler.setFormatter(_MaskingFormatter(FORMAT))
         logger.addHandler(handler)
     logger.setLevel(logging.NOTSET if path is None else logging.DEBUG)
     for each in earlier:

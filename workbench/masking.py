@@ -9,7 +9,7 @@ import dataclasses
 import functools
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -45,9 +45,9 @@ _QUOTED_VALUE = re.compile(
     (?P<value>(?:\\.|[^\\\n])*?) \\?(?P=quote)""",
     re.VERBOSE,
 )
-_BARE_VALUE = re.compile(r"(?P<sign>=|: | = | +)(?P<value>[^\s'\"]+)")
+_BARE_VALUE = re.compile(r"(?P<sign>=|: | = | +)(?P<value>[^\s'\"]{1,2000})")
 _VOCABULARY = re.compile(
-    r"(^|_)(oov|unk|unknown|pad|padding|[bes]os|cls|sep|mask|start|end|stop|special|next|last)_"
+    r"(^|_)(oov|unk|unknown|pad|padding|[bes]os|cls|sep|mask|start|end|stop|special|next|max|num|per)_"
 )
 _PLACEHOLDER = re.compile(
     r"<.*>|\[.*\]|(\w+ )?\$?\{.*\}|\$[A-Z_]+|%s|None|True|False|-+[a-z-]*|\W*"
@@ -109,7 +109,8 @@ def remember(*texts: str) -> None:
 
 def _learn_from(text: str) -> None:
     """Leaves out plain words: in prose, what follows `--token` may be `required`."""
-    _learn(filter(_looks_generated, (text[start:end] for start, end in _spans(text))))
+    found = (text[start:end] for start, end in _spans(text))
+    _learn(each for each in found if _looks_generated(each) or not re.fullmatch(r"\D+|\d+", each))
 
 
 def _learn(secrets: Iterable[str]) -> None:
@@ -146,7 +147,9 @@ def _replaced(text: str, environment: frozenset[str]) -> str:
     return "".join([*parts, text[done:]])
 
 
-def _with_texts(value: Any, change: Any, seen: dict[int, Any], name: str = "") -> Any:
+def _with_texts(
+    value: Any, change: Callable[[str, str], str], seen: dict[int, Any], name: str = ""
+) -> Any:
     """Apply `change(text, name)` throughout. What was one object in two places stays one."""
     if isinstance(value, str):
         changed = change(value, name)

@@ -84,7 +84,7 @@ def tune_script(
     done = subprocess.run([*command, *options], cwd=work, stdout=subprocess.PIPE, text=True)
     assert done.returncode == 0, done.stdout
     assert json.loads(done.stdout)["error"] is None, done.stdout
-    saved = max(Path(os.environ["WORKBENCH_CACHE"]).glob("studies/*.json"), key=os.path.getmtime)
+    saved = max(Path(os.environ["WORKBENCH_CACHE"]).glob("*/studies/*.json"), key=os.path.getmtime)
     machine = json.loads(saved.read_text())["machine"]
     assert machine["python"].startswith(f"{stack.python}."), machine
     assert all(machine[name] == stack.packages[name] for name in ("tensorflow", "keras")), machine

@@ -1,11 +1,13 @@
 """What `workbench lab` starts JupyterLab with."""
 
 import os
+from pathlib import Path
 
 import nbformat
 import pytest
 
 from workbench.cli import main
+from workbench.folders import cache_folder
 
 
 @pytest.fixture
@@ -42,3 +44,21 @@ def test_jupyters_own_arguments_are_not_taken_for_a_script(options_of, tmp_path)
 )
 def test_a_mistake_is_refused_before_jupyter_starts(options_of, words, said, capsys):
     assert main(["lab", *words]) == 2 and said in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("words", [["it's.py"], []])
+def test_a_notebook_in_the_former_cache_keeps_its_cells(options_of, tmp_path, monkeypatch, words):
+    def opened():
+        options = dict(each.partition("=")[::2] for each in options_of(*words))
+        name = options["--LabApp.default_url"].removeprefix("/lab/tree/")
+        return Path(options["--ServerApp.root_dir"], name)
+
+    monkeypatch.setenv("WORKBENCH_CACHE", str(tmp_path / "disk"))
+    monkeypatch.setattr("workbench.cli.lab._is_writable", lambda path: path.name != "notebooks")
+    notebook = nbformat.read(file := opened(), 4)
+    notebook.cells.append(nbformat.v4.new_code_cell("mine = 1"))
+    nbformat.write(notebook, file)
+    cache_folder("lab").rename(tmp_path / "disk/lab")
+    assert nbformat.read(opened(), 4).cells[-1].source == "mine = 1"
+    nbformat.write(nbformat.v4.new_notebook(), file)
+    assert "mine = 1" not in opened().read_text()  # it is brought over only once

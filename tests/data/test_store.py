@@ -10,12 +10,13 @@ from tests.data.makers import class_folders, listed, picture, write
 from workbench.data import as_shards, is_current, open_data, store
 from workbench.data.image_set import quiet
 from workbench.errors import WorkbenchError
+from workbench.folders import cache_folder
 
 
 @pytest.fixture(autouse=True)
 def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("WORKBENCH_CACHE", str(tmp_path / "cache"))
-    return tmp_path / "cache/data"
+    return cache_folder("data")
 
 
 @pytest.fixture

@@ -14,6 +14,7 @@ from workbench.diagnostics.samples import GpuSample, GpuSeries, Samples
 from workbench.diagnostics.trace import read_trace
 from workbench.diagnostics.traces_folder import new_trace_folder, prune_traces
 from workbench.errors import WorkbenchError
+from workbench.folders import cache_folder
 
 
 @pytest.fixture(scope="module")
@@ -101,9 +102,9 @@ def test_the_oldest_traces_are_pruned(monkeypatch, tmp_path):
     for age, folder in enumerate(folders[:3]):
         os.utime(folder, (age, age))
     prune_traces(limit=250)
-    assert set((tmp_path / "traces").iterdir()) == set(folders[2:])
+    assert set(cache_folder("traces").iterdir()) == set(folders[2:])
     prune_traces(limit=0)  # a fresh one may still be in use
-    assert list((tmp_path / "traces").iterdir()) == folders[3:]
+    assert list(cache_folder("traces").iterdir()) == folders[3:]
 
 
 @pytest.mark.parametrize(("untraced", "expected"), [(0.0165, 0.9), (0.0594, 0.25), (0.01, 1.0)])

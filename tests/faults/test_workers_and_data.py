@@ -9,6 +9,7 @@ import pytest
 import workbench as wb
 from tests.faults.leftovers import assert_it_carries_on, assert_tidy, eventually, is_gone
 from tests.loading import tiny_model
+from workbench.folders import cache_folder
 from workbench.workers.launcher import Launcher
 
 
@@ -67,10 +68,10 @@ def test_a_disk_cache_left_half_written(tmp_path, private_cache):
         examples = numbers.map(lambda n: (tf.ones((4, 4, 3)), tf.reshape(n % 2, [])))
         return examples.batch(batch_size)
 
-    others = set(private_cache.glob("running/*/worker-*/*/examples*"))  # of the shared workbench
+    others = set(cache_folder("running").glob("*/worker-*/*/examples*"))  # of the shared workbench
     with wb.Workbench(dataset=batches, model=tiny_model) as bench:
         assert "SIGKILL" in bench.toggle(cache="disk").error
-        assert set(private_cache.glob("running/*/worker-*/*/examples*")) <= others
+        assert set(cache_folder("running").glob("*/worker-*/*/examples*")) <= others
         assert bench.toggle(cache="disk").verdict == "faster"
         assert [result.verdict for result in bench.history] == ["failed", "faster"]
         assert_tidy(bench, private_cache)

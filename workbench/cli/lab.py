@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 import workbench
 from workbench.errors import WorkbenchError
-from workbench.folders import cache_folder
+from workbench.folders import cache_folder, former_cache
 from workbench.interpreter import OWN
 from workbench.writing import atomic_write, writing
 
@@ -51,7 +51,8 @@ def _options_for_notebooks() -> list[str]:
     if _is_writable(NOTEBOOKS.absolute()):
         _copy_notebooks(NOTEBOOKS)
         return options
-    _copy_notebooks((spare := cache_folder("lab")) / NOTEBOOKS)
+    _bring_former_notebooks(spare := cache_folder("lab"), NOTEBOOKS / "workbench.ipynb")
+    _copy_notebooks(spare / NOTEBOOKS)
     print(f"workbench: this is read-only, so the notebooks are in {spare}.", file=sys.stderr)
     return [*options, f"--ServerApp.root_dir={spare}"]
 
@@ -67,6 +68,7 @@ def _options_for_script(script: str, job: Mapping[str, Any]) -> list[str]:
     code = f"import os, workbench as wb\nos.chdir({os.getcwd()!r})\n"
     code += f"bench = wb.Workbench({arguments})\nbench"
     folder = cache_folder("lab", hashlib.sha256(ascii(code).encode()).hexdigest()[:12])
+    _bring_former_notebooks(folder, Path(PANEL))
     kernel = {"name": "python3", "display_name": "Python 3 (ipykernel)", "language": "python"}
     try:
         notebook = nbformat.read(folder / PANEL, 4)  # any cells that the user added stay
@@ -80,6 +82,19 @@ def _options_for_script(script: str, job: Mapping[str, Any]) -> list[str]:
         f"--LabApp.default_url=/lab/tree/{PANEL}",
         f"--LabApp.extra_labextensions_path={AUTORUN}",
     ]
+
+
+def _bring_former_notebooks(folder: Path, main: Path) -> None:
+    """Copy `main` and the notebooks near it from where version 0.1 kept them, the first time."""
+    if (folder / main).exists() or not (former := former_cache()):
+        return
+    old = former / folder.relative_to(cache_folder())
+    if os.path.isfile(old / main):  # or else it is a folder of the user's own
+        for file in {*old.glob("*.ipynb"), *(old / main.parent).glob("*.ipynb")}:
+            if not (copy := folder / file.relative_to(old)).exists():
+                with writing(copy):
+                    copy.parent.mkdir(exist_ok=True)
+                    atomic_write(copy, file.read_bytes())
 
 
 def _copy_notebooks(folder: Path) -> None:

@@ -2,6 +2,7 @@
 
 from workbench.errors import WorkbenchError
 from workbench.jobs.job import Job
+from workbench.masking import MASK, masked
 from workbench.measure.history import alike
 from workbench.studies.learning_rate import LearningRateComparison
 from workbench.studies.storage.study import Study
@@ -11,16 +12,19 @@ from workbench.studies.toggling import Settings
 READ_ONLY = "wb.load() opens it to be read."
 
 
-def check_resumable(saved: Study, own: Study, job: Job, start: Settings, key: str) -> None:
-    """Figures from another job or machine must not stand in this one's history."""
+def check_resumable(saved: Study, own: Study, job: Job, start: Settings, *keys: str) -> None:
+    """Refuse a study of another job or machine. `keys` are those of this job's starting script."""
     began = saved.history[0].before.config if saved.history else saved.config
-    if saved.job.get("title") != own.job["title"]:
-        reason = f"is of {saved.job.get('title')}, and this job is {own.job['title']}"
+    began = {name: value for name, value in began.items() if name in own.config}
+    title, own_title = masked([saved.job.get("title"), own.job["title"]])
+    # The key comes first, since what is masked in a title depends on the secrets that are known.
+    if saved.job.get("key") not in keys and title != own_title:
+        reason = f"is of {title}, and this job is {own_title}"
     elif saved.machine_name != own.machine_name:
         reason = f"was measured on another machine ({saved.machine_name})"
-    elif not alike(job.config(start.knobs), {n: began.get(n) for n in began if n in own.config}):
+    elif not alike(masked(job.config(start.knobs)), masked(began)):
         reason = "began with other knobs than this workbench"
-    elif saved.job.get("key", key) != key:
+    elif "key" in saved.job and saved.job["key"] not in keys:
         reason = "was measured before the job's code or data changed"
     else:
         return
@@ -32,7 +36,13 @@ def replayed(saved: Study, job: Job, start: Settings) -> ToggleLog:
     for result in saved.history:
         after = log.settings
         if result.verdict != "failed":
-            changes = job.accept({name: new for name, (_, new) in result.changes.items()})
+            changes = {name: new for name, (_, new) in result.changes.items()}
+            if hidden := [name for name, new in changes.items() if MASK in str(new)]:
+                raise WorkbenchError(
+                    f"That study set {hidden[0]} to a secret, which was not saved, so it cannot "
+                    f"be resumed. {READ_ONLY}"
+                )
+            changes = job.accept(changes)
             if isinstance(result, LearningRateComparison):
                 changes.pop("learning_rate", None)
                 after = Settings(after.changed(changes).chosen, result.range_test)

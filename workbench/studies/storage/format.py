@@ -10,6 +10,7 @@ from typing import Any
 
 from workbench.drawing import Result
 from workbench.errors import WorkbenchError
+from workbench.masking import mask_arguments, remember
 from workbench.measure.results import Comparison, Run
 from workbench.studies.inference.result import Inference
 from workbench.studies.learning_rate import LearningRateComparison, RangeTest
@@ -61,6 +62,9 @@ def read_study(path: Path) -> Study:
         list(map(str, (study, *results)))  # what cannot be put into words is damaged too
     except Exception as error:
         raise _damaged(path, f"{type(error).__name__}: {error}") from None
+    # Version 0.1 saved secrets unmasked, and a result may repeat one without its name.
+    mask_arguments(str(job.get("title")).split())
+    remember(study.diff, *(each.diff for each in results if isinstance(each, Comparison)))
     return study
 
 

@@ -5,10 +5,11 @@ import itertools
 import json
 import os
 import platform
+import re
 import time
 import uuid
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
@@ -20,8 +21,10 @@ from workbench.drawing import Result, to_plain
 from workbench.errors import WorkbenchError
 from workbench.folders import cache_folder
 from workbench.knobs.knob import Hardware
+from workbench.masking import masked
 from workbench.measure.results import Comparison, Run
 from workbench.studies.storage.format import document_of, read_study, saved_form
+from workbench.studies.storage.migration import former_studies
 from workbench.studies.storage.study import Study
 from workbench.writing import OwnFiles, atomic_write, tell
 
@@ -31,8 +34,8 @@ KEPT_STUDIES = 200
 @dataclass(frozen=True)
 class _Entry:
     result: Result
-    saved: dict[str, Any]
-    config: dict[str, Any] | None  # left out where the result has its own
+    saved: dict[str, Any]  # masked once, since the study is saved after each result
+    config: dict[str, Any] | None  # masked too, and left out where the result has its own
 
 
 class Journal:
@@ -56,7 +59,8 @@ class Journal:
 
     def add(self, result: Result, config: Mapping[str, Any] | None = None) -> None:
         own = isinstance(result, Run | Comparison)
-        self._entries.append(_Entry(result, saved_form(result), None if own else to_plain(config)))
+        saved, plain = masked((saved_form(result), None if own else to_plain(config)))
+        self._entries.append(_Entry(result, saved, plain))
         self._date = time.strftime("%Y-%m-%dT%H:%M:%S%z")
 
     def add_total(self, result: Comparison) -> None:
@@ -65,8 +69,8 @@ class Journal:
 
     def take_over(self, study: Study, start: Script) -> None:
         """Its results go first. Its own file is left as it is."""
-        saved = zip(study.results, study.to_dict()["results"], strict=True)
-        earlier = [_Entry(each, form, to_plain(study.config_of(each))) for each, form in saved]
+        saved = zip(study.results, masked(study.to_dict()["results"]), strict=True)
+        earlier = [_Entry(x, form, masked(to_plain(study.config_of(x)))) for x, form in saved]
         forms = [entry.saved for entry in earlier]
         # It may be this workbench's own. Its comparisons stay even so, since redo refers to them.
         own = (e for e in self._entries if isinstance(e.result, Comparison) or e.saved not in forms)
@@ -74,12 +78,13 @@ class Journal:
         self.totals, self._resumed = (*study._totals, *self.totals), (study, start)
         self._date = self._date or study.date
 
-    def latest_with(self, key: str) -> Study | None:
-        """The newest study of another workbench on this machine whose job began with this key."""
+    def latest_with(self, *keys: str) -> Study | None:
+        """The newest study of another workbench on this machine whose job began with such a key."""
+        wanted = re.compile(f'"key": "({"|".join(keys)})"'.encode())
         with contextlib.suppress(OSError, WorkbenchError):
             for file in reversed(_saved_automatically()):
                 with contextlib.suppress(OSError, WorkbenchError):
-                    if file.name != self._name and f'"key": "{key}"'.encode() in file.read_bytes():
+                    if file.name != self._name and wanted.search(file.read_bytes()):
                         study = read_study(file)
                         if study.machine == _describe_machine(self._hardware):
                             return study
@@ -97,11 +102,11 @@ class Journal:
         job = {**job, "key": key} if key else job
         document = document_of(
             {
-                "job": dict(job),
+                "job": masked(dict(job)),
                 "machine": self._machine,
                 "date": self._date,
-                "config": to_plain(config),
-                "diff": diff,
+                "config": masked(to_plain(config)),
+                "diff": masked(diff),
                 "history": [places[id(result)] for result in history],
                 "totals": [places[id(result)] for result in totals],
                 "results": [entry.saved for entry in entries],
@@ -150,7 +155,7 @@ class Journal:
                 warnings.warn(f"The study was not saved. {error}", stacklevel=2)
         if first:
             with contextlib.suppress(OSError, WorkbenchError):
-                for old in _saved_automatically()[:-KEPT_STUDIES]:
+                for old in _by_age(cache_folder("studies").glob("*.json"))[:-KEPT_STUDIES]:
                     old.unlink()
 
     def _save_in_cache(self, content: bytes) -> None:
@@ -184,7 +189,11 @@ def load(path: str | os.PathLike[str] | None = None) -> Study:
 
 
 def _saved_automatically() -> list[Path]:
-    return sorted(cache_folder("studies").glob("*.json"), key=lambda file: file.stat().st_mtime_ns)
+    return _by_age([*former_studies(), *cache_folder("studies").glob("*.json")])
+
+
+def _by_age(files: Iterable[Path]) -> list[Path]:
+    return sorted(files, key=lambda file: file.stat().st_mtime_ns)
 
 
 def _encoded(study: Study) -> bytes:

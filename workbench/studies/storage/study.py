@@ -4,12 +4,13 @@ import csv
 import io
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from workbench.drawing import Result
 from workbench.errors import WorkbenchError
+from workbench.masking import mask, masked
 from workbench.measure import sentences
 from workbench.measure.history import Gain, gains_since_start
 from workbench.measure.results import Comparison
@@ -45,13 +46,13 @@ class History(list[Comparison]):
         return pandas.DataFrame(list(self._rows()), columns=COLUMNS)
 
     def to_csv(self, path: str | os.PathLike[str] | None = None) -> str:
-        """The table as text.
+        """The table as text, with secrets masked.
 
         Args:
             path: A file to write it to as well.
         """
-        text = io.StringIO()
-        csv.writer(text).writerows([COLUMNS, *(map(_as_text, row) for row in self._rows())])
+        text, rows = io.StringIO(), masked(list(self._rows()))
+        csv.writer(text).writerows([COLUMNS, *(map(_as_text, row) for row in rows)])
         if path is not None:
             replace_file(file_path(path), text.getvalue().encode(errors="replace"))
         return text.getvalue()
@@ -101,7 +102,7 @@ class Study:
         return dict(self._document)
 
     def report(self, path: str | os.PathLike[str]) -> Path:
-        """Write one self-contained HTML page.
+        """Write one self-contained HTML page, with secrets masked.
 
         Args:
             path: The file to write.
@@ -109,8 +110,12 @@ class Study:
         from workbench.views.html.report import report_html
 
         file = file_path(path)
-        self._reports.replace(file, report_html(self).encode(errors="replace"))
+        self._reports.replace(file, report_html(self._masked()).encode(errors="replace"))
         return file
+
+    def _masked(self) -> "Study":
+        study, history, totals = masked((self, self._history, self._totals))
+        return replace(study, _history=history, _totals=totals)
 
     def beside(self, *others: "Study") -> "SideBySide":
         """A column for each study. Ratios from different machines are never combined.
@@ -131,7 +136,7 @@ class Study:
 
     def __repr__(self) -> str:
         head = f"Study of {self.job.get('title')} ({self.machine_name})"
-        return "\n".join([head, *(result.sentence for result in self._history)])
+        return mask("\n".join([head, *(result.sentence for result in self._history)]))
 
     def _repr_html_(self) -> str:
         from workbench.views.html.report import study_html
@@ -158,7 +163,7 @@ class SideBySide:
         return [head, *([c, *(each.get(c, "not tried") for each in outcomes)] for c in changes)]
 
     def __repr__(self) -> str:
-        return "\n".join(" | ".join(row) for row in self.table())
+        return mask("\n".join(" | ".join(row) for row in self.table()))
 
     def _repr_html_(self) -> str:
         from workbench.views.html.report import side_by_side_html

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from markupsafe import Markup
 
+from workbench.masking import masked
 from workbench.measure import sentences
 from workbench.studies.storage.study import History
 
@@ -99,4 +100,4 @@ def history(results: History) -> Markup:
         for row, gain in zip(results, results.since_start(), strict=True)
     ]
     columns = ("Toggle, latest first", "Verdict", "Since the start")
-    return Markup('<div class="wb-history">{}</div>').format(table(columns, rows[::-1], 2))
+    return Markup('<div class="wb-history">{}</div>').format(table(columns, masked(rows)[::-1], 2))

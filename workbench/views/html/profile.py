@@ -11,6 +11,7 @@ from workbench.diagnostics.report import Profile
 from workbench.diagnostics.spans import Spans
 from workbench.diagnostics.trace import Timeline
 from workbench.knobs.parts import INPUT, STEPS
+from workbench.masking import masked
 from workbench.measure import sentences
 from workbench.measure.results import Run
 from workbench.views.charts import chart
@@ -84,7 +85,7 @@ def profile_sections(
 
 def profile_html(profile: Profile) -> Markup:
     """The sections that have something to show, one below the other."""
-    sections = profile_sections(profile)
+    sections = profile_sections(masked(profile))
     shown = {
         "Diagnosis": profile.diagnosis,
         "Timeline": profile.timeline,

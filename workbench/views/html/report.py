@@ -10,6 +10,7 @@ from markupsafe import Markup
 from workbench.drawing import Result
 from workbench.errors import format_bytes
 from workbench.knobs.checklist import changes_between
+from workbench.masking import masked
 from workbench.measure import sentences
 from workbench.measure.history import config_key, latest_run
 from workbench.measure.results import Comparison, Run
@@ -63,7 +64,7 @@ def study_html(study: Study) -> Markup:
 
 
 def side_by_side_html(studies: SideBySide) -> Markup:
-    head, *rows = studies.table()
+    head, *rows = masked(studies.table())
     return block(table(head, rows))
 
 

@@ -9,6 +9,7 @@ from workbench.diagnostics.doctor import Checkup
 from workbench.diagnostics.report import Profile
 from workbench.drawing import Result
 from workbench.errors import format_bytes
+from workbench.masking import masked
 from workbench.measure import sentences
 from workbench.measure.results import Comparison
 from workbench.studies.inference.result import Inference, Variant
@@ -23,7 +24,7 @@ LEGEND = "★ is a best trade-off: no other variant is as fast, as small and as 
 
 def cell_html(result: Result) -> Markup:
     """Its chart is an image, since viewers such as GitHub's drop inline SVG."""
-    match result:
+    match result := masked(result):
         case Profile():
             return profile_html(result)
         case Checkup():
@@ -35,6 +36,7 @@ def cell_html(result: Result) -> Markup:
 
 
 def result_html(result: Result, with_chart: bool = True) -> Markup:
+    result = masked(result)
     headline, *rest = str(result).split("\n")
     figure = figure_of(result) if with_chart else None
     svg = chart.to_svg(figure, headline) if figure else Markup()
