@@ -139,7 +139,8 @@ def _replaced(text: str, environment: frozenset[str]) -> str:
             spans += (found.span() for found in re.finditer(pattern, text))
     if not spans:
         return text
-    parts, done = [], 0
+    parts: list[str] = []
+    done = 0
     for start, end in sorted(spans):
         if start > done or not parts:
             parts += [text[done:start], MASK]

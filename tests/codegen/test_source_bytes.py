@@ -63,3 +63,11 @@ def test_await_where_jupyter_refuses_it_too_is_invalid(tmp_path):
         LiveCells(["await f()\ndef g():\n    await f()"], tmp_path)
     with pytest.raises(WorkbenchError, match="not valid Python"):
         PythonFile(Path("a.py"), b"await f()")
+
+
+def test_a_notebook_with_mixed_line_ends_keeps_them(tmp_path):
+    source = b'[\n "a = 1\\n",\r\n "b = 2\\n",\n "c = 3\\n",\r\n "d = 4"\n]'
+    saved = b'{"cells": [{"cell_type": "code", "source": %b}]}' % source
+    (file := tmp_path / "a.ipynb").write_bytes(saved)
+    notebook = open_source(file)
+    assert notebook.content(notebook.text.replace("= 4", "= 5")) == saved.replace(b"4", b"5")

@@ -27,7 +27,6 @@ class UserScript(Script):
     seed: int = 0
     notebook: bool = False
     has_cache: bool = False  # which the first epoch fills
-    writable: tuple[str, ...] = ()  # the workbench's own folders
     may_use_every_gpu: bool = True  # it chooses for itself
 
     timed_by_epoch = True

@@ -26,7 +26,7 @@ def with_line_ends_of(original: str, edited: str) -> str:
     for kind, i, i_end, j, j_end in difflib.SequenceMatcher(None, old, new, False).get_opcodes():
         if kind == "equal" or i_end - i == j_end - j:
             ends[j:j_end] = [end or usual for end in old_ends[i:i_end]]
-    for index, origin in _origins(old, new).items():
+    for index, origin in line_origins(old, new).items():
         ends[index] = old_ends[origin] or usual
     for index in range(1, len(new)):
         if ends[index - 1] == "\r" and not new[index] and ends[index] == "\n":
@@ -44,7 +44,7 @@ def encoded_like(saved: bytes, edited: str, encoding: str) -> bytes:
     old = [line.rstrip("\r\n") for line in split_lines(saved.decode(encoding))]
     lines, spelled = split_lines(edited), saved.splitlines()
     new = [line.rstrip("\r\n") for line in lines]
-    origins = _origins(old, new) if len(old) == len(spelled) else {}
+    origins = line_origins(old, new) if len(old) == len(spelled) else {}
     content = b"".join(
         spelled[origins[n]] + line[len(new[n]) :].encode()
         if n in origins
@@ -55,7 +55,7 @@ def encoded_like(saved: bytes, edited: str, encoding: str) -> bytes:
     return content if content.decode(encoding, "replace") == edited else edited.encode(encoding)
 
 
-def _origins(old: list[str], new: list[str]) -> dict[int, int]:
+def line_origins(old: list[str], new: list[str]) -> dict[int, int]:
     """For each new line that stayed or moved, its index among the old ones."""
     blocks = difflib.SequenceMatcher(None, old, new, False).get_matching_blocks()
     origins = {j + offset: i + offset for i, j, size in blocks for offset in range(size)}

@@ -1,6 +1,7 @@
 """A notebook file. Only the sources of changed cells are rewritten, in the JSON as it stands."""
 
 import codecs
+import itertools
 import json
 import re
 from collections.abc import Iterator
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from workbench.codegen.sources.cells import Cells
-from workbench.codegen.sources.lines import split_lines
+from workbench.codegen.sources.lines import line_origins, split_lines
 from workbench.errors import WorkbenchError
 
 _BETWEEN = re.compile(r"[\s,:]*")
@@ -71,6 +72,9 @@ def _laid_out_like(old: str, source: str, escaped: bool) -> str:
     items = list(_items(old, 0))
     spelled = {json.loads(old[item]): old[item] for item in items}
     opening, closing = old[: items[0].start], old[items[-1].stop :]
-    separator = old[items[0].stop : items[1].start] if len(items) > 1 else "," + opening[1:]
+    gaps = [old[one.stop : other.start] for one, other in itertools.pairwise(items)]
+    usual = gaps[0] if gaps else "," + opening[1:]
     lines = [spelled.get(x) or json.dumps(x, ensure_ascii=escaped) for x in split_lines(source)]
-    return opening + separator.join(lines) + closing
+    origins = line_origins([old[item] for item in items[:-1]], lines)
+    ended = (x + (gaps[origins[n]] if n in origins else usual) for n, x in enumerate(lines[:-1]))
+    return opening + "".join([*ended, *lines[-1:]]) + closing

@@ -60,7 +60,8 @@ def _renamed_listings(script: Script, former: Path) -> Iterator[tuple[str, str]]
     if name := re.search(r"files-[0-9a-f]{20}$", script.stamp):
         with contextlib.suppress(OSError):
             listing = (cache_folder("data") / name[0] / "train.json").read_text()
-            expected = listing.replace(*(json.dumps(str(x))[:-1] for x in (cache_folder(), former)))
+            here, there = (json.dumps(str(x)).strip('"') for x in (cache_folder(), former))
+            expected = listing.replace(here, there)
             if expected != listing:
                 for file in former.glob("data/files-*/train.json"):
                     if file.read_bytes() == expected.encode():
