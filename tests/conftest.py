@@ -1,4 +1,5 @@
 import os
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -6,6 +7,7 @@ from hypothesis import settings
 
 import workbench as wb
 from tests.data.makers import class_folders
+from tests.other_users import python_for_all
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ["CUDA_VISIBLE_DEVICES"] = ""  # the tests assume no GPU. `make gpu-check` uses one.
@@ -55,3 +57,11 @@ def bench(shared_bench):
     shared_bench.reset()
     yield shared_bench
     shared_bench._session.listeners.clear()
+
+
+@pytest.fixture(scope="session")
+def users_python():
+    """A Python for a user who is not root, with its variables."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder).chmod(0o755)
+        yield python_for_all(Path(folder))

@@ -5,13 +5,13 @@ import os
 import shutil
 import subprocess
 import sys
-import sysconfig
 import tempfile
 from pathlib import Path
 
 import pytest
 
 from tests.loading import TINY_MODEL
+from tests.other_users import python_for_all
 
 USERS = (61001, 61002)
 SESSION = """
@@ -49,23 +49,9 @@ def commons():
         yield Path(name)
 
 
-def python_for_all(folder):
-    """The interpreter may be in a closed home, so the users get a copy."""
-    base = Path(sys.base_prefix)
-    if all(parent.stat().st_mode & 1 for parent in (base, *base.parents)):
-        return Path(sys.executable).resolve(), {}
-    unused = shutil.ignore_patterns("site-packages", "test", "config-*", "include", "*.opt-?.pyc")
-    copy = shutil.copytree(base, folder / "python", symlinks=True, ignore=unused)
-    return copy / "bin" / "python3", {"LD_LIBRARY_PATH": str(copy / "lib")}
-
-
 def test_they_take_turns_and_cannot_reach_each_others_files(commons, photos):
-    code = [Path(__file__).parents[1], Path(sysconfig.get_path("purelib"))]
-    if not all(parent.stat().st_mode & 1 for path in code for parent in (path, *path.parents)):
-        pytest.skip("other users cannot read this checkout")
     python, variables = python_for_all(commons)
     variables |= {
-        "PYTHONPATH": os.pathsep.join(map(str, code)),
         "WORKBENCH_CACHE": str(commons),
         "WORKBENCH_LOCKS": str(commons / "locks"),
         "HOME": str(commons / "nowhere"),

@@ -11,6 +11,7 @@ from workbench.errors import WorkbenchError
 from workbench.interpreter import find_interpreter
 from workbench.jobs.opening import open_job
 from workbench.jobs.overview import Overview
+from workbench.jobs.script.handing_back import outdated
 from workbench.knobs.checklist import held_for
 from workbench.knobs.knob import Purpose
 from workbench.knobs.values import Integer, Number, checked, optional
@@ -39,6 +40,7 @@ from workbench.studies.tuning.result import Tuning
 from workbench.studies.tuning.runner import TrialRunner
 from workbench.studies.tuning.search import Search
 from workbench.studies.tuning.tuner import Tuner
+from workbench.workers.guard_link import GuardLink
 from workbench.workers.protocol import Failure
 from workbench.writing import file_path
 
@@ -63,6 +65,9 @@ class Workbench:
             It runs as it is, with its writes kept away from your files, and knobs edit its source.
         args: The script's command-line arguments.
         loop: Which of the script's training loops to measure, from 1. -1 is the last.
+        allow_outside: The hosts, commands and local sockets that your code needs, such as
+            ["db.example.com", "ffmpeg"]. Without it a trial reads from the network, and whatever
+            it would send or start is held back.
         image_size: The side in pixels to which images are resized.
         preset: The knobs to start from: "off", "keras_defaults" or "guide".
         preprocess: The pixels that the model takes: a range such as "0..255", or "caffe".
@@ -104,6 +109,7 @@ class Workbench:
         script: Any = None,
         args: Sequence[Any] | str = (),
         loop: int | None = None,
+        allow_outside: Sequence[FilePath] | str = (),
         **knobs: Any,
     ) -> None:
         memory_limit = optional("memory_limit", Number(), memory_limit)
@@ -111,6 +117,7 @@ class Workbench:
             checked("time_limit", Number(), time_limit),
             memory_limit and int(memory_limit),
             find_interpreter(python),
+            GuardLink(allow_outside),
         )
         job = open_job(
             session.folder, session.hardware, script=script, args=args, loop=loop,
@@ -378,6 +385,7 @@ class Workbench:
         def measure(context: RunContext) -> Tuning:
             budget = Budget(seconds, context.monitor.clock.now)
             session.refresh(context)
+            job.mark_measured()
             runner = TrialRunner(job, permissions, budget, context, session.save)
             search = Search(job, session.knobs, permissions, runner)
             result = Tuner(job, search, budget, context).tune()
@@ -510,10 +518,7 @@ class Workbench:
         """
         session = self._session
         if changed := session.job.changed_meanwhile():
-            raise WorkbenchError(
-                f"{changed[0]} has changed since it was measured, so nothing was edited. "
-                "Measure it again with run(), and then apply."
-            )
+            raise outdated(changed[0])
         session.on_current_job(session.apply)
 
     def report(self, path: FilePath) -> Path:

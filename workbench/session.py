@@ -35,9 +35,11 @@ from workbench.studies import resuming, toggling
 from workbench.studies.inference.study import InferenceStudy
 from workbench.studies.prewarm import warm_workers
 from workbench.studies.storage.journal import Journal
+from workbench.studies.storage.migration import keys_of
 from workbench.studies.storage.study import Study
 from workbench.studies.toggle_log import ToggleLog
 from workbench.studies.toggling import Settings, with_found_rate
+from workbench.workers.guard_link import GuardLink
 from workbench.workers.launcher import shared_launcher
 from workbench.workers.pool import Pool
 from workbench.workers.protocol import Failure, Stopped
@@ -61,11 +63,13 @@ def no_result(failure: Failure | None) -> NoReturn:
 class Session:
     """Made before its job, which needs its folder and hardware. `begin` then takes the job."""
 
-    def __init__(self, time_limit: float, memory_limit: int | None, python: Interpreter) -> None:
+    def __init__(
+        self, time_limit: float, memory_limit: int | None, python: Interpreter, guard: GuardLink
+    ) -> None:
         python.check()
         self.time_limit, self.hardware = time_limit, find_hardware(python)
         self.folder = Path(tempfile.mkdtemp(prefix="job-", dir=shared_launcher(python).folder))
-        self.pool = Pool(self.hardware, memory_limit)
+        self.pool = Pool(self.hardware, memory_limit, guard)
         idle = GPU_IDLE_SECONDS if self.hardware.gpu else IDLE_SECONDS
         self.background = Background(idle, self.pool.release_everything)
         self._release = weakref.finalize(self, _release, self.background, self.pool, self.folder)
@@ -135,11 +139,13 @@ class Session:
     def _job_overview(self, knobs: Knobs) -> Overview:
         """Its details end in the device: the expected one, until a worker has reported."""
         overview, gpus = self.job.overview(knobs), self.pool.reported_gpus
-        if gpus is None or not (gpus or self.hardware.gpu):
-            return overview
-        names = " and ".join(dict.fromkeys(gpu.name for gpu in gpus))
-        device = names or f"CPU only: the {self.hardware.gpu} is not used"
-        return replace(overview, details=" · ".join([*overview.details.split(" · ")[:-1], device]))
+        *details, device = overview.details.split(" · ")
+        if guard := self.pool.guard.in_force:
+            details.append(f"guard: {guard}")
+        if gpus is not None and (gpus or self.hardware.gpu):
+            names = " and ".join(dict.fromkeys(gpu.name for gpu in gpus))
+            device = names or f"CPU only: the {self.hardware.gpu} is not used"
+        return replace(overview, details=" · ".join([*details, device]))
 
     def accept(self, knobs: Knobs | None, more: Knobs | None = None) -> dict[str, Any]:
         self._check_open()
@@ -149,6 +155,7 @@ class Session:
     def keep(self, result: R) -> R:
         """Add it to the study, which is saved when the work ends."""
         self.journal.add(result, self.job.config(self.knobs))
+        self.job.mark_measured()
         return result
 
     def save(self, result: Result) -> None:
@@ -178,9 +185,9 @@ class Session:
     def resume(self, saved: Study | None, context: RunContext) -> None:
         start = self.toggles.start
         script = self.job.plan(start.knobs, context).script
-        if not (saved := saved or self.journal.latest_with(script.key)):
+        if not (saved := saved or self.journal.latest_with(*keys_of(script))):
             raise WorkbenchError("No earlier study of this job was saved on this machine.")
-        resuming.check_resumable(saved, self.study(), self.job, start, script.key)
+        resuming.check_resumable(saved, self.study(), self.job, start, *keys_of(script))
         toggles = resuming.replayed(saved, self.job, start)
         self.job.check(toggles.settings.knobs)
         with uninterrupted():
@@ -221,6 +228,12 @@ class Session:
                 return otherwise(None)
             except Failure as failure:
                 return otherwise(context.explained(failure))
+            except WorkbenchError as refusal:
+                if held := context.held_back(only_new=True):  # which may be the cause
+                    raise WorkbenchError("\n".join([str(refusal), *held])) from None
+                raise
+            finally:
+                context.notify(context.held_back(only_new=True))
 
     def on_current_job(self, work: Callable[[RunContext], T]) -> T:
         """Refresh the job and do the work. If the job cannot run, that is a WorkbenchError."""
@@ -252,7 +265,9 @@ class Session:
                 monitor.report("preparing", "Preparing")
                 if "tensorflow" in sys.modules:  # the kernel may have built a model meanwhile
                     self._check_gpu_memory()
-                yield RunContext(self.pool, self.hardware, self.time_limit, monitor)
+                yield RunContext(
+                    self.pool, self.hardware, self.time_limit, monitor, place=self.job.place
+                )
             finally:
                 try:
                     with uninterrupted():
@@ -296,7 +311,7 @@ class Session:
         # The task holds no reference to self, so a workbench that is dropped is released.
         job, knobs, listeners, owner = self.job, self.knobs, self.listeners, weakref.ref(self)
         last = self.history[-1].after if self.history else None
-        idle = RunContext(self.pool, self.hardware, self.time_limit)
+        idle = RunContext(self.pool, self.hardware, self.time_limit, place=job.place)
         warmed = self._warmed = threading.Event()
 
         def prepare(monitor: Monitor) -> None:
@@ -322,7 +337,7 @@ class Session:
                 say("done")
             except (Failure, WorkbenchError) as error:
                 log.debug("Pre-warming failed: %s", error)
-                say("failed", str(error))
+                say("failed", "\n".join([str(error), *context.held_back()]))
 
         if self._replaced:
             self.background.rest()
@@ -333,9 +348,10 @@ class Session:
         """What `overview` gives, and cannot wait for."""
         start = self.toggles.start.knobs
         self._code = (self.job.config(self.knobs), self.job.code(start, self.knobs, context))
-        key = self.journal.start_key = self.job.plan(start, context).script.key
+        script = self.job.plan(start, context).script
+        self.journal.start_key = script.key
         if not self._resumable:
-            self._resumable = (self.journal.latest_with(key),)
+            self._resumable = (self.journal.latest_with(*keys_of(script)),)
         context.monitor.report("prepared")
 
     def _follow_up(self, context: RunContext) -> None:

@@ -1,10 +1,13 @@
 """`project.run` itself checks that the user's folders are the same afterwards."""
 
-import ctypes
 import os
-import sys
+import uuid
+from pathlib import Path
 
 import pytest
+
+from tests.guard.harness import LANDLOCK, SECCOMP, UNSHARE, without
+from workbench.workers.runtime.guard.shadow import LARGE
 
 
 def test_a_script_that_clears_its_log_folder(project, at):
@@ -113,42 +116,6 @@ def test_modules_and_forked_processes(project):
     """)
 
 
-def test_downloads_happen_once(project):
-    script = f"""
-        import os
-        folders = ["~/.keras/datasets", "~/.cache/huggingface", os.environ["TFDS_DATA_DIR"]]
-        for folder in map(os.path.expanduser, [*folders, {str(project.root / "traces")!r}]):
-            if not os.path.exists(folder + "/file"):
-                os.makedirs(folder, exist_ok=True)
-                open(folder + "/part", "w").write("x")
-                os.rename(folder + "/part", folder + "/file")
-                print("fetched")
-        open(os.path.expanduser("~/results.txt"), "w").close()
-    """
-    outputs = [project.run(script, writable=[str(project.root / "traces")]) for _ in range(2)]
-    assert [output.count("fetched") for output in outputs] == [4, 0]
-    assert sorted(os.listdir(project.home)) == [".cache", ".keras"]
-
-
-@pytest.mark.parametrize(
-    "call", ["os.system('rm -r logs')", "subprocess.run(['rm', '-r', 'logs'])"]
-)
-def test_a_command_is_redirected_or_named_even_if_caught(project, call):
-    script = f"""
-        import os, subprocess
-        assert subprocess.check_output("ls | grep notes", shell=True) == b"notes.txt\\n"
-        try:
-            {call}
-            assert not os.path.exists("logs")
-        except:
-            print("caught")
-    """
-    if project.mechanism == "overlay":
-        assert "caught" not in project.run(script)
-    else:
-        assert "train.py:4 runs `rm -r logs`" in project.run(script, fails=True)
-
-
 @pytest.mark.parametrize(
     "call",
     [
@@ -161,20 +128,125 @@ def test_a_write_that_is_not_redirected_is_named(redirected, call):
     assert "train.py:2 writes to " in redirected.run(f"import io, os\n{call}", fails=True)
 
 
+NATIVE = """
+    import ctypes, os
+    libc, at = ctypes.CDLL(None), lambda name: os.path.abspath(name).encode()
+    libc.write(libc.open(b"notes.txt", os.O_WRONLY | os.O_TRUNC), b"x", 1)
+    libc.unlink(at("logs/run/old.txt"))
+    libc.rename(at("../data"), at("../moved"))
+    libc.mkdir(at("logs/new"), 0o777)
+"""
+
+
 def test_native_code_cannot_write_either(project):
-    if sys.platform != "linux" or ctypes.CDLL(None).syscall(444, None, 0, 1) < 3:
-        pytest.skip("no Landlock")
+    project.run(NATIVE + "    libc.chmod(at('notes.txt'), 0o600), libc.utimes(at('logs'), None)")
+    if project.mechanism == "redirect":
+        assert "train.py:3 writes to " in project.held_back[0]
+        assert "notes.txt from compiled code" in project.held_back[0]
+
+
+@pytest.mark.parametrize(
+    ("missing", "left"), [(LANDLOCK, "redirect + seccomp"), (SECCOMP, "redirect + Landlock")]
+)
+def test_either_backstop_is_enough(redirected, missing, left):
+    redirected.run(NATIVE + "    open('logs/new.txt', 'w').close()", before=without(*missing))
+    assert redirected.link.in_force == left
+
+
+@pytest.mark.parametrize("broken", [LANDLOCK, LANDLOCK[1:2], LANDLOCK[2:]])
+def test_no_guard_no_run(redirected, broken):
+    output = redirected.run(NATIVE + "    print('ran')", True, before=without(*broken, *SECCOMP))
+    assert "ran\n" not in output and "WORKBENCH_GUARD=partial" in output
+
+
+def test_a_partial_guard_is_used_only_when_asked_for(redirected):
+    redirected.mechanism = "partial"
+    before = without(*LANDLOCK, *SECCOMP, *UNSHARE)
+    redirected.run("open('notes.txt', 'w').write('x')", before=before)
+    assert redirected.link.in_force == "partial"
+    redirected.mechanism = "none"
+    assert "WORKBENCH_GUARD is one of" in redirected.run("", fails=True)
+
+
+def test_a_spawned_python_shares_the_view(project):
     project.run("""
-        import ctypes, os
-        ctypes.CDLL(None).open(b"notes.txt", os.O_WRONLY | os.O_TRUNC)
-        ctypes.CDLL(None).unlink(os.path.abspath("logs/run/old.txt").encode())
+        import multiprocessing, os, subprocess, sys
+        def write(name):
+            with open(name, "a") as file:
+                file.write("!")
+        if __name__ == "__main__":
+            with multiprocessing.get_context("spawn").Pool(1) as pool:
+                pool.map(write, ["notes.txt", os.path.abspath("notes.txt")])
+            os.mkdir("new")
+            code = "import shutil; shutil.move('../logs', '.')"
+            subprocess.run([sys.executable, "-c", code], env={**os.environ}, cwd="new", check=True)
+            assert open("notes.txt").read() == "mine!!" and os.listdir("new") == ["logs"]
     """)
+    assert not project.held_back
+
+
+@pytest.fixture
+def in_shared_memory(project):
+    file = Path("/dev/shm", f"users-{uuid.uuid4().hex}")
+    file.write_text("mine")
+    file.chmod(0o666)
+    os.chown(file, *[project.root.stat().st_uid] * 2)
+    yield file
+    file.unlink()
+
+
+@pytest.mark.parametrize("supervised", [True, False])
+def test_shared_memory_is_guarded_and_none_is_left(project, in_shared_memory, supervised):
+    name = f"made-{uuid.uuid4().hex}"
+    output = project.run(
+        f"""
+        import ctypes, multiprocessing, os
+        from multiprocessing import shared_memory
+        mine = {str(in_shared_memory)!r}
+        segment = shared_memory.SharedMemory({name!r}, create=True, size=100)
+        segment.buf[0] = 7
+        other = shared_memory.SharedMemory({name!r})
+        assert other.buf[0] == 7
+        lock = multiprocessing.get_context("spawn").Lock()
+        print("sem." + lock._semlock.name[1:], flush=True)
+        if {supervised}:
+            ctypes.CDLL(None).truncate(mine.encode(), 2)
+        assert "mine".startswith(open(mine).read())
+        os.replace(mine, "/dev/shm/{name}.moved")
+        os._exit(0)
+        """,
+        before="" if supervised else without(*SECCOMP),
+    )
+    assert in_shared_memory.read_text() == "mine"
+    assert not {name, f"{name}.moved", output.split()[0]} & set(os.listdir("/dev/shm"))
+
+
+def test_the_gpus_device_is_made_before_setuid_is_turned_off(project):
+    marker = project.root / "loaded"
+    project.program("nvidia-modprobe", f'grep NoNewPrivs /proc/self/status > "{marker}"')
+    absent = "guard.gpu_devices.UVM_DEVICE = '/dev/none-such'"
+    project.run("", before=absent)
+    assert marker.read_text().split() == ["NoNewPrivs:", "0"]
+
+
+def test_a_large_folder_costs_only_what_is_touched(redirected):
+    redirected.write({f"{number}.txt": "" for number in range(3 * LARGE)})
+    redirected.run("""
+        import os, tempfile
+        open("log.txt", "w").write("x")
+        os.remove("7.txt")
+        names = set(os.listdir())
+        assert {"log.txt", "8.txt", "logs"} <= names and "7.txt" not in names
+        import ctypes
+        assert ctypes.CDLL(None).access(b"9.txt", 0) == 0
+    """)
+    assert 0 < sum("/project/" in path for path in redirected.stored) < 10
 
 
 def test_a_process_with_threads_gets_no_overlay(redirected):
     before = (
         "import threading, time; from workbench.workers.runtime.guard import overlay;"
         "threading.Thread(target=time.sleep, args=[9]).start();"
-        "assert not overlay.enter(request['scratch'], [])"
+        "assert not overlay.enter(request['scratch'], [], '')"
     )
     redirected.run("open('notes.txt', 'w').write('x')", before=before)

@@ -47,9 +47,9 @@ def test_a_file_that_trains_at_its_top_level(tmp_path, monkeypatch, mechanism):
 
 def test_a_caught_refusal_reaches_the_user_with_its_cell(tmp_path, monkeypatch):
     monkeypatch.setenv("WORKBENCH_GUARD", "redirect")
-    cells = ["import os", "try:\n    os.system('touch made')\nexcept:\n    pass"]
+    cells = ["import io, os", "try:\n    io.FileIO(os.getcwd() + '/made', 'w')\nexcept:\n    pass"]
     with (
-        pytest.raises(wb.WorkbenchError, match=r"^cell 2, line 2 runs `touch made`"),
+        pytest.raises(wb.WorkbenchError, match=r"^cell 2, line 2 writes to .*made"),
         wb.Workbench(script=LiveCells(cells, tmp_path)) as bench,
     ):
         bench.run()

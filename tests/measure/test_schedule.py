@@ -14,6 +14,7 @@ from workbench.knobs.checklist import BUILT_IN
 from workbench.measure import paired
 from workbench.measure.context import RunContext
 from workbench.workers import requests
+from workbench.workers.guard_link import GuardLink
 from workbench.workers.protocol import Block, Failure, PeakMemory, Started, Stopped, Warmup
 
 CONFIG = {knob.name: knob.default for knob in BUILT_IN}
@@ -25,6 +26,7 @@ class Machine:
     def __init__(self, step, noise=0.02, seed=0, fits=2):
         self.step, self.noise, self.fits, self.dice = step, noise, fits, random.Random(seed)
         self.now, self.order, self.workers = 0.0, "", []
+        self.guard = GuardLink()
         self.context = RunContext(self, find_hardware(), time_limit=300)
 
     def take(self, scripts, on_wait):

@@ -8,6 +8,7 @@ from tests.script_jobs.conftest import HEAD
 from workbench.codegen.user_script import UserScript
 from workbench.jobs.script.meaning import Leeway, differences
 from workbench.jobs.script.requests import DryRun, RunDry
+from workbench.workers.guard_link import GuardLink
 from workbench.workers.launcher import shared_launcher
 from workbench.workers.worker import Worker
 
@@ -63,7 +64,7 @@ def found(tmp_path_factory):
 
     def dry_run(text):
         if text not in runs:
-            path, worker = str(folder / "train.py"), Worker(launcher, "")
+            path, worker = str(folder / "train.py"), Worker(launcher, GuardLink(), "")
             script = UserScript(path=path, texts={path: text}, folder=str(folder))
             runs[text] = worker.call(RunDry(script, 8), lambda _: None)
             worker.end()

@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 DATA_ARGUMENTS = ("image_key", "label_key", "image_folder", "class_names")
 JOB_ARGUMENTS = (
     "data", "dataset", "model", "image_size", "preset", "preprocess", "num_classes", "loss",
-    "seed", "python", "time_limit", "script", "args", "loop", *DATA_ARGUMENTS,
+    "seed", "python", "time_limit", "script", "args", "loop", "allow_outside",
+    *DATA_ARGUMENTS,
 )  # fmt: skip
 
 
@@ -27,6 +28,7 @@ class Answer(NamedTuple):
     text: str
     document: Any
     failed: bool = False
+    interrupted: bool = False
 
 
 def run(args: Namespace) -> Answer:
@@ -55,15 +57,25 @@ def compare(args: Namespace) -> Answer:
 
 
 def tune(args: Namespace) -> Answer:
+    from workbench.jobs.script.handing_back import outdated
+
     _check_outputs(args, args.export, args.report)
     with _bench(args, set_knobs=True) as bench:
         result = bench.tune(args.seconds, allow=args.allow, pin=args.pin)
-        if args.report:
-            bench.report(args.report)
-        if result.error:
-            return Answer(str(result), result.to_dict(), failed=True)
+        shown = Answer(str(result), result.to_dict())
+        if result.stopped:
+            print("workbench: interrupted, so nothing was written or edited.", file=sys.stderr)
+            return shown._replace(interrupted=True)
         try:
+            if args.report:
+                bench.report(args.report)
+            if result.error:
+                return shown._replace(failed=True)
+            if result.outdated:
+                raise outdated(result.outdated[0])
             text, document = _hand_back(bench, args, args.export)
+        except KeyboardInterrupt:
+            return shown._replace(interrupted=True)
         except WorkbenchError as error:  # minutes of tuning must still be shown
             print(f"workbench: {error}", file=sys.stderr)
             return Answer(str(result), result.to_dict() | {"error": str(error)}, failed=True)

@@ -1,16 +1,21 @@
 """Arguments in, one result out. Exits 1 on a failed run or gate, and 2 on refused input."""
 
 import argparse
+import contextlib
 import json
 import os
+import signal
 import sys
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from importlib import metadata
+from typing import Any
 
 from workbench.cli import commands
 from workbench.cli.lab import lab
 from workbench.errors import WorkbenchError
 from workbench.logs import debug_log
+from workbench.masking import masked
 
 FAILED, REFUSED, INTERRUPTED = 1, 2, 130
 TAKE_A_SCRIPT = ("run", "compare", "tune", "export", "lab")
@@ -26,22 +31,45 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.error(f"unrecognized arguments: {' '.join(others)}{hint}")
     try:
         if args.command == "lab":
-            lab(others, for_script, {"loop": args.loop, "python": args.python})
+            job = {name: getattr(args, name) for name in ("loop", "python", "allow_outside")}
+            lab(others, for_script, job)
         if args.debug_log:
             debug_log(args.debug_log)
-        answer = args.handler(args)
-        print(json.dumps(answer.document, indent=2) if args.json else answer.text, flush=True)
+        with _cleaning_up_when_ended():
+            answer = args.handler(args)
+        print(_as_json(answer.document) if args.json else answer.text, flush=True)
     except WorkbenchError as error:
         print(f"workbench: {error}", file=sys.stderr)
         if getattr(args, "json", False):
-            print(json.dumps({"error": str(error)}))
+            print(_as_json({"error": str(error)}))
         return REFUSED
     except KeyboardInterrupt:
         return INTERRUPTED
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # as under `| head`
         return 0
+    if answer.interrupted:
+        return INTERRUPTED
     return FAILED if answer.failed else 0
+
+
+@contextlib.contextmanager
+def _cleaning_up_when_ended() -> Iterator[None]:
+    """Turn `kill` and a closed terminal into an exception, so that no file is left half done."""
+    numbers = [n for n in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) is signal.SIG_DFL]
+    with contextlib.ExitStack() as restore:
+        for number in numbers if threading.current_thread() is threading.main_thread() else ():
+            signal.signal(number, lambda received, _: sys.exit(128 + received))
+            restore.callback(signal.signal, number, signal.SIG_DFL)
+        yield
+
+
+def _as_json(document: Any) -> str:
+    """Return it with its secrets masked. A patch stays exact."""
+    shown = masked(document)
+    if isinstance(document, dict) and "patch" in document:
+        shown = {**shown, "patch": document["patch"]}
+    return json.dumps(shown, indent=2)
 
 
 def _split_at_dashes(words: Sequence[str]) -> tuple[list[str], list[str]]:
@@ -74,11 +102,13 @@ def build_parser() -> argparse.ArgumentParser:
         "lab",
         help=summary,
         description=f"{summary} Other options are passed on to JupyterLab.",
-        usage="workbench lab [SCRIPT] [--loop N] [--python PATH] [-- THE SCRIPT'S ARGUMENTS]",
+        usage="workbench lab [SCRIPT] [--loop N] [--python PATH] [--allow-outside NAME]... "
+        "[-- THE SCRIPT'S ARGUMENTS]",
         allow_abbrev=False,
     )
     opening.add_argument("--loop", type=int, metavar="N", help="which of its training loops")
     opening.add_argument("--python", metavar="PATH", help="another Python for it to run under")
+    _add_allow_outside(opening)
     run = command(commands.run, "Measure and profile one configuration.")
     _add_script(run)
     _add_job(run)
@@ -163,6 +193,7 @@ def _add_job(parser: argparse.ArgumentParser) -> None:
     job.add_argument("--seed", type=int)
     job.add_argument("--time-limit", type=float, metavar="SECONDS", help="for a job that hangs")
     _add_python(job)
+    _add_allow_outside(job)
     _add_keys(job)
     parser.add_argument(
         "--debug-log", metavar="FILE", help="log each step, and the workers' output"
@@ -172,6 +203,15 @@ def _add_job(parser: argparse.ArgumentParser) -> None:
 
 def _add_python(parser: "argparse._ActionsContainer") -> None:
     parser.add_argument("--python", metavar="PATH", help="another Python for the job to run under")
+
+
+def _add_allow_outside(parser: "argparse._ActionsContainer") -> None:
+    parser.add_argument(
+        "--allow-outside",
+        action="append",
+        metavar="NAME",
+        help="a host, a command or a local socket that your code needs, and that is held back",
+    )
 
 
 def _add_keys(parser: "argparse._ActionsContainer") -> None:

@@ -14,6 +14,7 @@ from workbench.diagnostics.gpu_support import (
     unused_gpus,
 )
 from workbench.diagnostics.gpus import Gpu, gpu_memory_holders, installed_gpus, visible_gpus
+from workbench.diagnostics.guard_check import find_guard
 from workbench.diagnostics.tensorflow_facts import TensorFlowFacts, ask_tensorflow
 from workbench.drawing import Result
 from workbench.errors import format_bytes
@@ -72,6 +73,7 @@ def examine(facts: TensorFlowFacts | None = None, python: Interpreter = OWN) -> 
         *_cpu_kernels(facts),
         _cores(),
         _memory(),
+        _guard(python),
         *_gpus(facts, python),
     )
     return Checkup(findings, versions)
@@ -142,6 +144,20 @@ def _memory() -> Finding:
         fix = "If a job is killed, give prefetch and num_parallel_calls fixed counts."
         return Finding("Memory", "advice", detail, fix)
     return Finding("Memory", "ok", detail)
+
+
+def _guard(python: Interpreter) -> Finding:
+    name, reason = find_guard(python)
+    if name is None:
+        return Finding("Guard", "problem", "None is in force.", reason)
+    if name == "partial":
+        detail = "partial. Compiled code can change your files, and reach the network."
+        return Finding("Guard", "advice", detail, "Run on Linux 5.7 or later, or keep a backup.")
+    if "seccomp" not in name:
+        detail = f"{name}. Your files are safe, but a compiled client could write to a database."
+        fix = "Run on Linux 5.7 or later, where seccomp's user notification is allowed."
+        return Finding("Guard", "advice", detail, fix)
+    return Finding("Guard", "ok", f"{name}. A script's writes and sends stay inside its trial.")
 
 
 def _gpus(facts: TensorFlowFacts, python: Interpreter) -> Iterator[Finding]:

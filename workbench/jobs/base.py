@@ -11,6 +11,7 @@ from workbench.jobs.overview import Code, KnobState, Overview
 from workbench.jobs.plan import Plan
 from workbench.knobs.checklist import Checklist, effective_config, preset_values
 from workbench.knobs.knob import Config, Hardware, Knob, Situation
+from workbench.knobs.outline import Site
 from workbench.knobs.values import Count, OneOf, same
 
 NO_FILES = "There is no script of yours to edit. Use export(), or pass script=."
@@ -66,6 +67,12 @@ class BaseJob(ABC):
 
     def changed_meanwhile(self) -> Sequence[Path]:
         return ()
+
+    def mark_measured(self) -> None:
+        return None
+
+    def place(self, site: Site) -> str:
+        return str(site)
 
     def current_checklist(self) -> Checklist:
         return self.checklist

@@ -1,6 +1,6 @@
 """What every kind of job offers. Nothing above this package asks which kind it has."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -10,7 +10,7 @@ from workbench.jobs.plan import Plan
 from workbench.jobs.requests import Answer, Request
 from workbench.knobs.checklist import Checklist
 from workbench.knobs.knob import Config, Hardware, Situation
-from workbench.knobs.outline import Outline
+from workbench.knobs.outline import Outline, Site
 from workbench.stamps import FileStamps
 
 
@@ -28,6 +28,7 @@ class JobContext(Protocol):
     """What a job may ask of the layers above it."""
 
     hardware: Hardware
+    time_limit: float
 
     @property
     def memory_limit(self) -> int | None: ...
@@ -35,11 +36,19 @@ class JobContext(Protocol):
     def preparing(self, message: str, share: float | None) -> None:
         """Report progress. Raises if the user has asked to stop."""
 
+    def notify(self, notes: Sequence[str]) -> None:
+        """Tell the user."""
+
+    def start_afresh(self) -> None:
+        """End every worker, and forget what they held back: the user's code has changed."""
+
     def inspect(self, request: Request[Answer]) -> tuple[Answer, FileStamps]:
         """A throwaway worker's answer, and the user's files that it loaded."""
 
-    def inspect_all(self, requests: Sequence[Request[Answer]]) -> list[Answer]:
-        """Each from a worker of its own, side by side where there is room."""
+    def inspect_all(
+        self, requests: Sequence[Request[Answer]], failed: Callable[[Answer], object]
+    ) -> list[Answer]:
+        """Each from a worker of its own. One that has `failed` beside others is run again alone."""
 
 
 class Job(Protocol):
@@ -102,7 +111,13 @@ class Job(Protocol):
         """How these knobs change the meaning of the user's code, found by running it."""
 
     def changed_meanwhile(self) -> Sequence[Path]:
-        """The user's files that are no longer as they were at the last `refresh`."""
+        """The user's files that are no longer as they were when they were last measured."""
+
+    def mark_measured(self) -> None:
+        """Note that there is now a result for the files as they were at the last `refresh`."""
+
+    def place(self, site: Site) -> str:
+        """Where the user finds this line."""
 
     def code(self, start: Config, knobs: Config, context: JobContext) -> Code:
         """The text for `knobs` as the user is shown it, without the checks of handing it over."""

@@ -13,6 +13,7 @@ from workbench.errors import WorkbenchError
 from workbench.interrupts import uninterrupted
 from workbench.jobs.requests import Answer, Request
 from workbench.knobs.knob import Hardware
+from workbench.knobs.outline import Site
 from workbench.measure.arm import Arm
 from workbench.measure.monitor import Monitor
 from workbench.stamps import FileStamps
@@ -38,6 +39,13 @@ UNUSED_GPU = (
 log = logging.getLogger(__name__)
 
 
+def may_be_collision(failure: Failure, script: Script | None) -> bool:
+    """Whether the job might run alone. Two of a user's script can also want one port, or lock."""
+    of_any_job = failure.kind == "memory"
+    is_users = script is not None and script.timed_by_epoch
+    return of_any_job or (is_users and failure.kind in ("error", "crash", "gpu", "disk"))
+
+
 @dataclass
 class RunContext:
     pool: Pool
@@ -45,6 +53,7 @@ class RunContext:
     time_limit: float
     monitor: Monitor = field(default_factory=Monitor)
     warnings: list[str] = field(default_factory=list)
+    place: Callable[[Site], str] = str
     _memory_checked: float = 0.0
 
     @contextlib.contextmanager
@@ -88,12 +97,12 @@ class RunContext:
             self.pool.keep_only(scripts[0])
         return self.pool.take(scripts, self.while_tensorflow_loads)
 
-    def with_room(self, work: Callable[[], Answer]) -> Answer:
-        """Do the work. If memory runs out, do it again without the suspended workers."""
+    def with_room(self, work: Callable[[], Answer], script: Script | None = None) -> Answer:
+        """Do the work. If it may have collided with the suspended workers, do it without them."""
         try:
             return work()
         except Failure as failure:
-            if failure.kind != "memory" or all(worker.ended for worker in self.pool.workers):
+            if not may_be_collision(failure, script) or all(w.ended for w in self.pool.workers):
                 raise
         self.pool.release_all()
         return work()
@@ -119,9 +128,22 @@ class RunContext:
             answer, worker = self.ask_once(request, self.on_wait)
         return answer, worker.user_files
 
-    def inspect_all(self, requests: Sequence[Request[Answer]]) -> list[Answer]:
-        if self.hardware.gpu or not self.pool.has_room_for(len(requests)):
-            return [self.inspect(request)[0] for request in requests]
+    def inspect_all(
+        self, requests: Sequence[Request[Answer]], failed: Callable[[Answer], object]
+    ) -> list[Answer]:
+        answers: list[Answer | None] = [None] * len(requests)
+        if not self.hardware.gpu and self.pool.has_room_for(len(requests)):
+            with contextlib.suppress(Failure):
+                answers[:] = self._inspect_together(requests)
+        found = []
+        for request, answer in zip(requests, answers, strict=True):
+            if answer is None or failed(answer):
+                self.pool.release_all()
+                answer = self.inspect(request)[0]
+            found.append(answer)
+        return found
+
+    def _inspect_together(self, requests: Sequence[Request[Answer]]) -> list[Answer]:
         workers: list[Worker] = []
         with self.device_lock(timing=False), contextlib.ExitStack() as ends:
             for request in requests:
@@ -134,10 +156,18 @@ class RunContext:
         self.monitor.preparing(message, share)
 
     def notify(self, notes: Sequence[str]) -> None:
-        """Tell the user about files that were written."""
+        """Tell the user, as about a file that was written."""
         for note in notes:
             tell(note)
             self.monitor.report("note", note)
+
+    def start_afresh(self) -> None:
+        self.pool.release_all()
+        self.pool.guard.forget()
+
+    def held_back(self, only_new: bool = False) -> list[str]:
+        """Return a sentence for each of the user's lines that the guard has held back."""
+        return self.pool.guard.notes(self.place, only_new)
 
     @property
     def memory_limit(self) -> int | None:
@@ -178,10 +208,12 @@ class RunContext:
         if waited > GRACE_SECONDS:
             self.monitor.check()
         if waited > self.time_limit:
+            lines = (worker.running_line() for worker in self.pool.in_use if worker.busy)
+            where = next((f" It was running {self.place(line)}." for line in lines if line), "")
             self.pool.release_in_use()
             raise Failure(
-                f"The job went past its time limit: no answer for {self.time_limit:g} s. If it is "
-                "slow and not stuck, pass a larger time_limit.",
+                f"The job went past its time limit: no answer for {self.time_limit:g} s.{where} If "
+                "it is slow and not stuck, pass a larger time_limit, or --time-limit.",
                 "timeout",
             )
         if min(waited, time.monotonic() - self._memory_checked) > MEMORY_CHECK_SECONDS:
@@ -189,8 +221,9 @@ class RunContext:
             self.pool.enforce_memory_limit()
 
     def explained(self, failure: Failure) -> Failure:
-        """The failure as a result gives it: after the likelier cause, if others hold the GPU."""
+        """The failure as a result gives it: with who else holds the GPU, and what was held back."""
         log.debug("The job failed (%s): %s", failure.kind, failure)
         about_gpu = failure.kind in ("memory", "gpu", "crash")
         holder = gpu_memory_holder() if self.hardware.gpu and about_gpu else None
-        return Failure(f"{holder}\n{failure}", failure.kind) if holder else failure
+        lines = [holder, str(failure), *self.held_back()]
+        return Failure("\n".join(filter(None, lines)), failure.kind)

@@ -12,7 +12,7 @@ from workbench.measure import sentences, statistics
 from workbench.measure.accounting import with_stalls
 from workbench.measure.arm import BLOCK_SECONDS, Arm
 from workbench.measure.conditions import Conditions, drift_warnings, storage_warnings
-from workbench.measure.context import RunContext
+from workbench.measure.context import RunContext, may_be_collision
 from workbench.measure.epoch_arm import arm_for
 from workbench.measure.profiling import Profiler, with_peak_memory
 from workbench.measure.results import (
@@ -32,8 +32,8 @@ USUAL_SECONDS = 15
 USUAL_PAIRS, LONGEST_SECONDS = 10, 120
 RESTART_BLOCK_SECONDS, RESTART_PAIRS = 1.5, 12
 BY_RESTART = (
-    "The two jobs do not fit in memory together, so they took turns by restarting. "
-    "That is slower, and noisier."
+    "The two jobs do not fit in memory together, or both want one port or device, so they took "
+    "turns by restarting. That is slower, and noisier."
 )
 EXCLUSIVE = (
     "The GPU's compute mode admits one process, so the two jobs took turns by restarting. "
@@ -127,7 +127,7 @@ class PairedComparison:
             self._take_turns(lambda arm: arm.block(length), seconds)
             self._warnings += conditions.warnings()
         except Failure as failure:
-            if failure.kind != "memory":
+            if not may_be_collision(failure, self._arms[0].plan.script):
                 raise
             self.by_restart = True
             for arm in self._arms:
@@ -203,6 +203,7 @@ class PairedComparison:
     def _explained(self, result: Comparison, estimate: statistics.Estimate) -> Comparison:
         before, after = self._arms
         notes, warnings = notes_on(after), self._context.warnings + self._warnings
+        warnings += self._context.held_back()
         warnings += storage_warnings(after.plan.config, after.blocks)
         if self.by_restart:
             notes.append(EXCLUSIVE if self._context.hardware.gpu_exclusive else BY_RESTART)

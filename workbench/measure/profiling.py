@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import math
+import shutil
 import statistics
 import time
 from collections.abc import Callable
@@ -143,7 +144,12 @@ def _trace(arm: Arm, context: RunContext) -> Path | None:
     steps = math.ceil((FEW_TRACED_STEPS if few else TRACED_STEPS) / per_call)
     if arm.gap:
         arm.pipeline_alone(2 * arm.gap, drain=True)
-    return arm.call(requests.Trace(str(new_trace_folder(label)), steps))
+    # A guarded worker can write only in its own folder.
+    file = arm.call(requests.Trace(str(recorded := arm.worker.folder / "trace"), steps))
+    kept = new_trace_folder(label)
+    for entry in recorded.iterdir():
+        shutil.move(entry, kept)
+    return kept / file.resolve().relative_to(recorded.resolve())
 
 
 def _evidence_of(run: Run, arm: Arm, context: RunContext) -> Evidence:

@@ -25,7 +25,7 @@ def run_alone(
     context: RunContext, plan: Plan, profiler: Profiler, seconds: float | None = None
 ) -> Run:
     with context.device_lock(scripts=[plan.script]):
-        return context.with_room(lambda: _measure(context, plan, profiler, seconds))
+        return context.with_room(lambda: _measure(context, plan, profiler, seconds), plan.script)
 
 
 def _measure(context: RunContext, plan: Plan, profiler: Profiler, seconds: float | None) -> Run:
@@ -47,6 +47,7 @@ def _measure(context: RunContext, plan: Plan, profiler: Profiler, seconds: float
         notes=tuple(notes_on(arm)),
         warnings=(
             *context.warnings,
+            *context.held_back(),
             *conditions.warnings(),
             *drift_warnings(arm.blocks),
             *storage_warnings(plan.config, arm.blocks),

@@ -14,7 +14,7 @@ from workbench.knobs.checklist import changes_between, effective_batch_size
 from workbench.knobs.values import Integer, Number, Text, checked, optional
 from workbench.measure import sentences
 from workbench.measure.arm import Arm
-from workbench.measure.context import RunContext
+from workbench.measure.context import RunContext, may_be_collision
 from workbench.measure.results import with_cause
 from workbench.studies.losses import arms_for
 from workbench.workers import requests
@@ -145,7 +145,7 @@ def run_race(context: RunContext, plans: Sequence[Plan], rules: Rules, first_see
                     finished.append(heat.in_turns())
                     continue
                 except Failure as failure:
-                    if failure.kind != "memory":
+                    if not may_be_collision(failure, plans[0].script):
                         raise
             finished.append(heat.one_at_a_time())
             alone = True

@@ -11,6 +11,7 @@ from workbench.codegen.snippets.local_cluster import local_configs
 from workbench.interrupts import uninterrupted
 from workbench.jobs.requests import Request
 from workbench.workers import requests
+from workbench.workers.guard_link import GuardLink
 from workbench.workers.launcher import POLL_SECONDS, Launcher
 from workbench.workers.protocol import Block, Failure, Message
 from workbench.workers.worker import OnWait, Worker
@@ -25,7 +26,7 @@ class ClusterWorker(Worker):
     None suspends itself: a peer may still be reading its last gradients.
     """
 
-    def __init__(self, launcher: Launcher, script: Script) -> None:
+    def __init__(self, launcher: Launcher, guard: GuardLink, script: Script) -> None:
         jobs, self._others = script.tasks, list[Worker]()
         self._in_step = jobs[0] == "worker"  # or else the others only serve the first
         self._names = [f"{job} {jobs[:place].count(job)}" for place, job in enumerate(jobs)]
@@ -33,10 +34,10 @@ class ClusterWorker(Worker):
         self._pause = self._trains = False
         first, *configs = local_configs(list(jobs))
         cores = script.cores or ((),) * len(jobs)
-        super().__init__(launcher, script.worker_key, cores[0], first)
+        super().__init__(launcher, guard, script.worker_key, cores[0], first)
         try:
             for config, own in zip(configs, cores[1:], strict=True):
-                self._others.append(worker := Worker(launcher, self.key, own, config))
+                self._others.append(worker := Worker(launcher, guard, self.key, own, config))
                 if not self._in_step:
                     worker.send(requests.Serve(script))
         except Failure:

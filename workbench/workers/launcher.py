@@ -5,7 +5,6 @@ import errno
 import fcntl
 import logging
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -18,6 +17,7 @@ from pathlib import Path
 from workbench.folders import cache_folder
 from workbench.interpreter import OWN, Interpreter
 from workbench.interrupts import uninterrupted
+from workbench.workers.cleanup import remove_folder
 from workbench.workers.protocol import Failure
 from workbench.writing import writing
 
@@ -99,7 +99,7 @@ class Launcher:
         self._socket.close()
         if not self._ready:  # it has no workers, and would first finish its import
             self._process.kill()
-            shutil.rmtree(self.folder, ignore_errors=True)
+            remove_folder(self.folder)
         self._process.wait()
 
     @uninterrupted()
@@ -147,7 +147,7 @@ def _claimed_folder() -> tuple[Path, int]:
     for old in running.iterdir():
         with contextlib.suppress(OSError), open(old / "claim", "r+") as held:
             fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            shutil.rmtree(old)
+            remove_folder(old)
     with writing(running):
         folder = Path(tempfile.mkdtemp(dir=running))
         claim = os.open(folder / "draft", os.O_CREAT | os.O_WRONLY, 0o600)

@@ -8,6 +8,7 @@ from workbench.errors import format_bytes
 from workbench.interrupts import uninterrupted
 from workbench.knobs.knob import Hardware
 from workbench.workers.cluster import ClusterWorker
+from workbench.workers.guard_link import GuardLink
 from workbench.workers.launcher import Launcher, Settings, shared_launcher
 from workbench.workers.protocol import Failure, GpuInUse
 from workbench.workers.worker import Worker
@@ -20,7 +21,8 @@ RESERVE_BYTES = 100_000_000  # what the kernel and the server need to carry on
 class Pool:
     """Used by one thread at a time."""
 
-    def __init__(self, hardware: Hardware, memory_limit: int | None = None) -> None:
+    def __init__(self, hardware: Hardware, memory_limit: int | None, guard: GuardLink) -> None:
+        self.guard = guard
         self.small = hardware.cores == 1 or machine.memory_limit() < SMALL_MEMORY_BYTES
         # A suspended worker keeps its GPU memory, so none is kept there on the off chance.
         self.capacity = 2 if hardware.gpu or self.small else 4  # processes, unless more are in use
@@ -74,7 +76,7 @@ class Pool:
     @uninterrupted()  # or there could be a process that nobody knows of
     def _add(self, launcher: Launcher, script: Script | None) -> Worker:
         if script is None:
-            worker = Worker(launcher, "")
+            worker = Worker(launcher, self.guard, "")
         elif script.tasks:
             if (count := len(script.tasks)) * SMALLEST_WORKER_BYTES > self._free_bytes():
                 raise Failure(
@@ -82,9 +84,11 @@ class Pool:
                     "for more, give them to Workbench() and not to a toggle.",
                     "memory",
                 )
-            worker = ClusterWorker(launcher, script)
+            worker = ClusterWorker(launcher, self.guard, script)
         else:
-            worker = Worker(launcher, script.worker_key, script.cores[0] if script.cores else ())
+            worker = Worker(
+                launcher, self.guard, script.worker_key, script.cores[0] if script.cores else ()
+            )
         self.workers.append(worker)
         self.in_use.append(worker)
         return worker

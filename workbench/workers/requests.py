@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from workbench.codegen.facts import Original
 from workbench.codegen.script import Script
 from workbench.jobs.requests import Request
+from workbench.workers.guard_settings import GuardSettings
 from workbench.workers.protocol import Block, PeakMemory, Started
 
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ class Configure(Request[None]):
     environment: Mapping[str, str | None]  # None unsets a variable
     cores: Sequence[int]
     lent: Mapping[str, str]  # to another Python: the __init__.py of packages, by name
+    guard: GuardSettings
 
 
 @dataclass(frozen=True)

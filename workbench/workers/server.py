@@ -10,12 +10,14 @@ import ctypes
 import errno
 import gc
 import os
-import shutil
 import signal
 import sys
 from multiprocessing import reduction
 from multiprocessing.connection import Connection
 from typing import NoReturn
+
+from workbench.workers import cleanup
+from workbench.workers.processes import adopt_orphans
 
 PR_SET_PDEATHSIG = 1
 
@@ -23,7 +25,8 @@ PR_SET_PDEATHSIG = 1
 def serve(kernel: Connection, folder: str, fork: bool) -> None:
     if fork:
         _preload()
-    workers: set[int] = set()
+    adopt_orphans()
+    workers: dict[int, str] = {}  # with their folders
     try:
         kernel.send("ready")
         while True:
@@ -31,18 +34,17 @@ def serve(kernel: Connection, folder: str, fork: bool) -> None:
             if request == "start":
                 pid = _start(kernel, argument, fork)
                 if pid > 0:
-                    workers.add(pid)
+                    workers[pid] = os.path.dirname(argument)
                 kernel.send(pid)
             else:
-                workers.remove(argument)
-                kernel.send(_end(argument))
+                kernel.send(_end(argument, workers))
     except (EOFError, ConnectionError):
         pass
     finally:
-        for pid in workers:
-            _end(pid)
+        for pid in list(workers):
+            _end(pid, workers)
     # Only now that the kernel has gone. If this process fails, workbenches still need their files.
-    shutil.rmtree(folder, ignore_errors=True)
+    cleanup.remove_folder(folder)
 
 
 def _start(kernel: Connection, log: str, fork: bool) -> int:
@@ -74,6 +76,7 @@ def _start_worker(kernel: Connection, channel: int, log: str, fork: bool) -> int
     try:
         kernel.close()
         os.setpgid(0, 0)  # so that signals reach any process that the job starts, too
+        adopt_orphans()
         if sys.platform == "linux":
             ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
             # If memory runs out, a worker should go before the user's kernel does.
@@ -97,12 +100,19 @@ def _become_worker(channel: int, fork: bool) -> NoReturn:
     os.execv(sys.executable, [sys.executable, bootstrap, module, str(channel)])
 
 
-def _end(pid: int) -> int:
-    """Kill a worker, and return how it ended. Until it is waited for, its id is not reused."""
+def _end(pid: int, workers: dict[int, str]) -> int:
+    """Kill a worker and all that it started, and return how it ended.
+
+    Until it is waited for, its id is not reused.
+    """
+    folder = workers.pop(pid)
     for kill in (os.killpg, os.kill):
         with contextlib.suppress(OSError):
             kill(pid, signal.SIGKILL)
-    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    status = os.waitpid(pid, 0)[1]
+    cleanup.end_orphans(workers)
+    cleanup.remove_shared_memory(folder)
+    return os.waitstatus_to_exitcode(status)
 
 
 if __name__ == "__main__":

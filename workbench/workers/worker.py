@@ -6,7 +6,6 @@ import json
 import logging
 import os
 import re
-import shutil
 import signal
 import sys
 import tempfile
@@ -20,15 +19,21 @@ import psutil
 
 from workbench.interrupts import uninterrupted
 from workbench.jobs.requests import Answer, Request
+from workbench.knobs.outline import Site
 from workbench.stamps import file_stamp
+from workbench.workers.cleanup import remove_folder
+from workbench.workers.guard_link import GuardLink
+from workbench.workers.guard_records import users_lines
 from workbench.workers.launcher import POLL_SECONDS, Launcher, log_tail
 from workbench.workers.pickling import dumps
+from workbench.workers.processes import STACK_SIGNAL, read_stack
 from workbench.workers.protocol import Block, Failure, Message, Reply, blames_memory
 from workbench.workers.requests import Configure, TimeBlock
 
 # Called while a reply is awaited, with the seconds waited. It may raise to end the wait.
 OnWait = Callable[[float], None]
 SHORT_MESSAGE_BYTES = 2048
+STACK_SECONDS = 0.5
 
 
 log = logging.getLogger(__name__)
@@ -38,20 +43,26 @@ class Worker:
     """Holds one model. Requests queue up, and `result` waits for the answer to the last."""
 
     def __init__(
-        self, launcher: Launcher, key: str, cores: Sequence[int] = (), tf_config: str | None = None
+        self,
+        launcher: Launcher,
+        guard: GuardLink,
+        key: str,
+        cores: Sequence[int] = (),
+        tf_config: str | None = None,
     ) -> None:
         self.key = key
         self.script_key: str | None = None
         self.last_used = time.monotonic()
         self.ended = False
-        self._launcher = launcher
-        self._folder = Path(tempfile.mkdtemp(prefix="worker-", dir=launcher.folder))
-        self._log = self._folder / "output.log"
+        self._launcher, self._guard = launcher, guard
+        settings = guard.settings()
+        self.folder = Path(tempfile.mkdtemp(prefix="worker-", dir=launcher.folder))
+        self._log = self.folder / "output.log"
         self._logged_bytes = 0
         try:
             self.pid, self._channel = launcher.start_worker(self._log)
         except Failure:
-            shutil.rmtree(self._folder, ignore_errors=True)
+            remove_folder(self.folder)
             raise
         self._process = psutil.Process(self.pid)
         self._unanswered = 0
@@ -62,7 +73,7 @@ class Worker:
         self.user_files: dict[str, tuple[int, int]] = {}
         environment = launcher.environment_changes() | {"TF_CONFIG": tf_config}
         path, lent = (_import_path(), {}) if launcher.python.is_own else ([""], _lent_packages())
-        self.send(Configure(str(self._folder), _cwd(), path, environment, cores, lent))
+        self.send(Configure(str(self.folder), _cwd(), path, environment, cores, lent, settings))
 
     @property
     def pids(self) -> list[int]:
@@ -134,14 +145,19 @@ class Worker:
             self._suspended = False
 
     def memory(self) -> int:
-        """Bytes that ending this worker would free."""
+        """Bytes that ending this worker would free, with the processes that it started."""
         try:
-            try:
-                return self._process.memory_full_info().uss
-            except psutil.AccessDenied:  # on macOS, where workers are not forks and share little
-                return self._process.memory_info().rss
+            family = [self._process, *self._process.children(recursive=True)]
         except psutil.Error:
             return 0
+        # What a worker shares with its own forks is unique to none of them.
+        kind = "pss" if any(_is_fork(each, self._process) for each in family[1:]) else "uss"
+        return sum(_memory_of(each, kind) for each in family)
+
+    def running_line(self) -> Site | None:
+        """Return the user's line that it is running, if there is one."""
+        stack = read_stack(str(self.folder), lambda: os.kill(self.pid, STACK_SIGNAL), STACK_SECONDS)
+        return next((Site(*line) for line in users_lines(stack)), None)
 
     @uninterrupted()
     def end(self) -> int | None:
@@ -152,7 +168,8 @@ class Worker:
         status = self._launcher.end_worker(self.pid)
         self._log_output()
         log.debug("Worker %d ended with status %s", self.pid, status)
-        shutil.rmtree(self._folder, ignore_errors=True)
+        self._guard.collect(self.folder)
+        remove_folder(self.folder)
         return status
 
     def _post(self, message: Message) -> None:
@@ -177,6 +194,7 @@ class Worker:
     def _take(self, reply: Reply) -> Any:
         self._unanswered -= 1
         self.user_files.update(reply.user_files)
+        self._guard.collect(self.folder)
         self._log_output()
         if reply.error is None:
             return reply.value
@@ -217,6 +235,22 @@ class Worker:
             return self._process.status()
         except psutil.Error:
             return psutil.STATUS_DEAD
+
+
+def _is_fork(process: psutil.Process, of: psutil.Process) -> bool:
+    with contextlib.suppress(psutil.Error):
+        return process.cmdline() == of.cmdline()
+    return False
+
+
+def _memory_of(process: psutil.Process, kind: str) -> int:
+    try:
+        try:
+            return getattr(process.memory_full_info(), kind)
+        except (psutil.AccessDenied, AttributeError):  # on macOS, where workers share little
+            return process.memory_info().rss
+    except psutil.Error:
+        return 0
 
 
 def _memory_kills() -> int:

@@ -100,10 +100,7 @@ def apply(edits: Edits) -> list[str]:
     files = _changed_files(edits)
     for source, _ in files:
         if source.changed_on_disk:
-            raise WorkbenchError(
-                f"{source.path} has changed since it was measured, so nothing was applied. "
-                "Measure it again, or merge the changes from patch()."
-            )
+            raise outdated(source.path)
         if not os.access(source.path, os.W_OK):
             raise WorkbenchError(f"{source.path} is read-only, so nothing was applied.")
     backups: list[Path | None] = []
@@ -130,6 +127,13 @@ def apply(edits: Edits) -> list[str]:
         if source.is_notebook:
             notes.append(f"If {source.path.name} is open, use File > Reload Notebook from Disk.")
     return notes or ["There are no edits to apply."]
+
+
+def outdated(path: Path | str) -> WorkbenchError:
+    """Return the refusal to hand over edits whose gain was measured on another text."""
+    return WorkbenchError(
+        f"{path} has changed since it was measured, so nothing was edited. Measure it again first."
+    )
 
 
 def _changed_files(edits: Edits) -> list[tuple[Source, bytes]]:

@@ -11,7 +11,6 @@ from typing import Any
 from workbench.codegen.sources import LiveCells, Source, open_source
 from workbench.codegen.user_script import UserScript
 from workbench.errors import Failure, WorkbenchError
-from workbench.folders import cache_folder
 from workbench.jobs.base import NO_MODEL, BaseJob
 from workbench.jobs.job import JobContext
 from workbench.jobs.overview import Code
@@ -22,10 +21,12 @@ from workbench.jobs.script.requests import Capture, DryRun, RunDry, Survey
 from workbench.knobs.checklist import BUILT_IN, Checklist, changes_between, effective_batch_size
 from workbench.knobs.knob import Config, Hardware, Knob, Situation, Trait
 from workbench.knobs.outline import Outline, Site
+from workbench.masking import mask_arguments, remember
 from workbench.stamps import FileStamps, file_stamp
 
 READ_AT_IMPORT = ("TF_ENABLE_ONEDNN_OPTS",)
 CHECKED_STEPS = 8
+IN_TIME = 0.9  # of the time limit, by when a worker answers with what it has
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,10 @@ class ScriptJob(BaseJob):
         self._arguments, self._loop, self.seed = tuple(arguments), loop, seed
         self._folders = _working_folders(self._main, self._arguments)
         self._surveyed: _Surveyed | None = None
+        self._measured: _Surveyed | None = None
+        self._told: set[str] = set()
+        self._title = " ".join([self._main.path.name, *mask_arguments(self._arguments)])
+        remember(self._main.text)
         stem, suffix = self._main.path.stem.replace(" ", "_"), self._main.path.suffix or ".py"
         self.export_name = f"{stem}_tuned{suffix}"
         self._dry_runs: dict[tuple[str, int], DryRun] = {}
@@ -95,11 +100,11 @@ class ScriptJob(BaseJob):
             self._surveyed.editable.texts(self.config(knobs))
 
     def describe(self) -> tuple[str, Sequence[str]]:
-        title = " ".join([self._main.path.name, *self._arguments])
+        title = self._title
         if not (surveyed := self._surveyed):
             return title, ()
         survey = surveyed.survey
-        loop = f"loop at {self._place(survey.loops[survey.loop - 1])}"
+        loop = f"loop at {self.place(survey.loops[survey.loop - 1])}"
         return title, [
             f"{loop} ({survey.loop} of {len(survey.loops)})" if survey.loops[1:] else loop
         ]
@@ -107,6 +112,8 @@ class ScriptJob(BaseJob):
     def refresh(self, context: JobContext) -> None:
         if self._surveyed and all(file_stamp(f) == s for f, s in self._surveyed.stamps.items()):
             return
+        if self._surveyed:
+            context.start_afresh()
         if self._main.changed_on_disk:
             self._main = open_source(self._main.path)
         path = str(self._main.path)
@@ -118,17 +125,17 @@ class ScriptJob(BaseJob):
             loop=self._loop or 1,
             seed=self.seed,
             notebook=self._main.is_notebook,
-            writable=(str(cache_folder()),),
         )
         script, survey, stamps = self._survey(script, context)
         assert survey.captured
         sources = {path: self._main} | {file: open_source(file) for file in survey.files[1:]}
         texts = {file: source.text for file, source in sources.items()}
+        remember(*texts.values())
         self._surveyed = _Surveyed(
             replace(script, texts=texts, loop=survey.loop, has_cache=survey.captured.has_cache),
             sources,
             survey,
-            EditableScript(survey.captured, texts, self.hardware, self._place),
+            EditableScript(survey.captured, texts, self.hardware, self.place),
             stamps | {path: stamp},
         )
 
@@ -145,12 +152,12 @@ class ScriptJob(BaseJob):
             self._script(config),
             unit="examples" if known.survey.batch_size else "steps",
             notes=tuple(self._notes()),
-            warnings=tuple(f"{self._place(site)}: {text}" for site, text in captured.findings),
+            warnings=tuple(f"{self.place(site)}: {text}" for site, text in captured.findings),
             available=self.available(),
             outline=self.outline(knobs),
             obstacles=self.obstacles(),
             layer_places={
-                call.name: self._place(call.site) for call in captured.model.layers if call.site
+                call.name: self.place(call.site) for call in captured.model.layers if call.site
             },
             examples=captured.train.examples,
             total_examples=captured.train.examples,
@@ -176,9 +183,13 @@ class ScriptJob(BaseJob):
         together = math.lcm(written["steps_per_execution"], config["steps_per_execution"])
         steps = together * math.ceil(CHECKED_STEPS / together)
         old, new = self._run_dry((original, edited), steps, context)
+        self._check_ran(old, new)
         for loop, difference in meaning.differences(old, new, leeway):
-            where = f"in the loop at {self._place(loop.site)}, " if loop else ""
+            where = f"in the loop at {self.place(loop.site)}, " if loop else ""
             return f"With these edits, {where}{self._with_places(difference)}"
+        if (note := self._unchecked_end(old)) and note not in self._told:
+            self._told.add(note)
+            context.notify([note])
         return None
 
     def refusals(self) -> dict[str, str]:
@@ -201,14 +212,22 @@ class ScriptJob(BaseJob):
         return handing_back.patch(edits, here if inside else Path(os.path.commonpath(folders)))
 
     def apply(self, knobs: Config, context: JobContext) -> Sequence[str]:
-        return handing_back.apply(self._checked_edits(knobs, context))
+        if changed := self.changed_meanwhile():
+            raise handing_back.outdated(changed[0])
+        notes = handing_back.apply(self._checked_edits(knobs, context))
+        self._measured = None
+        return notes
 
     def cannot_race(self) -> str | None:
         return None
 
     def changed_meanwhile(self) -> Sequence[Path]:
-        sources = self._surveyed.sources.values() if self._surveyed else ()
+        known = self._measured or self._surveyed
+        sources = known.sources.values() if known else ()
         return [source.path for source in sources if source.changed_on_disk]
+
+    def mark_measured(self) -> None:
+        self._measured = self._surveyed
 
     @property
     def _known(self) -> _Surveyed:
@@ -232,8 +251,9 @@ class ScriptJob(BaseJob):
     ) -> tuple[UserScript, Survey, FileStamps]:
         errors = []
         for folder in self._folders:
+            tried = replace(script, folder=folder)
             try:
-                survey, stamps = context.inspect(Capture(tried := replace(script, folder=folder)))
+                survey, stamps = context.inspect(Capture(tried, IN_TIME * context.time_limit))
             except WorkbenchError as refusal:
                 raise WorkbenchError(self._with_places(str(refusal))) from None
             if survey.captured:
@@ -256,7 +276,7 @@ class ScriptJob(BaseJob):
 
     def _listed(self, survey: Survey) -> str:
         count = len(survey.loops)
-        places = ", ".join(f"{n} at {self._place(site)}" for n, site in enumerate(survey.loops, 1))
+        places = ", ".join(f"{n} at {self.place(site)}" for n, site in enumerate(survey.loops, 1))
         least = "" if survey.counted_all else "at least "
         return f"{least}{count} training loop{'s' if count > 1 else ''}: {places}"
 
@@ -282,11 +302,39 @@ class ScriptJob(BaseJob):
     ) -> list[DryRun]:
         if missing := [each for each in scripts if (each.key, steps) not in self._dry_runs]:
             context.preparing("Checking that the edits keep the script's meaning", None)
-            runs = context.inspect_all([RunDry(each, steps) for each in missing])
+            loops, seconds = len(self._known.survey.loops), IN_TIME * context.time_limit
+            requests = [RunDry(each, steps, loops, seconds) for each in missing]
+            runs = context.inspect_all(requests, failed=lambda run: run.error)
             self._dry_runs |= {(x.key, steps): run for x, run in zip(missing, runs, strict=True)}
         return [self._dry_runs[each.key, steps] for each in scripts]
 
-    def _place(self, site: Site) -> str:
+    def _check_ran(self, original: DryRun, edited: DryRun) -> None:
+        """Raise the failure that kept the two from being compared, which is not the edit's."""
+        if original.shortage or len(original.loops) < self._known.survey.loop:
+            cause, kind = original.error or "It did not reach its loop.", original.shortage
+        elif edited.shortage == "disk":
+            cause, kind = str(edited.error), edited.shortage
+        else:
+            return
+        self._dry_runs.clear()  # the user may make room
+        raise Failure(
+            f"The edits could not be checked. {self._with_places(cause)}", kind or "error"
+        )
+
+    def _unchecked_end(self, original: DryRun) -> str | None:
+        if original.stopped_at:
+            return (
+                f"After training, the script was still running at {self.place(original.stopped_at)}"
+                ", and was stopped there. The edits were not checked beyond that line."
+            )
+        if original.error:
+            return (
+                "With its loops cut short, your own script fails. The edits were not checked "
+                f"beyond that line.\n{self._with_places(original.error)}"
+            )
+        return None
+
+    def place(self, site: Site) -> str:
         return self._main.place(site.line) if site.file == str(self._main.path) else str(site)
 
     def _with_places(self, traceback: str) -> str:

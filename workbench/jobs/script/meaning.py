@@ -29,6 +29,8 @@ def differences(
     # A script may fail only because its loops were cut short. Then so may the edited one.
     if edited.error and _last_line(edited.error) != _last_line(original.error or ""):
         yield None, f"it fails.\n{edited.error}"
+    elif edited.stopped_at and not original.stopped_at:
+        yield None, f"it does not end, and was stopped at {edited.stopped_at}."
     elif len(edited.loops) != len(original.loops):
         yield None, f"it trains {len(edited.loops)} times, and not {len(original.loops)}."
     for old, new in zip(original.loops, edited.loops, strict=False):

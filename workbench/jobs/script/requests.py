@@ -1,8 +1,10 @@
 """What a script's job asks of a throwaway worker. Needs only the standard library."""
 
+import math
 from dataclasses import dataclass
 
 from workbench.codegen.user_script import UserScript
+from workbench.errors import FailureKind
 from workbench.jobs.requests import Request
 from workbench.jobs.script.captured import Captured
 from workbench.knobs.outline import Site
@@ -45,6 +47,8 @@ class LoopRecord:
 class DryRun:
     loops: tuple[LoopRecord, ...]
     error: str | None
+    stopped_at: Site | None = None  # where it was still running, long after it had trained
+    shortage: FailureKind | None = None  # where the error is a want of memory or disk space
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,7 @@ class Capture(Request[Survey]):
     """Run the script up to its loop, and on from there only if it may have more."""
 
     script: UserScript
+    seconds: float = math.inf  # after which it answers with the loop that it has found
 
 
 @dataclass(frozen=True)
@@ -60,3 +65,5 @@ class RunDry(Request[DryRun]):
 
     script: UserScript
     steps: int
+    loops: int = 1  # that it is known to have
+    seconds: float = math.inf  # after which it answers, if it has trained by then

@@ -54,6 +54,8 @@ class Tuning(Result):
     start: Run | None = None  # the job as it was, with where its time went
     run_speedup: float | None = None  # of the whole run, one-off costs included
     offers: tuple[Trial, ...] = ()  # measured on top of the winner, and kept back for `allow`
+    stopped: bool = False  # by the user, so this is the best so far
+    outdated: tuple[str, ...] = ()  # the user's files that changed while it ran
     _plans: tuple[Plan, ...] = field(default=(), compare=False)  # of the start and the winner
     _gains: tuple[Comparison, ...] = field(default=(), compare=False)  # as the search measured
 

@@ -12,6 +12,7 @@ from workbench.jobs.job import Job
 from workbench.jobs.plan import Plan
 from workbench.knobs.checklist import changes_between
 from workbench.knobs.knob import Config, Trait
+from workbench.knobs.parts import SET_UP
 from workbench.measure.context import RunContext
 from workbench.measure.paired import PairedComparison, has_verdict, lasting
 from workbench.measure.results import Comparison
@@ -32,6 +33,8 @@ from workbench.studies.tuning.search import Search
 from workbench.workers.protocol import Failure, Stopped
 
 MOST_OFFERS = 2
+# To look at the job, diagnose it twice, try two changes, check the edits and measure the total.
+STARTS_NEEDED, TRIALS_SECONDS = 8, 60
 LOSS_STEPS, LOSS_TOLERANCE = 16, 0.25  # wide, since the batches may come in another order
 
 
@@ -39,6 +42,7 @@ class Tuner:
     def __init__(self, job: Job, search: Search, budget: Budget, context: RunContext) -> None:
         self._job, self._search, self._budget, self._context = job, search, budget, context
         self._start = dict(search.knobs)
+        self._survey_seconds = budget.spent
         self._found: dict[str, Any] = {}
         self._notes: list[str] = []
         self._worth: list[Trial] = []
@@ -63,6 +67,11 @@ class Tuner:
         if "speedup" not in self._found and not any(map(holds_up, search.gains)):
             search.knobs = self._start  # likely gains only, and no time to confirm them
         self._note_what_is_missing()
+        outdated = tuple(path.name for path in self._job.changed_meanwhile())
+        self._notes += [
+            f"{name} changed meanwhile. This is about its old text." for name in outdated
+        ]
+        self._notes += self._context.held_back()
         plans: tuple[Plan, ...] = ()
         with contextlib.suppress(Stopped, Failure, WorkbenchError):
             plans = tuple(self._job.plan(k, self._context) for k in (self._start, search.knobs))
@@ -74,7 +83,9 @@ class Tuner:
             offers=tuple(self._offers),
             start=search.first_run,
             seconds=self._budget.spent,
-            notes=tuple(self._notes),
+            notes=tuple(dict.fromkeys(self._notes)),
+            stopped=self._context.monitor.stopped,
+            outdated=outdated,
             _plans=plans,
             _gains=tuple(search.gains),
             **self._found,
@@ -256,6 +267,8 @@ class Tuner:
         unchecked = self._changes().keys() - checked
         if self._context.monitor.stopped:
             self._notes.append("Stopped early, so this is the best so far.")
+        elif shortfall := self._set_up_took_the_time():
+            self._notes.append(shortfall)
         elif unchecked or "speedup" not in self._found or self._stages[-2] not in self._finished:
             alone = f" Not measured alone: {', '.join(sorted(unchecked))}." if unchecked else ""
             self._notes.append(f"The time ran out before every check.{alone} Give it more seconds.")
@@ -263,6 +276,20 @@ class Tuner:
             self._notes.append("No knob that is allowed could matter to this job.")
         elif not self._search.exhausted:
             self._notes.append("The time ran out before the least promising changes were tried.")
+
+    def _set_up_took_the_time(self) -> str | None:
+        search, budget = self._search, self._budget
+        parts = search.first_run.breakdown if search.first_run else None
+        set_up = parts.get(SET_UP, 0.0) if parts else self._survey_seconds
+        needed = 10 * math.ceil((STARTS_NEEDED * set_up + TRIALS_SECONDS) / 10)
+        measured = any(trial.speedup for trial in search.trials)
+        if measured or search.exhausted or STARTS_NEEDED * set_up < budget.seconds:
+            return None
+        return (
+            f"The job's set-up took the time: it runs for {set_up:.0f} s before it trains, and "
+            f"each trial starts it again. A tuning needs about {needed} s: pass seconds={needed}, "
+            f"or --seconds {needed}."
+        )
 
     def _note_unmeasured_offers(self) -> None:
         """One may be worth more than all that was kept, so it is named even without a figure."""

@@ -2,16 +2,15 @@
 
 import re
 import sys
+import tempfile
 import traceback
-from pathlib import Path
 
 import tensorflow as tf
 
 from workbench.errors import WorkbenchError
-from workbench.user_files import is_users_file
+from workbench.workers.guard_records import is_own_file
 from workbench.workers.protocol import Failure, blames_memory
 
-PACKAGE = str(Path(__file__).parents[2])
 LONGEST_MESSAGE = 3000
 GPU_TAKEN = (
     "The GPU admits one process, and another has it: perhaps this Python session, if it has used "
@@ -27,7 +26,9 @@ def describe(error: BaseException) -> Failure | WorkbenchError:
     message = message_of(error)
     if "No space left on device" in message or "Disk quota exceeded" in message:
         return Failure(
-            "The disk is full. Free some space, or set WORKBENCH_CACHE to another.", "disk"
+            f"The disk of the workbench's cache is full, at {tempfile.gettempdir()}. What a job "
+            "writes is kept there. Free some space, or set WORKBENCH_CACHE to a larger disk.",
+            "disk",
         )
     if blames_memory(message) or isinstance(error, MemoryError | tf.errors.ResourceExhaustedError):
         advice = "Out of memory. Try a smaller batch_size or image_size."
@@ -72,8 +73,3 @@ def _own_frames(error: BaseException) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     own = [frame for frame in frames if is_own_file(frame.filename)] or frames[-3:]
     return "\n\nTraceback (most recent call last):\n" + "".join(traceback.format_list(own)).rstrip()
-
-
-def is_own_file(file: str) -> bool:
-    generated = "__autograph_generated" in file or file.startswith("<frozen")
-    return is_users_file(file) and not file.startswith(PACKAGE) and not generated

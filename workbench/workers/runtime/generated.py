@@ -5,6 +5,7 @@ from typing import Any
 
 from workbench.jobs.requests import InspectModel, InspectPipeline, Request
 from workbench.workers import requests
+from workbench.workers.guard_settings import GuardSettings
 from workbench.workers.runtime import inspection, learning, racing, steps
 from workbench.workers.runtime.fitting import drive
 from workbench.workers.runtime.inference import making, serving
@@ -12,8 +13,8 @@ from workbench.workers.runtime.kernel import Kernel
 from workbench.workers.runtime.loaded import LoadedJob
 
 
-def serve(kernel: Kernel, folder: Path) -> None:
-    job = LoadedJob(folder)
+def serve(kernel: Kernel, folder: Path, guard: GuardSettings) -> None:
+    job = LoadedJob(folder, guard)
 
     def handle(request: Request[Any]) -> Any:
         job.step_seconds = kernel.message.step_seconds

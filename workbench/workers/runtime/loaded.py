@@ -11,14 +11,15 @@ import keras
 import tensorflow as tf
 
 from workbench.codegen.script import Script
+from workbench.workers.guard_settings import GuardSettings
 from workbench.workers.runtime import devices, keras_internals
 from workbench.workers.runtime.fitting import Fit, count_in_graph
 from workbench.workers.runtime.guard.imported_files import importing_users_files
 
 
 class LoadedJob:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, guard: GuardSettings) -> None:
+        self.folder, self._guard = folder, guard
         self.model: Any = None
         self.dataset: Any = None
         self.fit: Fit | None = None
@@ -53,7 +54,7 @@ class LoadedJob:
             return namespace
 
         if not self.setup:
-            with importing_users_files(script.setup, self.folder):
+            with importing_users_files(script.setup, self.folder, self._guard):
                 self.setup = execute(("setup",), {"__name__": "train"})
             if not script.may_use_every_gpu:
                 devices.keep_to_first_gpu()

@@ -9,10 +9,12 @@ import sys
 import tempfile
 from collections.abc import Mapping
 from importlib.machinery import ModuleSpec
+from os import _exit  # a script's own call of this is replaced
 from pathlib import Path
 from typing import NoReturn
 
 from workbench.codegen.user_script import UserScript
+from workbench.workers.processes import report_stack_on_signal
 from workbench.workers.requests import Configure
 from workbench.workers.runtime import devices, failures, generated
 from workbench.workers.runtime.kernel import Kernel
@@ -27,15 +29,15 @@ def main(descriptor: int) -> NoReturn:
         _configure(request)
         kernel.reply(None)
         if isinstance(script := getattr(kernel.request, "script", None), UserScript):
-            serving.serve(kernel, script, Path(request.folder))
+            serving.serve(kernel, script, Path(request.folder), request.guard)
         else:
-            generated.serve(kernel, Path(request.folder))
+            generated.serve(kernel, Path(request.folder), request.guard)
     except EOFError:
         pass
     except BaseException as error:
         # After a failure nothing here can be trusted, so the worker ends.
         kernel.fail(failures.describe(error))
-    os._exit(0)
+    _exit(0)
 
 
 def _configure(request: Configure) -> None:
@@ -47,6 +49,7 @@ def _configure(request: Configure) -> None:
     devices.share_gpu_memory()
     tempfile.tempdir = os.environ["TMPDIR"] = request.folder  # it is removed with the worker
     sys.dont_write_bytecode = True
+    report_stack_on_signal(request.folder)
     sys.path[:] = [*request.path, *(entry for entry in sys.path if entry not in request.path)]
     if request.lent:
         sys.meta_path.insert(0, _LentPackages(request.lent))

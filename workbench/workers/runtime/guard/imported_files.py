@@ -11,11 +11,12 @@ from typing import Any
 
 import keras
 
+from workbench.workers.guard_settings import GuardSettings
 from workbench.workers.runtime import guard
 
 
 @contextlib.contextmanager
-def importing_users_files(setup: str, folder: Path) -> Iterator[None]:
+def importing_users_files(setup: str, folder: Path, settings: GuardSettings) -> Iterator[None]:
     """Goes around a generated script's set-up, which imports them. `folder` is the worker's own."""
     files = [
         node.args[0].value
@@ -27,9 +28,7 @@ def importing_users_files(setup: str, folder: Path) -> Iterator[None]:
     if not files:
         yield
         return
-    # A worker's folder is CACHE/running/SERVER/WORKER, and traces and models go elsewhere in CACHE.
-    cache = folder.parents[2] if folder.parents[1].name == "running" else folder.parent
-    guard.install(folder, writable=[cache])
+    guard.install(folder, settings)
     sys.argv = [str(files[0])]
     fit = keras.Model.fit
 
@@ -50,4 +49,5 @@ def importing_users_files(setup: str, folder: Path) -> Iterator[None]:
         yield
     finally:
         keras.Model.fit = fit
+    guard.keep_downloads()
     guard.raise_if_refused()

@@ -3,25 +3,28 @@
 import builtins
 import errno
 import functools
+import inspect
 import os
 import pathlib
 import posix
 import shutil
 import stat
+import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from importlib.machinery import ModuleSpec, PathFinder
-from typing import Any
+from typing import Any, Protocol
 
 from workbench.workers.runtime.guard.patching import replace_everywhere
-from workbench.workers.runtime.guard.shadow import ShadowTree, Use, is_within
+from workbench.workers.runtime.guard.paths import is_within
+from workbench.workers.runtime.guard.seccomp import WRITING_FLAGS
+from workbench.workers.runtime.guard.shadow import ShadowTree, Use
 
 Function = Callable[..., Any]
-WRITING_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 
 _ONE_PATH = {
-    Use.READ: "listdir access statvfs getxattr listxattr",
+    Use.READ: "access statvfs getxattr listxattr",
     Use.CREATE: "mkdir mkfifo mknod",
     Use.UNLINK: "remove unlink rmdir",
     Use.UPDATE: "chmod chown utime truncate setxattr removexattr chflags",
@@ -30,11 +33,18 @@ _TWO_PATHS = {
     "rename": (Use.UNLINK, Use.UNLINK),
     "replace": (Use.UNLINK, Use.UNLINK),
     "link": (Use.UPDATE, Use.CREATE),
-    "symlink": (Use.READ, Use.CREATE),
 }
 
 
-def locate(tree: ShadowTree, path: Any, use: Use) -> Any:
+class Locator(Protocol):
+    """Says where a path really is."""
+
+    thread: Any  # its `inside` is set while the guard's own code runs
+
+    def locate(self, path: str, use: Use = ...) -> str: ...
+
+
+def locate(tree: Locator, path: Any, use: Use) -> Any:
     """Anything that is no path, such as a descriptor or an open file, is left as it is."""
     if isinstance(path, os.PathLike):
         path = os.fspath(path)
@@ -44,12 +54,12 @@ def locate(tree: ShadowTree, path: Any, use: Use) -> Any:
 
 
 def redirected(
-    tree: ShadowTree,
+    tree: Locator,
     function: Function,
     position: int,
     keyword: str,
     use: Use | Callable[..., Use],
-    translate: Callable[[ShadowTree, Any, Use], Any] = locate,
+    translate: Callable[[Any, Any, Use], Any] = locate,
 ) -> Function:
     """The function with one argument located. `use` may be a function of all its arguments."""
     thread = tree.thread
@@ -92,6 +102,9 @@ def install(tree: ShadowTree) -> None:
         new[function] = redirected(
             tree, redirected(tree, function, 0, "src", first), 1, "dst", second
         )
+    # The link's text stays as it is, but that it must not lead out of the tree.
+    linking = redirected(tree, os.symlink, 0, "src", Use.READ, _link_text)
+    new[os.symlink] = redirected(tree, linking, 1, "dst", Use.CREATE)
     new[os.open] = redirected(tree, os.open, 0, "path", _use_of_flags)
     for function, replacement in _hiding_the_tree(tree).items():
         new[function] = functools.wraps(function)(replacement)
@@ -110,7 +123,17 @@ def install(tree: ShadowTree) -> None:
     vars(shutil).update(_use_fd_functions=False, _rmtree_impl=vars(shutil)["_rmtree_unsafe"])
     posix.getcwd = new[os.getcwd]  # so that modules keep their real __file__
     replace_everywhere(new, aliases=("bltn_open", "_builtin_open"))
+    begin = subprocess.Popen.__init__
+    position = list(inspect.signature(begin).parameters).index("cwd")
+    subprocess.Popen.__init__ = redirected(  # type: ignore[method-assign]
+        tree, begin, position, "cwd", Use.READ
+    )
     sys.meta_path.insert(sys.meta_path.index(PathFinder), _WrittenModules(tree))
+
+
+def _link_text(tree: ShadowTree, text: Any, use: Use) -> str:
+    text = tree.shown(os.fsdecode(text))
+    return tree.root + text if text.startswith("/") else text
 
 
 def _use_of_flags(path: Any, flags: int, *args: Any, **kwargs: Any) -> Use:
@@ -122,6 +145,7 @@ def _use_of_flags(path: Any, flags: int, *args: Any, **kwargs: Any) -> Use:
 def _hiding_the_tree(tree: ShadowTree) -> dict[Any, Function]:
     """The calls whose results would give the tree away."""
     real_open, real_getcwd, real_chdir, real_scandir = open, os.getcwd, os.chdir, os.scandir
+    real_listdir = os.listdir
     located_stat, located_readlink = (
         redirected(tree, function, 0, "path", Use.READ) for function in (os.stat, os.readlink)
     )
@@ -166,17 +190,30 @@ def _hiding_the_tree(tree: ShadowTree) -> dict[Any, Function]:
         return real_getcwd() if tree.thread.inside else tree.shown(real_getcwd())
 
     def chdir(path: Any) -> None:
-        written = tree.written
-        is_folder = not tree.thread.inside and os.path.isdir(path)
-        real_chdir(locate(tree, path, Use.UPDATE) if is_folder else path)
-        tree.written = written
+        if tree.thread.inside or isinstance(path, int):
+            return real_chdir(path)
+        if not stat.S_ISDIR(os.stat(path).st_mode):
+            raise NotADirectoryError(errno.ENOTDIR, os.strerror(errno.ENOTDIR), os.fspath(path))
+        tree.enter(os.fsdecode(path))
+
+    def listdir(path: Any = ".") -> Any:
+        if tree.thread.inside or isinstance(path, int):
+            return real_listdir(path)
+        path = "." if path is None else os.fspath(path)
+        try:
+            names = tree.listing(os.fsdecode(path))
+        except OSError as error:
+            error.filename = path
+            raise
+        return names if isinstance(path, str) else list(map(os.fsencode, names))
 
     def scandir(path: Any = ".") -> Any:
         if tree.thread.inside or isinstance(path, int):
             return real_scandir(path)
         path = "." if path is None else os.fspath(path)
         folder = tree.resolve(tree.locate(os.fsdecode(path)))
-        if not is_within(folder, [tree.root]) and folder == tree.resolve(os.fsdecode(path)):
+        apart = not (is_within(folder, [tree.root]) or is_within(tree.root, [folder]))
+        if apart and folder == tree.resolve(os.fsdecode(path)):
             return real_scandir(path)
         return _Entries([_Entry(path, name) for name in os.listdir(path)])
 
@@ -188,6 +225,7 @@ def _hiding_the_tree(tree: ShadowTree) -> dict[Any, Function]:
         os.getcwd: getcwd,
         os.getcwdb: lambda: os.fsencode(getcwd()),
         os.chdir: chdir,
+        os.listdir: listdir,
         os.scandir: scandir,
     }
 

@@ -1,25 +1,16 @@
 """Stops the script at a line that cannot be run safely, and names that line."""
 
-import os
-import sys
-import traceback
 from typing import NoReturn
 
 from workbench.errors import WorkbenchError
-from workbench.user_files import is_users_file
+from workbench.workers.runtime.guard.trial import running_lines
 
-_PACKAGE = os.path.abspath(os.path.join(__file__, "../../../..")) + os.sep
 _refused: list[str] = []
 
 
 def refuse(what: str) -> NoReturn:
     """`what` completes a sentence that starts with the user's file and line."""
-    where = "The script"
-    for frame, line in traceback.walk_stack(sys._getframe()):
-        file = frame.f_code.co_filename
-        if is_users_file(file) and not file.startswith((_PACKAGE, "<frozen")):
-            where = f"{file}:{line}"
-            break
+    where = next((f"{file}:{line}" for file, line in running_lines()), "The script")
     _refused.append(f"{where} {what}")
     raise WorkbenchError(_refused[-1])
 

@@ -23,7 +23,6 @@ def install(notebook: bool) -> None:
 
     vars(builtins).update(input=answer)
     set_when_imported("getpass", getpass=answer)
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     sys.breakpointhook = _nothing
     for debugger in ("pdb", "ipdb"):
         set_when_imported(debugger, set_trace=_nothing)

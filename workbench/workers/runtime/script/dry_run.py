@@ -3,19 +3,21 @@
 import math
 import time
 import zlib
+from collections.abc import Callable
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from workbench.jobs.script.requests import DryRun, LoopRecord, Reading
-from workbench.workers.runtime.script.errors import error_of
+from workbench.jobs.script.requests import DryRun, LoopRecord, Reading, RunDry
+from workbench.workers.runtime.script.errors import error_of, shortage_of
 from workbench.workers.runtime.script.fit_loop import FitLoop, runs_users_code
 from workbench.workers.runtime.script.hand_loop import HandLoop
 from workbench.workers.runtime.script.loop import Event, Loop, Steering
 from workbench.workers.runtime.script.running import ScriptRun
 from workbench.workers.runtime.script.shortening import cut_short
+from workbench.workers.runtime.script.watchdog import Watchdog
 
 EPOCHS_READ = 2
 READING_SECONDS, OTHER_LOOPS_SECONDS = 10, 2  # for one pass
@@ -49,32 +51,64 @@ class _Reader:
         return Reading(tuple(self._inputs), tuple(self._labels), tuple(self._sizes), self.whole)
 
 
-def dry_run(run: ScriptRun, steps: int) -> Steering[DryRun]:
+def dry_run(
+    run: ScriptRun, request: RunDry, answer_now: Callable[[DryRun], None]
+) -> Steering[DryRun]:
+    """`answer_now` sends the result and ends the worker, if the script trains and does not end."""
     run.hooks.follows_loss = True
     records: list[LoopRecord] = []
+    deadline = time.monotonic() + request.seconds
+    watchdog = Watchdog(
+        lambda line: answer_now(DryRun(tuple(records), None, line or records[-1].site))
+    )
+
+    def keep(record: LoopRecord) -> None:
+        records.append(record)
+        watch()
+
+    def watch() -> None:
+        if len(records) >= run.script.loop:
+            watchdog.start(deadline, when_idle=len(records) >= request.loops)
+
     event = yield run
     while event is Event.FOUND:
         assert run.loop
+        watchdog.cancel()
         if len(run.sites) == len(records):  # the same loop, once more
-            event = yield from cut_short(run.loop)
+            event = yield from cut_short(run.loop, after_loop=watch)
             continue
-        tuned = len(run.sites) == run.script.loop
-        record, event = yield from _recorded(
-            run.loop, steps, READING_SECONDS if tuned else OTHER_LOOPS_SECONDS
-        )
-        records.append(record)
-    return DryRun(tuple(records), error_of(run.error) if run.error else None)
+        seconds = READING_SECONDS if len(run.sites) == run.script.loop else OTHER_LOOPS_SECONDS
+        event = yield from _recorded(run.loop, request.steps, seconds, keep)
+    watchdog.cancel()
+    shortage = shortage_of(run.error)
+    error = str(shortage) if shortage else error_of(run.error) if run.error else None
+    return DryRun(tuple(records), error, shortage=shortage.kind if shortage else None)
 
 
-def _recorded(loop: Loop, steps: int, seconds: float) -> Steering[tuple[LoopRecord, Event]]:
+def _recorded(
+    loop: Loop, steps: int, seconds: float, keep: Callable[[LoopRecord], None]
+) -> Steering[Event]:
+    """Cut the loop short, and `keep` its record as soon as it has ended."""
     train: list[_Reader] = []
     validation: list[_Reader] = []
     afterwards: list[_Reader] = []
-    loss, calls = None, 0
+    loss, calls, kept = None, 0, False
+
+    def finish() -> None:
+        nonlocal kept
+        readings = [
+            tuple(reading for reader in readers if (reading := reader.reading()).batch_sizes)
+            for readers in (train, validation)
+        ]
+        last = afterwards[0].reading() if afterwards else None
+        if not kept:
+            keep(LoopRecord(loop.site, readings[0], readings[1], loss, calls, last))
+        kept = True
 
     def after_loop() -> None:
         if isinstance(loop, FitLoop) and _callbacks_may_change_data(loop):
             _read_as_fit_would(loop, afterwards, [], seconds, epochs=1)
+        finish()
 
     def after_epoch(epoch: int) -> None:
         nonlocal loss, calls
@@ -91,12 +125,8 @@ def _recorded(loop: Loop, steps: int, seconds: float) -> Steering[tuple[LoopReco
             train[0].add_item(item)
     first_calls = math.ceil(steps / loop.steps_per_call)
     event = yield from cut_short(loop, first_calls, after_epoch, after_loop)
-    readings = (
-        tuple(reading for reader in readers if (reading := reader.reading()).batch_sizes)
-        for readers in (train, validation)
-    )
-    last = afterwards[0].reading() if afterwards else None
-    return LoopRecord(loop.site, *readings, loss, calls, last), event  # type: ignore[call-arg, arg-type]
+    finish()
+    return event
 
 
 def _callbacks_may_change_data(loop: FitLoop) -> bool:

@@ -6,6 +6,7 @@ import sys
 import traceback
 
 from workbench.errors import WorkbenchError
+from workbench.workers.guard_records import is_own_file
 from workbench.workers.protocol import Failure
 from workbench.workers.runtime import failures
 
@@ -35,7 +36,7 @@ def error_of(error: BaseException) -> str:
             "Its arguments go in args=, or after -- on the command line."
         )
     frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if failures.is_own_file(frame.filename)]
+    own = [frame for frame in frames if is_own_file(frame.filename)]
     what = f"{type(error).__name__}: {failures.message_of(error)}"
     text = f"Traceback (most recent call last):\n{''.join(traceback.format_list(own))}{what}"
     if _SIGNS_OF_KERAS_2.search(what):
@@ -49,6 +50,12 @@ def failure_of(error: BaseException) -> Failure | WorkbenchError:
     if isinstance(described, Failure) and described.kind in ("error", "gpu"):
         return Failure(error_of(error), described.kind)
     return described
+
+
+def shortage_of(error: BaseException | None) -> Failure | None:
+    """Return the failure, if the script ended for want of memory or of disk space."""
+    failure = failure_of(error) if error else None
+    return failure if isinstance(failure, Failure) and failure.kind in ("memory", "disk") else None
 
 
 def _last_output() -> str:

@@ -10,11 +10,13 @@ import tensorflow as tf
 
 from workbench.errors import WorkbenchError
 from workbench.knobs.outline import Site
+from workbench.workers.runtime import guard
 from workbench.workers.runtime.fetching import watched_step
 from workbench.workers.runtime.keras_internals import validation_batches
 from workbench.workers.runtime.script.loop import Event, Fetches, Loop, Notify, length_of
 
 EPOCH_HOOKS = ("on_epoch_begin", "on_epoch_end")
+OTHER_HOOKS = ("on_train_begin", "on_train_end", "on_test_begin", "on_test_end")
 BATCH_HOOKS = {
     "on_train_batch_begin": "on_batch_begin",
     "on_train_batch_end": "on_batch_end",
@@ -84,6 +86,8 @@ class FitLoop(Loop):
         setattr(owner, name, value)
 
     def _watch(self, callback: Any) -> None:
+        for hook in OTHER_HOOKS:
+            self.replace(callback, hook, _carrying_on(getattr(callback, hook)))
         for hook in EPOCH_HOOKS:
             self.replace(callback, hook, self._timed(callback, hook))
         for hook, alias in BATCH_HOOKS.items():
@@ -91,7 +95,7 @@ class FitLoop(Loop):
                 self.replace(callback, hook, self._timed(callback, hook))
 
     def _timed(self, callback: Any, hook: str) -> Callable[..., None]:
-        name, method = type(callback).__name__, getattr(callback, hook)
+        name, method = type(callback).__name__, _carrying_on(getattr(callback, hook))
         is_users = runs_users_code(callback)
 
         def timed(number: int, *args: Any, **kwargs: Any) -> None:
@@ -211,6 +215,19 @@ class _Steering(keras.callbacks.Callback):
         """As if the data had run out, so that Keras ends the pass as it always does."""
         if self._cut:
             raise tf.errors.OutOfRangeError(None, None, "End of sequence")
+
+
+def _carrying_on(hook: Callable[..., Any]) -> Callable[..., None]:
+    """Return the hook, made to go on where it fails for want of something that was held back."""
+
+    def carrying_on(*args: Any, **kwargs: Any) -> None:
+        try:
+            hook(*args, **kwargs)
+        except Exception as error:
+            if not guard.held_back_in(error):
+                raise
+
+    return carrying_on
 
 
 def runs_users_code(callback: Any) -> bool:

@@ -10,11 +10,13 @@ import linecache
 import os
 import random
 import sys
+import threading
 import time
 import types
 from collections.abc import Callable, Generator
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import keras
 import numpy as np
@@ -22,25 +24,30 @@ import tensorflow as tf
 
 from workbench.codegen.user_script import UserScript
 from workbench.knobs.outline import Site
+from workbench.workers.guard_records import is_own_file
+from workbench.workers.guard_settings import GuardSettings
 from workbench.workers.runtime import guard
-from workbench.workers.runtime.failures import is_own_file
 from workbench.workers.runtime.script.fit_loop import FitLoop
 from workbench.workers.runtime.script.hand_loop import LoopHooks
 from workbench.workers.runtime.script.instrumenting import HOOK, compile_with_hooks
 from workbench.workers.runtime.script.loop import Event, Fetches, Loop, is_training_thread
 
+THREAD_SECONDS = 10
+
 
 class ScriptRun:
     """A request yields this to start the script, and is then sent each `Event`."""
 
-    def __init__(self, script: UserScript, scratch: Path) -> None:
+    def __init__(self, script: UserScript, scratch: Path, settings: GuardSettings) -> None:
         self.script, self._scratch = script, scratch
+        self._settings = replace(settings, writable=())  # a script needs none of our folders
         self.fetches = Fetches()
         self.hooks = LoopHooks(self._notify, self.fetches, self._found)
         self.loop: Loop | None = None  # the latest
         self.sites: list[Site] = []  # of each loop so far
         self.files = [script.path]  # the user's, as they are imported
         self.error: BaseException | None = None  # that ended the script
+        self.fit_in_thread: Site | None = None
         self.began = 0.0
         self._last_fit: tuple[Site, Any] | None = None
 
@@ -50,6 +57,7 @@ class ScriptRun:
         self._hook_imports()
         self._keep_texts()
         self._hook_fit()
+        self._hook_exit()
         self.fetches.install()
         self.hooks.install()
         setattr(builtins, HOOK, self.hooks)
@@ -65,8 +73,35 @@ class ScriptRun:
             self.error = error if error.code else None
         except BaseException as error:
             self.error = error
+        self._wait_for_threads()
+        self._end()
+
+    def _end(self) -> NoReturn:
+        guard.keep_downloads()
         while True:
-            program.send(Event.ENDED)
+            self._program.send(Event.ENDED)
+
+    def _wait_for_threads(self) -> None:
+        """Python would too, and one of them may be about to train."""
+        deadline = time.monotonic() + THREAD_SECONDS
+        while not (self.sites or self.error or self.fit_in_thread) and time.monotonic() < deadline:
+            if all(
+                each.daemon or each is threading.main_thread() for each in threading.enumerate()
+            ):
+                return
+            time.sleep(0.05)
+
+    def _hook_exit(self) -> None:
+        """`os._exit` ends the script as ever, with no clean-up, and leaves the worker."""
+        worker, exit_now = os.getpid(), os._exit
+
+        def hooked(status: int) -> NoReturn:
+            if os.getpid() != worker:
+                exit_now(status)
+            self.error = SystemExit(status) if status else None
+            self._end()
+
+        os._exit = hooked
 
     def shift_seeds(self, by: int) -> None:
         """For another run of a script that sets its own seeds."""
@@ -87,6 +122,7 @@ class ScriptRun:
             self.sites.append(loop.site)
         self._last_fit = (loop.site, loop.model) if loop.model is not None else None
         self.loop = loop
+        guard.keep_downloads()
         self._notify(Event.FOUND)
 
     def _take_the_scripts_place(self) -> None:
@@ -95,7 +131,7 @@ class ScriptRun:
         sys.argv = [script.path, *script.arguments]
         root, self._package = _package_of(Path(script.path).resolve(), script.text)
         sys.path.insert(0, str(root))
-        guard.install(self._scratch, notebook=script.notebook, writable=script.writable)
+        guard.install(self._scratch, self._settings, script.notebook)
         # A script that sets no seed must still give both sides the same job.
         keras.utils.set_random_seed(script.seed)
         seeds, default_rng = np.random.SeedSequence(script.seed), np.random.default_rng
@@ -141,6 +177,8 @@ class ScriptRun:
 
         @functools.wraps(fit)
         def hooked(model: Any, *args: Any, **kwargs: Any) -> Any:
+            if threading.current_thread() is not threading.main_thread():
+                self.fit_in_thread = self.fit_in_thread or _callers_site()
             if self.hooks.paused or self.hooks.in_loop or not is_training_thread():
                 return fit(model, *args, **kwargs)
             try:

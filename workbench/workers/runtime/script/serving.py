@@ -1,14 +1,16 @@
 """Answers requests about a user's own script. A worker runs one script, once."""
 
-import os
 from collections.abc import Generator
+from os import _exit  # a script's own call of this is replaced
 from pathlib import Path
 from typing import Any, NoReturn
 
 from workbench.codegen.user_script import UserScript
+from workbench.errors import WorkbenchError
 from workbench.jobs.requests import Request
 from workbench.jobs.script.requests import Capture, RunDry
 from workbench.workers import requests
+from workbench.workers.guard_settings import GuardSettings
 from workbench.workers.runtime import failures, steps
 from workbench.workers.runtime.kernel import Kernel
 from workbench.workers.runtime.script.dry_run import dry_run
@@ -17,20 +19,23 @@ from workbench.workers.runtime.script.surveying import survey
 from workbench.workers.runtime.script.timing import TimedLoop
 
 
-def serve(kernel: Kernel, script: UserScript, folder: Path) -> None:
-    run = ScriptRun(script, folder)
+def serve(kernel: Kernel, script: UserScript, folder: Path, settings: GuardSettings) -> None:
+    run = ScriptRun(script, folder, settings)
     timed = TimedLoop(run)
 
     def answer_now(value: Any) -> NoReturn:
-        kernel.reply(value)
-        os._exit(0)
+        try:
+            kernel.reply(value)
+        except WorkbenchError as refusal:
+            kernel.fail(refusal)
+        _exit(0)
 
     def handle(request: Request[Any]) -> Any:
         match request:
-            case Capture():
-                return survey(run, answer_now)
-            case RunDry(_, count):
-                return dry_run(run, count)
+            case Capture(_, seconds):
+                return survey(run, seconds, answer_now)
+            case RunDry():
+                return dry_run(run, request, answer_now)
             case requests.Start():
                 return timed.start()
             case requests.Rest():
@@ -63,7 +68,7 @@ def serve(kernel: Kernel, script: UserScript, folder: Path) -> None:
             pass
         except Exception as error:
             kernel.fail(failures.describe(error))
-        os._exit(0)
+        _exit(0)
 
     steering = program()
     next(steering).run(steering)

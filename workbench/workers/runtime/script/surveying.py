@@ -5,33 +5,38 @@ import itertools
 import linecache
 import os
 import re
-import signal
 import sys
+import time
 from collections.abc import Callable
 
 from workbench.errors import WorkbenchError
 from workbench.jobs.script.captured import Captured
 from workbench.jobs.script.requests import Survey
+from workbench.workers.guard_records import is_own_file
 from workbench.workers.runtime.capture import Recorder
-from workbench.workers.runtime.failures import is_own_file
 from workbench.workers.runtime.fetching import count_examples
-from workbench.workers.runtime.script.errors import KERAS_2, error_of
+from workbench.workers.runtime.script.errors import KERAS_2, error_of, shortage_of
 from workbench.workers.runtime.script.fit_loop import FitLoop
 from workbench.workers.runtime.script.hand_loop import HandLoop
 from workbench.workers.runtime.script.loop import Event, Steering
 from workbench.workers.runtime.script.running import ScriptRun
 from workbench.workers.runtime.script.shortening import cut_short
+from workbench.workers.runtime.script.watchdog import Watchdog
 
 COUNTING_SECONDS = 20
 TRAINS = re.compile(r"\.fit\(|GradientTape\(|train_on_batch\(")
 
 
-def survey(run: ScriptRun, answer_now: Callable[[Survey], None]) -> Steering[Survey]:
+def survey(
+    run: ScriptRun, seconds: float, answer_now: Callable[[Survey], None]
+) -> Steering[Survey]:
     """`answer_now` sends the result and ends the worker, if what follows the loop takes long."""
     recorder, wanted = Recorder(is_own_file), run.script.loop
     recorder.install()
     captured: Captured | None = None
     number, batch_size = 0, None
+    deadline = time.monotonic() + seconds
+    watchdog = Watchdog(lambda _: answer_now(so_far(counted_all=False)))
 
     def so_far(counted_all: bool, error: str | None = None) -> Survey:
         return Survey(
@@ -47,11 +52,10 @@ def survey(run: ScriptRun, answer_now: Callable[[Survey], None]) -> Steering[Sur
 
     def stop_or_count() -> None:
         if wanted == -1:
-            return
+            return watchdog.start(deadline, when_idle=False)
         if in_plain_sight and not _trains_elsewhere(run):
             answer_now(so_far(counted_all=True))
-        signal.signal(signal.SIGALRM, lambda *_: answer_now(so_far(counted_all=False)))
-        signal.alarm(COUNTING_SECONDS)
+        watchdog.start(min(deadline, time.monotonic() + COUNTING_SECONDS), when_idle=False)
 
     event = yield run
     while event is Event.FOUND:
@@ -68,7 +72,14 @@ def survey(run: ScriptRun, answer_now: Callable[[Survey], None]) -> Steering[Sur
             batch_size = captured.batch_size or _peek(loop)
             stop_or_count()
         event = yield from cut_short(loop, after_epoch=capture_by_hand)
-    signal.alarm(0)
+    watchdog.cancel()
+    if captured is None and (shortage := shortage_of(run.error)):
+        raise shortage
+    if not run.sites and run.fit_in_thread:
+        raise WorkbenchError(
+            f"{run.fit_in_thread.file}:{run.fit_in_thread.line} calls fit in a thread, which is "
+            "not supported. Call it from the main thread while you tune."
+        )
     error = error_of(run.error) if run.error else None
     if captured is None and error is None and "tf_keras" in sys.modules:
         error = KERAS_2

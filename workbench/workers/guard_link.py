@@ -1,0 +1,98 @@
+"""The kernel's side of the guard: what workers may do, and what they report back."""
+
+import contextlib
+import os
+import shlex
+import stat
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from workbench.errors import WorkbenchError
+from workbench.folders import cache_folder
+from workbench.knobs.outline import Site
+from workbench.workers import guard_records
+from workbench.workers.cleanup import remove_folder
+from workbench.workers.guard_records import HeldBack
+from workbench.workers.guard_settings import GuardSettings
+
+MOST_NOTES = 12
+
+
+class GuardLink:
+    """Shared by the workers of one workbench."""
+
+    def __init__(self, allow_outside: Any = ()) -> None:
+        self.allowed = _checked_names(allow_outside)
+        self.in_force: str | None = None  # once a worker has run under a guard
+        self._held: dict[HeldBack, bool] = {}  # and whether the user has been told
+
+    def settings(self) -> GuardSettings:
+        shared = (str(cache_folder("running")), str(cache_folder("data")))
+        return GuardSettings(str(cache_folder("downloads", "files")), self.allowed, shared)
+
+    def collect(self, folder: Path) -> None:
+        """Take over what a worker has recorded and downloaded so far."""
+        if not (in_force := guard_records.read(str(folder), guard_records.IN_FORCE)):
+            return
+        self.in_force = in_force[0]
+        for held in guard_records.read_held_back(str(folder)):
+            self._held.setdefault(held, False)
+        for download in sorted(folder.glob(f"{guard_records.DOWNLOADED}/*.whole")):
+            with contextlib.suppress(OSError, WorkbenchError):  # it is then downloaded again
+                _merge(download, cache_folder("downloads", "files"))
+            remove_folder(download)
+
+    def forget(self) -> None:
+        self._held = {}
+
+    def notes(self, place: Callable[[Site], str], only_new: bool = False) -> list[str]:
+        """A sentence for each line that was held back."""
+        held = [each for each, told in list(self._held.items()) if not (only_new and told)]
+        self._held.update(dict.fromkeys(held, True))
+        notes = list(dict.fromkeys(_sentence(each, place) for each in held))
+        if len(notes) > MOST_NOTES:
+            notes[MOST_NOTES:] = [f"{len(notes) - MOST_NOTES} more actions were held back."]
+        return notes
+
+
+def _sentence(held: HeldBack, place: Callable[[Site], str]) -> str:
+    places = list(dict.fromkeys(place(Site(*line)) for line in held.lines))
+    where = places[0] if places else "the script"
+    if places[1:]:
+        where += f", called from {places[1]},"
+    text = f"Held back: {where} {held.action}."
+    if held.name:
+        text += (
+            f" If the script needs that, pass --allow-outside {shlex.quote(held.name)} or "
+            f"allow_outside={[held.name]}."
+        )
+    return text
+
+
+def _merge(source: Path, target: Path) -> None:
+    """Move in what `target` lacks. A folder goes in whole, so that nobody sees half of it."""
+    for entry in source.iterdir():
+        kept = target / entry.name
+        if not os.path.lexists(kept):
+            entry.rename(kept)
+        elif all(stat.S_ISDIR(each.lstat().st_mode) for each in (entry, kept)):
+            _merge(entry, kept)
+
+
+def _checked_names(names: Any) -> tuple[str, ...]:
+    given = [names] if isinstance(names, str | os.PathLike) else names
+    if not isinstance(given, Sequence | set | frozenset) or not all(
+        isinstance(each, str | os.PathLike) and os.fspath(each).strip() for each in given
+    ):
+        raise WorkbenchError(
+            "allow_outside takes a list of hosts, commands or local sockets, such as "
+            f"['db.example.com', 'ffmpeg']. Received: {names!r}."
+        )
+    texts = [os.path.expanduser(os.fspath(each).strip()) for each in given]
+    # The script may run in another folder.
+    return tuple(os.path.abspath(text) if _is_path(text) else text for text in texts)
+
+
+def _is_path(text: str) -> bool:
+    return ("/" in text and os.path.exists(text)) or Path(text).is_socket()

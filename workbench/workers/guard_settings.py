@@ -1,0 +1,10 @@
+"""What the kernel tells a worker's guard. Needs only the standard library."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class GuardSettings:
+    downloads: str  # the folder of those that were kept, with the layout of /
+    allowed: tuple[str, ...] = ()  # the hosts, commands and sockets that the user has opened
+    writable: tuple[str, ...] = ()  # the workbench's own folders, in which writes are real
