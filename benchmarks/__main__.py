@@ -50,7 +50,7 @@ TABLES = {
     "memory": (TARGETS, (small_server.panel_on_one_core, small_server.tutorials_on_one_core)),
     "sizes": (TARGETS, (sizes.large_inputs,)),
     "costs": (TARGETS, (sizes.large_folder, diagnoses.sampler_cost, checklist.slow_steps)),
-    "guard": (TARGETS, (guarded_reads.guarded_input,)),
+    "guard": (TARGETS, (guarded_reads.guarded_input, guarded_reads.guarded_start)),
 }
 
 

@@ -90,3 +90,15 @@ def test_keras_downloads_once(tensorflow_project, web):
     """
     tensorflow_project.run(script), tensorflow_project.run(script)
     assert web.requests == ["GET /"]
+
+
+def test_a_trained_model_is_no_download(project, web):
+    script = f"""
+        import os, urllib.request
+        from workbench.workers.runtime import guard
+        guard.keep_downloads()  # as training begins
+        urllib.request.urlopen({web.url!r})
+        open(os.path.expanduser("~/.keras/trained.keras"), "x").close()
+    """
+    project.run(script), project.run(script)
+    assert not [*project.cache.rglob("*.keras")]

@@ -50,7 +50,7 @@ def test_reads_go_through_and_writes_seem_to(project, secure):
 def test_only_the_named_port_is_opened(redirected, web):
     with Server() as other:
         redirected.run(
-            f"import urllib.request as r; r.urlopen({web.url!r}, b'1'), r.urlopen({other.url!r}, b'2')",
+            f"import urllib.request as r; [r.urlopen(x, b'1') for x in {[web.url, other.url]}]",
             allow=[f"127.0.0.1:{web.port}"],
         )
     assert (web.requests, other.requests) == (["POST /"], [])
@@ -124,6 +124,13 @@ def test_a_script_may_talk_to_itself(project):
             assert manager.list([1])[0] == 1
     """)
     assert not project.held_back
+
+
+def test_a_child_pythons_compiled_client_is_held_back_too(project):
+    with Listener() as database:
+        project.write({"insert.py": NATIVE_CLIENT.format(port=database.address[1])})
+        project.run("import subprocess, sys; subprocess.run([sys.executable, 'insert.py'])")
+        assert database.received() == b"" and "insert.py:6 connects" in project.held_back[0]
 
 
 def test_a_child_python_is_held_back_too(project, web):

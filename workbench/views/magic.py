@@ -51,23 +51,21 @@ class WorkbenchMagics(Magics):
     def workbench(self, line: str, cell: str) -> Workbench:
         """Show the workbench for the last training loop of this cell.
 
-            %%workbench [-o NAME]
+            %%workbench [-o NAME] [--allow-outside HOST_OR_COMMAND]...
 
         The cell is not run in the kernel. Workers replay it, after the earlier cells that it
         depends on. The workbench is the cell's result, `_`, and with `-o` also the variable NAME.
         """
-        options = re.fullmatch(r"(?:-o\s*([^\W\d]\w*))?\s*(#.*)?", line.strip())
-        if not options:
-            raise UsageError(f"Expected %%workbench or %%workbench -o NAME. Received: {line!r}.")
+        name, allowed = _options_in(line)
         try:
-            bench = Workbench(script=self.cells_for(line, cell), loop=-1)
+            bench = Workbench(script=self.cells_for(line, cell), loop=-1, allow_outside=allowed)
         except WorkbenchError as error:
             raise UsageError(str(error)) from None  # which IPython shows without a traceback
         if earlier := self._benches.get(key := self._runs[-1].key):
             earlier.close()  # its panel is gone, and its workers hold memory
         self._benches[key] = bench
-        if options[1]:
-            self.shell.user_ns[options[1]] = bench
+        if name:
+            self.shell.user_ns[name] = bench
         return bench
 
     def cells_for(self, line: str, cell: str) -> LiveCells:
@@ -120,6 +118,18 @@ class WorkbenchMagics(Magics):
         if result and self._runs and self._runs[-1].source == result.info.raw_cell:
             self._runs[-1].failed = not result.success
             self._runs[-1].count = result.execution_count or self._runs[-1].count
+
+
+def _options_in(line: str) -> tuple[str | None, list[str]]:
+    """Return the variable's name, and what is allowed outside."""
+    allowing = r"--allow-outside[ =]+([^\s#]+)"
+    rest = re.sub(allowing, "", line.partition("#")[0]).strip()
+    if not (options := re.fullmatch(r"(?:-o\s*([^\W\d]\w*))?", rest)):
+        raise UsageError(
+            f"Expected %%workbench or %%workbench -o NAME, with any --allow-outside NAME. "
+            f"Received: {line!r}."
+        )
+    return options[1], re.findall(allowing, line.partition("#")[0])
 
 
 def _is_replayed(source: str) -> bool:

@@ -286,6 +286,8 @@ class ScriptJob(BaseJob):
             note = f"The script has {self._listed(survey)}. This is loop {survey.loop}"
             other = "" if self._loop else "; choose another with loop= or --loop"
             notes.append(f"{note}{other}.")
+        if self._loop == -1 and not survey.counted_all:
+            notes.append("The script did not end within the time limit, and may have a later loop.")
         if survey.loop > 1:
             notes.append("Earlier loops are cut short, so set-up leaves out most of their time.")
         return notes
@@ -300,12 +302,17 @@ class ScriptJob(BaseJob):
     def _run_dry(
         self, scripts: Sequence[UserScript], steps: int, context: JobContext
     ) -> list[DryRun]:
-        if missing := [each for each in scripts if (each.key, steps) not in self._dry_runs]:
+        def run(scripts: Sequence[UserScript], loops: float) -> None:
             context.preparing("Checking that the edits keep the script's meaning", None)
-            loops, seconds = len(self._known.survey.loops), IN_TIME * context.time_limit
-            requests = [RunDry(each, steps, loops, seconds) for each in missing]
+            requests = [RunDry(x, steps, loops, IN_TIME * context.time_limit) for x in scripts]
             runs = context.inspect_all(requests, failed=lambda run: run.error)
-            self._dry_runs |= {(x.key, steps): run for x, run in zip(missing, runs, strict=True)}
+            self._dry_runs |= {(x.key, steps): run for x, run in zip(scripts, runs, strict=True)}
+
+        if missing := [each for each in scripts if (each.key, steps) not in self._dry_runs]:
+            run(missing, len(self._known.survey.loops))
+            stopped = [each for each in scripts if self._dry_runs[each.key, steps].stopped_at]
+            if len(stopped) == 1:  # the other got past that wait, so this one gets all its time
+                run(stopped, math.inf)
         return [self._dry_runs[each.key, steps] for each in scripts]
 
     def _check_ran(self, original: DryRun, edited: DryRun) -> None:

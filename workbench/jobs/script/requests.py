@@ -65,5 +65,5 @@ class RunDry(Request[DryRun]):
 
     script: UserScript
     steps: int
-    loops: int = 1  # that it is known to have
+    loops: float = 1  # that it is known to have. After those, it may not wait for long
     seconds: float = math.inf  # after which it answers, if it has trained by then

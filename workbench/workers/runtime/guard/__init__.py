@@ -169,9 +169,10 @@ def was_written(file: str) -> bool:
 
 
 def keep_downloads() -> None:
-    """Set aside what the script has downloaded by now. Call it between two of its lines."""
+    """Set aside what the script has downloaded by now. Call it as it trains, and as it ends."""
     if _downloads:
         _downloads.set_aside()
+        _downloads.trained = True
 
 
 def held_back_in(error: BaseException) -> bool:

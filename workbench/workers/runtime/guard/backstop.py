@@ -6,9 +6,8 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from workbench.workers.runtime.guard.paths import is_device, is_within
+from workbench.workers.runtime.guard.paths import WRITING_FLAGS, is_device, is_exclusive, is_within
 from workbench.workers.runtime.guard.refusal import refuse
-from workbench.workers.runtime.guard.seccomp import WRITING_FLAGS
 from workbench.workers.runtime.guard.shadow import ShadowTree
 
 # For each event: where its paths stand, each with the place of its folder's descriptor.
@@ -43,7 +42,7 @@ def install(tree: ShadowTree, real: Sequence[str]) -> None:
             return
         if event in _FILE_EVENTS:
             folder = args[-1] if event in ("os.chmod", "os.chown", "os.utime") else -1
-            check(args[0], folder, follow=True)
+            check(args[0], folder, follow=not (event == "open" and is_exclusive(args[2])))
         else:
             for position, folder in _NAME_EVENTS[event].items():
                 check(args[position], args[folder], follow=False)
@@ -51,7 +50,7 @@ def install(tree: ShadowTree, real: Sequence[str]) -> None:
     @functools.wraps(located_open := os.open)
     def open_(path: Any, flags: int, mode: int = 0o777, *, dir_fd: int | None = None) -> int:
         if dir_fd is not None and flags & WRITING_FLAGS:  # which the audit event leaves out
-            check(path, dir_fd, follow=True)
+            check(path, dir_fd, follow=not is_exclusive(flags))
         return located_open(path, flags, mode, dir_fd=dir_fd)
 
     os.open = open_

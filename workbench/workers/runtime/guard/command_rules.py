@@ -47,6 +47,7 @@ _EFFECTS = {
 _PYTHON = re.compile(r"python[\d.]*")
 _SKIPS_START_UP = re.compile(r"-[bBdOqsuvx]*[EIS]")  # so that it would not load the guard
 _SHELLS = ("sh", "bash", "dash", "zsh")
+_KEYWORDS = ("for", "while", "until", "if", "case", "{", "!")
 _SEPARATORS = {";", "&", "&&", "||", "|", "|&", "(", ")", "\n"}
 
 
@@ -101,6 +102,8 @@ def _programs_in_shell(line: str) -> list[tuple[str, Effect]]:
             commands.append([])
         elif commands[-1] or not re.match(r"\w+=", token):
             commands[-1].append(token)
+    if any(words[0] in _KEYWORDS for words in commands if words):
+        return [("sh", Effect.UNKNOWN)]
     programs = [program for words in commands for program in programs_of(words)]
     if writes:
         return [(name, max(e, Effect.WRITES)) for name, e in programs] or [("sh", Effect.WRITES)]

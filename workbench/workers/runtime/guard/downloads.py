@@ -15,8 +15,7 @@ from types import FrameType
 from typing import Any
 
 from workbench.workers.guard_records import DOWNLOADED, is_own_file
-from workbench.workers.runtime.guard.paths import is_within, link_target
-from workbench.workers.runtime.guard.seccomp import WRITING_FLAGS
+from workbench.workers.runtime.guard.paths import WRITING_FLAGS, is_within, link_target
 from workbench.workers.runtime.guard.shadow import ShadowTree
 
 # The variable that moves each cache, and its usual place.
@@ -63,7 +62,9 @@ def cuda_cache(kept: str) -> str:
 
 
 class Downloads:
-    def __init__(self, scratch: str, layers: list[tuple[str, str]], tree: ShadowTree | None) -> None:
+    def __init__(
+        self, scratch: str, layers: list[tuple[str, str]], tree: ShadowTree | None
+    ) -> None:
         """`layers` are the view's folders, each with the one that holds what is written there."""
         self._folder = os.path.join(scratch, DOWNLOADED)
         self._layers, self._tree = layers, tree
@@ -72,6 +73,7 @@ class Downloads:
         self._call: tuple[FrameType, int] | None = None  # of a library, which is making it
         self._caches: list[str] = []
         self._pid = os.getpid()
+        self.trained = False  # from then on, what the script itself writes may be its model
         os.makedirs(self._folder, exist_ok=True)
 
     def install(self) -> None:
@@ -81,12 +83,12 @@ class Downloads:
         """Call it as the script reads from the network."""
         if self._call and not self._in_call():
             self.set_aside()
-        if self._since is None:
+        self._call = self._call or _library_call()
+        if self._since is None and (self._call or not self.trained):
             self._caches = download_caches()
             with self._unredirected(), contextlib.suppress(OSError):
                 os.utime(self._folder)
                 self._since = os.stat(self._folder).st_ctime_ns
-        self._call = self._call or _library_call()
 
     def set_aside(self) -> None:
         """Call it when any download has ended."""

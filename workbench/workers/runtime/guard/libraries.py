@@ -21,7 +21,7 @@ def install(tree: ShadowTree | None, remote: RemoteFiles) -> None:
 
 def _h5py(tree: ShadowTree, h5py: Any) -> None:
     def use(self: Any, name: Any, mode: str = "r", *args: Any, **kwargs: Any) -> Use:
-        return Use.UPDATE if mode == "w-" else use_of_mode(mode or "r")
+        return Use.UPDATE if mode in ("w-", "x") else use_of_mode(mode or "r")
 
     h5py.File.__init__ = redirected(tree, h5py.File.__init__, 1, "name", use)
 

@@ -51,6 +51,7 @@ class Network:
         for name in ("send", "sendall", "sendmsg", "sendto", "sendfile"):
             self._check_before(socket.socket, name)
         when_imported("ssl", self._watch_tls)
+        when_imported("OpenSSL.SSL", self._watch_pyopenssl)
         getaddrinfo = socket.getaddrinfo
 
         @functools.wraps(getaddrinfo)
@@ -93,6 +94,10 @@ class Network:
         self._check_before(ssl.SSLSocket, "write")
         self._check_before(ssl.SSLObject, "write")
 
+    def _watch_pyopenssl(self, ssl: Any) -> None:
+        for name in ("send", "sendall", "write"):
+            self._check_before(ssl.Connection, name)
+
     def _may_send(self, sock: Any, data: Any, address: Any) -> bool:
         connection = None if address else self._connections.get(sock)
         if not (connection := connection or self._look_at(sock, address)):
@@ -124,8 +129,10 @@ class Network:
 
     def _look_at(self, sock: Any, address: Any) -> _Connection | None:
         trial, host = self._trial, getattr(sock, "server_hostname", None)
+        sock = getattr(sock, "_socket", None) or sock  # under pyOpenSSL's connection
         if not isinstance(sock, socket.socket):
-            is_open = sock.server_side or destinations.host_is_open(trial, host or "", None)
+            serves = getattr(sock, "server_side", False)
+            is_open = serves or destinations.host_is_open(trial, host or "", None)
             return _Connection(host or "a server", is_open)
         try:
             peer = address or sock.getpeername()

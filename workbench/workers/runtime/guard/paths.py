@@ -5,6 +5,13 @@ from collections.abc import Iterable
 
 from workbench.workers.guard_records import SHM
 
+WRITING_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+
+
+def is_exclusive(flags: int) -> bool:
+    """Whether `open` makes a new name with these flags, and so follows no link."""
+    return bool(flags & os.O_CREAT and flags & os.O_EXCL)
+
 
 def is_within(path: str, folders: Iterable[str]) -> bool:
     return any(path == folder or path.startswith(folder.rstrip("/") + "/") for folder in folders)

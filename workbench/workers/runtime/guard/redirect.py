@@ -17,8 +17,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from typing import Any, Protocol
 
 from workbench.workers.runtime.guard.patching import replace_everywhere
-from workbench.workers.runtime.guard.paths import is_within
-from workbench.workers.runtime.guard.seccomp import WRITING_FLAGS
+from workbench.workers.runtime.guard.paths import WRITING_FLAGS, is_exclusive, is_within
 from workbench.workers.runtime.guard.shadow import ShadowTree, Use
 
 Function = Callable[..., Any]
@@ -89,7 +88,9 @@ def redirected(
 def use_of_mode(mode: str) -> Use:
     if "w" in mode:
         return Use.OVERWRITE
-    return Use.UPDATE if "a" in mode or "+" in mode or "x" in mode else Use.READ
+    if "x" in mode:
+        return Use.CREATE
+    return Use.UPDATE if "a" in mode or "+" in mode else Use.READ
 
 
 def install(tree: ShadowTree) -> None:
@@ -137,6 +138,8 @@ def _link_text(tree: ShadowTree, text: Any, use: Use) -> str:
 
 
 def _use_of_flags(path: Any, flags: int, *args: Any, **kwargs: Any) -> Use:
+    if is_exclusive(flags):
+        return Use.CREATE
     if flags & os.O_TRUNC:
         return Use.OVERWRITE
     return Use.UPDATE if flags & WRITING_FLAGS else Use.READ

@@ -7,7 +7,6 @@ import contextlib
 import ctypes
 import errno
 import fcntl
-import os
 import platform
 import struct
 import sys
@@ -15,8 +14,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from workbench.workers.runtime.guard.landlock import forgo_privileges
+from workbench.workers.runtime.guard.paths import WRITING_FLAGS
 
-WRITING_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 FLAGS_AT = {"open": 1, "openat": 2}  # these are put to the other process only if they write
 
 _ARCHITECTURES = {
@@ -25,14 +24,14 @@ _ARCHITECTURES = {
         "truncate": 76, "rename": 82, "renameat": 264, "renameat2": 316, "mkdir": 83,
         "mkdirat": 258, "rmdir": 84, "unlink": 87, "unlinkat": 263, "link": 86, "linkat": 265,
         "symlink": 88, "symlinkat": 266, "chmod": 90, "fchmod": 91, "fchmodat": 268,
-        "fchmodat2": 452, "chown": 92, "lchown": 94, "fchownat": 260, "utime": 132, "utimes": 235,
-        "utimensat": 280, "mknod": 133, "mknodat": 259,
+        "fchmodat2": 452, "chown": 92, "lchown": 94, "fchown": 93, "fchownat": 260, "utime": 132,
+        "utimes": 235, "utimensat": 280, "mknod": 133, "mknodat": 259,
     }),
     "aarch64": (0xC00000B7, {
         "seccomp": 277, "tkill": 130, "connect": 203, "openat": 56, "truncate": 45, "renameat": 38,
         "renameat2": 276, "mkdirat": 34, "unlinkat": 35, "linkat": 37, "symlinkat": 36,
         "fchmod": 52, "fchmodat": 53, "fchmodat2": 452, "fchownat": 54, "utimensat": 88,
-        "mknodat": 33,
+        "mknodat": 33, "fchown": 55,
     }),
 }  # fmt: skip
 _ARCHITECTURE, NUMBERS = _ARCHITECTURES.get(platform.machine(), (0, {}))

@@ -19,7 +19,7 @@ from workbench.workers.guard_records import SHM
 from workbench.workers.processes import STACK_SIGNAL, read_stack
 from workbench.workers.runtime.guard import child_python, destinations, seccomp
 from workbench.workers.runtime.guard.network import WATCHED
-from workbench.workers.runtime.guard.paths import is_device, is_within
+from workbench.workers.runtime.guard.paths import is_device, is_exclusive, is_within
 from workbench.workers.runtime.guard.trial import Trial
 
 _AT_FDCWD, _AT_SYMLINK_NOFOLLOW = -100, 0x100
@@ -44,7 +44,7 @@ _WRITES = {
     **dict.fromkeys(("mkdirat", "mknodat"), (_Path(1, 0, "make"),)),
     **dict.fromkeys(("unlink", "rmdir", "lchown"), (_Path(0, None, "remove"),)),
     **dict.fromkeys(("renameat", "renameat2"), (_Path(1, 0, "remove"), _Path(3, 2, "replace"))),
-    "fchmod": (_Path(None, 0, "write"),),
+    **dict.fromkeys(("fchmod", "fchown"), (_Path(None, 0, "write"),)),
     "unlinkat": (_Path(1, 0, "remove"),),
     "rename": (_Path(0, None, "remove"), _Path(1, None, "replace")),
     "link": (_Path(0, None, "write"), _Path(1, None, "make")),
@@ -64,7 +64,7 @@ class _Refusal(NamedTuple):
 class Supervisor:
     def __init__(self, trial: Trial) -> None:
         self._trial = trial
-        proxy = os.environ.get("https_proxy") or os.environ.get("HTTPS_PROXY")  # noqa: SIM112
+        proxy = os.environ.get("https_proxy") or os.environ.get("HTTPS_PROXY")
         self._through_proxy = replace(trial, allowed=(*trial.allowed, *filter(None, [proxy])))
         self._python = os.path.realpath(sys.executable)
         self._reported: set[str] = set()
@@ -87,7 +87,7 @@ class Supervisor:
             return None  # it fails by itself
         except PermissionError:  # a command may be unreadable, and was judged as it started
             return _Refusal(errno.EACCES, "") if self._is_python(call.thread) else None
-        except (OSError, ValueError, OverflowError, struct.error) as error:
+        except (OSError, ValueError, IndexError, OverflowError, struct.error) as error:
             return _Refusal(getattr(error, "errno", None) or errno.EINVAL, "")
 
     def _report(self, call: seccomp.Call, refusal: _Refusal) -> None:
@@ -136,10 +136,7 @@ class Supervisor:
 
     def _write(self, call: seccomp.Call) -> _Refusal | None:
         for argument in _WRITES[call.name]:
-            follows = argument.use == "write" and not (
-                call.name in _NO_FOLLOW_AT
-                and call.arguments[_NO_FOLLOW_AT[call.name]] & _AT_SYMLINK_NOFOLLOW
-            )
+            follows = argument.use == "write" and _follows_links(call)
             path = _path_of(call, argument, follows)
             if is_within(path, self._trial.real) or (follows and _is_special(path)):
                 continue
@@ -156,9 +153,16 @@ class Supervisor:
 
     def _is_python(self, thread: int) -> bool:
         try:
-            return os.readlink(f"/proc/{thread}/exe") == self._python
+            return os.readlink(f"/proc/{thread}/exe").endswith(self._python)  # also in an overlay
         except OSError:
             return True
+
+
+def _follows_links(call: seccomp.Call) -> bool:
+    if call.name in seccomp.FLAGS_AT:
+        return not is_exclusive(call.arguments[seccomp.FLAGS_AT[call.name]])
+    flags = call.arguments[_NO_FOLLOW_AT[call.name]] if call.name in _NO_FOLLOW_AT else 0
+    return not flags & _AT_SYMLINK_NOFOLLOW
 
 
 def _is_special(path: str) -> bool:
