@@ -12,7 +12,7 @@ from workbench.errors import WorkbenchError
 NAME = "tuning-workbench"
 MARKER = ".tuning-workbench-cache"
 # All that version 0.1, which left no marker, put in its cache.
-_UNMARKED_CONTENTS = ("data", "jupyter", "lab", "running", "studies", "traces")
+_UNMARKED_CONTENTS = ("data", "downloads", "jupyter", "lab", "running", "studies", "traces")
 
 
 def cache_folder(*parts: str) -> Path:
