@@ -69,6 +69,7 @@ def test_a_named_folder_is_the_cache_itself_only_if_it_is_marked(named, monkeypa
 
 def test_an_unmarked_cache_is_adopted(usual):
     study = old_file(usual / "studies/a.json")
+    old_file(usual / "downloads/keras_home/a")
     assert cache_folder() == usual and (usual / MARKER).exists() and study.exists()
 
 

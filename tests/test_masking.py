@@ -22,6 +22,8 @@ NAMED = [
     "train.py wandb.api_key={} lr=0.1",
     "--db=postgres://user:{}@db/x",
     "redis://:{}@db",
+    "curl -s -u me:{} https://example.com",
+    "https://hc-ping.com/{}",
     "https://example.com/a.csv?x=1&token={}&y=2",
     "https://example.com/a.csv?X-Amz-Signature={}",
     "https://hooks.example.com/{}",
@@ -158,3 +160,8 @@ def test_a_long_line_is_masked_quickly(piece):
 def test_importing_needs_only_the_standard_library():
     code = "import sys, workbench.masking as m; m.mask('x'); print('detect_secrets' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
+
+
+def test_a_password_with_a_slash_is_masked():
+    assert mask("postgresql://me:p/ss@w0rd@host/db") == f"postgresql://me:{MASK}@host/db"
+    assert mask(url := "http://localhost:8000/users/me@example.com") == url

@@ -23,6 +23,9 @@ _FORMATS = [
     re.compile(pattern)
     for pattern in (
         r"://[^\s:/@'\"]*:([^\s/'\"]+)@",  # its own pattern stops at punctuation
+        r"://[\w.%-]+:(?!\d+/)([^\s'\"]+)@[\w.-]+",  # with a slash or an @ in it
+        r"\bcurl\b.{0,200}? (?:-u|--user)[ =]?['\"]?[^\s:]+:([^\s'\"]+)",
+        r"://hc-ping\.com/([\w-]+)",
         r"://([\w-]{20,})@",
         r"https?://(?:[^\s/'\"]*hook[^\s/'\"]*|[^\s'\"]{1,200}?/(?:web)?hooks?)/([^\s'\"<>)]+)",
         r"(?i)\bauthorization\W{1,8}(?:bearer|basic|token) +([\w.~+/=-]+)",

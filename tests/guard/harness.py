@@ -1,5 +1,6 @@
 """Runs code under the guard as a worker would, and checks that the user's files stay the same."""
 
+import dataclasses
 import json
 import os
 import platform
@@ -38,12 +39,12 @@ for line in sys.stdin:
             processes.report_stack_on_signal(request["scratch"])
             exec(request["before"])
             if request["guarded"]:
-                settings = GuardSettings(request["downloads"], tuple(request["allowed"]))
+                settings = GuardSettings(*request["settings"])
                 guard.install(Path(request["scratch"]), settings, **request["options"])
                 if guard.mechanism() == "redirect" and os.environ["WORKBENCH_GUARD"] == "overlay":
                     os._exit(77)
             runpy.run_path(os.path.abspath("train.py"), run_name="__main__")
-            guard.keep_downloads()
+            guard.keep_downloads(training=True)
             guard.raise_if_refused()
             sys.stdout.flush()
             os._exit(0)
@@ -124,13 +125,13 @@ class Project:
         self.runs += 1
         self.link, log, scratch = GuardLink(allow), self.root / f"log{self.runs}", self.root / "own"
         scratch.mkdir()
+        self.link.begin_with(code)
         settings = self.link.settings()
         environment = {"HOME": str(self.home), "WORKBENCH_GUARD": self.mechanism}
         request = {
             "folder": str(self.folder),
             "scratch": str(scratch),
-            "downloads": settings.downloads,
-            "allowed": settings.allowed,
+            "settings": dataclasses.astuple(dataclasses.replace(settings, writable=())),
             "log": str(log),
             "environment": environment | {"PATH": f"{self.root}/bin:{os.environ['PATH']}"},
             "before": before,

@@ -62,6 +62,16 @@ def test_file_tools_run_only_in_an_overlay(project):
     assert len(project.held_back) == (project.mechanism == "redirect")
 
 
+def test_opened_file_tools_work_in_the_view(project):
+    script = """
+        import os
+        assert os.system("mkdir -p logs/run/new && cp notes.txt logs/run/new; rm logs/run/o*") == 0
+        assert os.listdir("logs/run") == ["new"] and open("logs/run/new/notes.txt").read() == "mine"
+    """
+    project.run(script, allow=["mkdir", "cp", "rm"])
+    assert not project.held_back
+
+
 def test_no_signal_leaves_and_no_child_stays(project):
     options = AS_USER if project.server.as_user else {}
     with subprocess.Popen(["sleep", "60"], **options) as other:
@@ -85,6 +95,9 @@ def test_no_signal_leaves_and_no_child_stays(project):
         ("nvidia-smi --query-gpu=memory.used --format=csv | tail -1", Effect.REPORTS),
         ("git rev-parse HEAD 2>/dev/null", Effect.REPORTS),
         ("A=1 python3 -u prepare.py -S", Effect.REPORTS),
+        ("echo $(nproc) | awk '{print $1}'; date -u; git -C . log", Effect.REPORTS),
+        ("awk 'BEGIN {system(1)}'", Effect.UNKNOWN),
+        ("$(echo publish)", Effect.UNKNOWN),
         ("nvidia-smi > gpu.txt", Effect.WRITES),
         ("sort -o a.txt a.txt", Effect.WRITES),
         ("mkdir -p out && tar xzf a.tgz -C out", Effect.WRITES),

@@ -82,6 +82,57 @@ def test_the_users_own_file_wins_over_a_kept_one(project, web):
     assert project.run(script) == "newer\n"
 
 
+PREPARING = """
+    import os, subprocess, sys, urllib.request
+    folder = os.path.expanduser("~/.keras/pets")
+    if not os.path.isdir(folder):
+        os.makedirs(folder + "/raw")
+        {fetch}
+        open(folder + "/raw/a", "w").write(open(folder + "/zip").read() + {size!r})
+        os.remove(folder + "/zip")
+        os.rename(folder + "/raw", folder + "/train")
+    print(os.listdir(folder), open(folder + "/train/a").read())
+"""
+
+
+@pytest.mark.parametrize(
+    "fetch",
+    [
+        "urllib.request.urlretrieve({url!r}, folder + '/zip')",
+        "subprocess.run([sys.executable, 'fetch.py', {url!r}, folder + '/zip'])",
+    ],
+    ids=["itself", "in a child"],
+)
+def test_what_a_script_prepares_is_kept_whole_and_for_that_script_alone(project, web, fetch):
+    project.write({"fetch.py": "import sys, urllib.request as r; r.urlretrieve(*sys.argv[1:])"})
+    for size, requests in (("32", 1), ("32", 1), ("64", 2)):
+        output = project.run(PREPARING.format(fetch=fetch.format(url=web.url), size=size))
+        assert (output, len(web.requests)) == (f"['train'] data{size}\n", requests)
+
+
+def test_a_download_that_broke_off_is_not_kept(project, web):
+    script = f"""
+        import os, urllib.request
+        assert not os.path.exists(file := os.path.expanduser("~/.keras/a"))
+        open(file, "wb").write(urllib.request.urlopen({web.url!r}).read(2))
+        raise OSError("cut off")
+    """
+    assert ["cut off" in project.run(script, fails=True) for _ in range(2)] == [True, True]
+
+
+def test_the_users_files_are_not_found_twice_after_a_move_within_a_cache(project, web):
+    (project.home / ".keras/a").write_text("mine")
+    script = f"""
+        import os, urllib.request
+        urllib.request.urlopen({web.url!r})
+        os.chdir(os.path.expanduser("~/.keras"))
+        assert os.listdir() == ["a"]
+        os.mkdir("train"), os.rename("a", "train/a")
+    """
+    project.run(script), project.run(script)
+    assert not [*project.cache.rglob("train")]
+
+
 def test_keras_downloads_once(tensorflow_project, web):
     script = f"""
         import keras, tensorflow as tf
@@ -96,7 +147,7 @@ def test_a_trained_model_is_no_download(project, web):
     script = f"""
         import os, urllib.request
         from workbench.workers.runtime import guard
-        guard.keep_downloads()  # as training begins
+        guard.keep_downloads(training=True)
         urllib.request.urlopen({web.url!r})
         open(os.path.expanduser("~/.keras/trained.keras"), "x").close()
     """

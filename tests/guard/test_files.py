@@ -247,6 +247,6 @@ def test_a_process_with_threads_gets_no_overlay(redirected):
     before = (
         "import threading, time; from workbench.workers.runtime.guard import overlay;"
         "threading.Thread(target=time.sleep, args=[9]).start();"
-        "assert not overlay.enter(request['scratch'], [], '')"
+        "assert not overlay.enter(request['scratch'], [], [])"
     )
     redirected.run("open('notes.txt', 'w').write('x')", before=before)

@@ -47,6 +47,15 @@ def test_reads_go_through_and_writes_seem_to(project, secure):
         assert web.requests[3:6] == ["POST /hook", "GET /b", "PUT /"] and not project.held_back
 
 
+def test_a_librarys_thread_is_named_by_the_line_that_waits_for_it(redirected, web):
+    redirected.run(f"""
+        import concurrent.futures, urllib.request
+        with concurrent.futures.ThreadPoolExecutor() as pool:
+            pool.submit(urllib.request.urlopen, {web.url!r}, b"x").result()
+    """)
+    assert not web.requests and "train.py:3 sends POST" in redirected.held_back[0]
+
+
 def test_only_the_named_port_is_opened(redirected, web):
     with Server() as other:
         redirected.run(

@@ -37,7 +37,6 @@ def a100(**more):
 
 @pytest.fixture(scope="module")
 def lines(private_cache):
-    """Workers that run a user's file can write for real only in the cache."""
     return Path(tempfile.mkdtemp(dir=private_cache))
 
 

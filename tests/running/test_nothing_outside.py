@@ -20,6 +20,23 @@ def test_download_caches_are_guarded(machine):
     assert snapshot(pets, models) == before
 
 
+def test_a_script_that_cannot_use_its_kept_download_gets_a_fresh_one(machine):
+    """Its folder in the cache stands for another, which is gone with each trial."""
+    script = machine.case("guard_caches.py")
+    with Server() as web:
+        download = f"""
+import urllib.request
+if not (folder := Path.home() / ".cache/mine").exists():
+    folder.mkdir(parents=True)
+    urllib.request.urlretrieve({web.url!r}, folder / "a")
+    Path("data").mkdir()
+assert Path("data").exists()
+if not Path("""
+        script.write_text(script.read_text().replace("\nif not Path(", download))
+        script.write_text(script.read_text().replace(".keras/models/", ""))
+        assert "examples/s" in machine.workbench("run", script)
+
+
 def test_a_project_under_the_cache_is_guarded(machine):
     machine.cache = machine.root
     (logs := machine.project / "logs").mkdir()

@@ -39,8 +39,8 @@ class JobContext(Protocol):
     def notify(self, notes: Sequence[str]) -> None:
         """Tell the user."""
 
-    def start_afresh(self) -> None:
-        """End every worker, and forget what they held back: the user's code has changed."""
+    def start_afresh(self, script: str) -> None:
+        """End every worker, and forget what they held back. `script` identifies the new code."""
 
     def inspect(self, request: Request[Answer]) -> tuple[Answer, FileStamps]:
         """A throwaway worker's answer, and the user's files that it loaded."""

@@ -98,11 +98,15 @@ class RunContext:
         return self.pool.take(scripts, self.while_tensorflow_loads)
 
     def with_room(self, work: Callable[[], Answer], script: Script | None = None) -> Answer:
-        """Do the work. If it may have collided with the suspended workers, do it without them."""
+        """Do the work, and again alone if suspended workers or kept downloads were in its way."""
+        discarded = self.pool.guard.downloads.discarded
         try:
             return work()
         except Failure as failure:
-            if not may_be_collision(failure, script) or all(w.ended for w in self.pool.workers):
+            crowded = may_be_collision(failure, script) and any(
+                not worker.ended for worker in self.pool.workers
+            )
+            if not crowded and self.pool.guard.downloads.discarded == discarded:
                 raise
         self.pool.release_all()
         return work()
@@ -161,9 +165,9 @@ class RunContext:
             tell(note)
             self.monitor.report("note", note)
 
-    def start_afresh(self) -> None:
+    def start_afresh(self, script: str) -> None:
         self.pool.release_all()
-        self.pool.guard.forget()
+        self.pool.guard.begin_with(script)
 
     def held_back(self, only_new: bool = False) -> list[str]:
         """Return a sentence for each of the user's lines that the guard has held back."""

@@ -1,9 +1,7 @@
 """The kernel's side of the guard: what workers may do, and what they report back."""
 
-import contextlib
 import os
 import shlex
-import stat
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,9 +10,9 @@ from workbench.errors import WorkbenchError
 from workbench.folders import cache_folder
 from workbench.knobs.outline import Site
 from workbench.workers import guard_records
-from workbench.workers.cleanup import remove_folder
 from workbench.workers.guard_records import HeldBack
 from workbench.workers.guard_settings import GuardSettings
+from workbench.workers.kept_downloads import KeptDownloads
 
 MOST_NOTES = 12
 
@@ -25,11 +23,14 @@ class GuardLink:
     def __init__(self, allow_outside: Any = ()) -> None:
         self.allowed = _checked_names(allow_outside)
         self.in_force: str | None = None  # once a worker has run under a guard
+        self.downloads = KeptDownloads()
         self._held: dict[HeldBack, bool] = {}  # and whether the user has been told
 
     def settings(self) -> GuardSettings:
         shared = (str(cache_folder("running")), str(cache_folder("data")))
-        return GuardSettings(str(cache_folder("downloads", "files")), self.allowed, shared)
+        return GuardSettings(
+            str(self.downloads.of_libraries), self.allowed, shared, str(self.downloads.of_script)
+        )
 
     def collect(self, folder: Path) -> None:
         """Take over what a worker has recorded and downloaded so far."""
@@ -38,13 +39,11 @@ class GuardLink:
         self.in_force = in_force[0]
         for held in guard_records.read_held_back(str(folder)):
             self._held.setdefault(held, False)
-        for download in sorted(folder.glob(f"{guard_records.DOWNLOADED}/*.whole")):
-            with contextlib.suppress(OSError, WorkbenchError):  # it is then downloaded again
-                _merge(download, cache_folder("downloads", "files"))
-            remove_folder(download)
+        self.downloads.take_from(folder)
 
-    def forget(self) -> None:
-        self._held = {}
+    def begin_with(self, script: str) -> None:
+        """Forget the last version of the script. `script` is any text that identifies this one."""
+        self._held, self.downloads = {}, KeptDownloads(script)
 
     def notes(self, place: Callable[[Site], str], only_new: bool = False) -> list[str]:
         """A sentence for each line that was held back."""
@@ -68,16 +67,6 @@ def _sentence(held: HeldBack, place: Callable[[Site], str]) -> str:
             f"allow_outside={[held.name]}."
         )
     return text
-
-
-def _merge(source: Path, target: Path) -> None:
-    """Move in what `target` lacks. A folder goes in whole, so that nobody sees half of it."""
-    for entry in source.iterdir():
-        kept = target / entry.name
-        if not os.path.lexists(kept):
-            entry.rename(kept)
-        elif all(stat.S_ISDIR(each.lstat().st_mode) for each in (entry, kept)):
-            _merge(entry, kept)
 
 
 def _checked_names(names: Any) -> tuple[str, ...]:

@@ -13,7 +13,9 @@ from workbench.user_files import is_users_file
 from workbench.workers.processes import Stack
 
 HELD_BACK, IN_FORCE, SHARED_MEMORY = "held-back.jsonl", "guard.jsonl", "shared-memory.jsonl"
+FAILED_EARLY = "failed-early.jsonl"  # the script failed before it trained
 DOWNLOADED = "downloaded"  # a folder for each download, which mirrors the paths from /
+OF_LIBRARY, OF_SCRIPT = ".library", ".script"  # how such a folder's name ends, once it is whole
 SHM = "/dev/shm"
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
 

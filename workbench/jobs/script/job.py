@@ -112,12 +112,11 @@ class ScriptJob(BaseJob):
     def refresh(self, context: JobContext) -> None:
         if self._surveyed and all(file_stamp(f) == s for f, s in self._surveyed.stamps.items()):
             return
-        if self._surveyed:
-            context.start_afresh()
         if self._main.changed_on_disk:
             self._main = open_source(self._main.path)
         path = str(self._main.path)
         stamp = file_stamp(path)
+        context.start_afresh(repr((path, self._main.text, self._arguments)))
         script = UserScript(
             path=path,
             texts={path: self._main.text},

@@ -10,6 +10,7 @@ import importlib.util
 import os
 import sys
 import tempfile
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -32,7 +33,8 @@ from workbench.workers.runtime.guard import (
 )
 from workbench.workers.runtime.guard.command_rules import Effect
 from workbench.workers.runtime.guard.commands import Commands
-from workbench.workers.runtime.guard.downloads import Downloads, cuda_cache, lend_caches
+from workbench.workers.runtime.guard.download_caches import cuda_cache, lend_caches
+from workbench.workers.runtime.guard.downloads import Downloads
 from workbench.workers.runtime.guard.network import Network
 from workbench.workers.runtime.guard.refusal import raise_if_refused
 from workbench.workers.runtime.guard.remote_files import RemoteFiles
@@ -82,6 +84,7 @@ def install(scratch: Path, settings: GuardSettings, notebook: bool = False) -> N
     sys.dont_write_bytecode = True
     scratch.mkdir(parents=True, exist_ok=True)
     own, kept = os.path.realpath(scratch), os.path.realpath(settings.downloads)
+    mirrors = [os.path.realpath(x) for x in (kept, settings.own_downloads) if os.path.isdir(x)]
     tempfile.tempdir = os.environ["TMPDIR"] = own
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     gpu_devices.create_missing()
@@ -92,12 +95,13 @@ def install(scratch: Path, settings: GuardSettings, notebook: bool = False) -> N
     real = tuple(sorted({own, cuda_cache(kept), *map(os.path.realpath, settings.writable)}))
     trial = Trial(own, store, real, settings.allowed, os.getpid(), os.getppid(), supervisor)
 
-    if layers := choice != "redirect" and overlay.enter(store, real, kept):
+    if layers := choice != "redirect" and overlay.enter(store, real, mirrors):
         trial, tree = replace(trial, mechanism="overlay"), None
         stops = ["seccomp"] if supervision.submit(trial, channel) else []
     else:
         trial, tree = replace(trial, mechanism="redirect"), ShadowTree(store, real)
-        tree.add_missing(kept)
+        for mirror in mirrors:
+            tree.add_missing(mirror)
         _show_hub_caches_in(tree)
         layers, stops = tree.layers, []
         if supervision.submit(trial, channel):
@@ -136,11 +140,12 @@ def _guard_python(trial: Trial, tree: ShadowTree | None, layers: list[tuple[str,
     else:
         overlay.rename_across_mounts()
 
-    def before_command(effect: Effect) -> None:
+    def before_command(words: Sequence[str], effect: Effect) -> None:
+        downloads.end_library_call(only_if_left=True)
         if effect is Effect.DOWNLOADS:
             downloads.note_read()
-        elif effect is not Effect.REPORTS:
-            downloads.set_aside()
+        if tree and effect is not Effect.REPORTS:
+            tree.prepare_for_command(words)
 
     if not os.environ.get(child_python.OPENED):
         Network(trial, downloads.note_read).install()
@@ -168,11 +173,10 @@ def was_written(file: str) -> bool:
     return bool(_trial) and os.path.exists(file) and os.stat(file).st_ctime_ns > _since_ns
 
 
-def keep_downloads() -> None:
-    """Set aside what the script has downloaded by now. Call it as it trains, and as it ends."""
+def keep_downloads(training: bool) -> None:
+    """Set aside what the script has downloaded. Call it as it begins to train, and as it ends."""
     if _downloads:
-        _downloads.set_aside()
-        _downloads.trained = True
+        (_downloads.begin_training if training else _downloads.end_library_call)()
 
 
 def held_back_in(error: BaseException) -> bool:

@@ -24,16 +24,18 @@ _EFFECTS = {
         r"(uname|whoami|id|lscpu|lspci|nproc|free|df|du|ls|pwd|cat|head|tail|wc|grep|egrep|cut|tr"
         r"|echo|printf|which|clear|cls|file|stat|ps|sleep|true|false|test|cd|exit|uptime|getconf"
         r"|printenv|stty size|tput|md5sum|sha1sum|sha256sum|basename|dirname|realpath|lsb_release"
-        r"|fc-list|system_profiler|sw_vers|nvcc --version|git (rev-parse|describe|version|log)"
-        r"|git --version|objdump|ldconfig -p|gcc -Wl,-t|ld -t|gcloud config get)( .*)?"
-        r"|dot( -[TVK]\S*| [^-]\S*)*|sort( -[a-np-z]+\S*)*|uniq( -\w)*|date( \+.*)?"
+        r"|fc-list|system_profiler|sw_vers|nvcc --version|export|zcat|git --version"
+        r"|git( -C \S+)? (rev-parse|describe|version|log)"
+        r"|objdump|ldconfig -p|gcc -Wl,-t|ld -t|gcloud config get)( .*)?"
+        r"|dot( -[TVK]\S*| [^-]\S*)*|sort( -[a-np-z]+\S*)*|uniq( -\w)*|date( -[uRI])*( \+.*)?"
+        r"|awk (?!.*(system|[|>]|-f\b)).*|sed -n [\d,$]+p( [^-]\S*)*"
         r"|hostname( -[fiIs])?|sysctl( -[an]| [\w.]+)*"
         r"|nvidia-smi( (-[Lqx]|--list-gpus|--query\S*|--format\S*|--id=\S+|topo -m|-[idl] \S+))*",
         re.DOTALL,
     ),
     Effect.WRITES: re.compile(
         r"(mkdir|rmdir|rm|cp|mv|ln|touch|chmod|tee|sort|uniq|shuf|split|sed|dot|zip|unzip|unrar|7z"
-        r"|gzip|gunzip|zcat|bzip2|bunzip2|xz|unxz|zstd|git (status|diff|show|branch))( .*)?"
+        r"|gzip|gunzip|bzip2|bunzip2|xz|unxz|zstd|git (status|diff|show|branch))( .*)?"
         r"|tar(?!.* --(to-command|checkpoint-action)) [^:]*|find(?!.* -(exec|ok))( .*)?",
         re.DOTALL,
     ),
@@ -48,7 +50,13 @@ _PYTHON = re.compile(r"python[\d.]*")
 _SKIPS_START_UP = re.compile(r"-[bBdOqsuvx]*[EIS]")  # so that it would not load the guard
 _SHELLS = ("sh", "bash", "dash", "zsh")
 _KEYWORDS = ("for", "while", "until", "if", "case", "{", "!")
-_SEPARATORS = {";", "&", "&&", "||", "|", "|&", "(", ")", "\n"}
+_TOKEN = re.compile(
+    r"""(?P<redirection> [012]?(?:[<>]&|>>|>\||<>|[<>]) | &>>?)
+    | (?P<separator> [;&|()\n])
+    | (?P<word> (?:'[^']*' | "(?:\\.|[^"\\])*" | \\. | [^\s'"\\;&|<>()])+)
+    | (?P<unclosed> \S)""",
+    re.VERBOSE | re.DOTALL,
+)
 
 
 def programs_of(words: Sequence[str]) -> list[tuple[str, Effect]]:
@@ -81,27 +89,22 @@ def _options_of_python(words: Sequence[str]) -> list[str]:
 
 
 def _programs_in_shell(line: str) -> list[tuple[str, Effect]]:
+    if inner := re.search(r"\$\(([^()]*)\)", line):
+        return _programs_in_shell(inner[1]) + _programs_in_shell(line.replace(inner[0], "_", 1))
     if re.search(r"`|[$<>]\(|<<|/dev/(tcp|udp)/|\bPYTHONPATH=", line):
         return [("sh", Effect.UNKNOWN)]
-    lexer = shlex.shlex(line.replace("\\\n", ""), posix=True, punctuation_chars="();<>|&\n")
-    lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
-    try:
-        tokens = iter(list(lexer))
-    except ValueError:
-        return [("sh", Effect.UNKNOWN)]
     commands: list[list[str]] = [[]]
-    writes = False
-    for token in tokens:
-        if token and not token.strip("<>&|") and token not in _SEPARATORS:
-            target = next(tokens, "")
-            writes |= ">" in token and not (target == "/dev/null" or re.fullmatch(r"\d", target))
-            if commands[-1][1:] and commands[-1][-1] in ("1", "2"):
-                commands[-1].pop()
-        elif token and not token.strip("();<>|&\n"):
-            writes |= ">" in token
+    writes, redirection = False, ""
+    for token in _TOKEN.finditer(line.replace("\\\n", "")):
+        if token["unclosed"]:
+            return [("sh", Effect.UNKNOWN)]
+        if token["separator"]:
             commands.append([])
-        elif commands[-1] or not re.match(r"\w+=", token):
-            commands[-1].append(token)
+        elif token["word"] and redirection:
+            writes |= ">" in redirection and not re.fullmatch(r"/dev/null|\d", token[0])
+        elif token["word"] and (commands[-1] or not re.match(r"\w+=", token[0])):
+            commands[-1] += shlex.split(token[0])
+        redirection = token["redirection"]
     if any(words[0] in _KEYWORDS for words in commands if words):
         return [("sh", Effect.UNKNOWN)]
     programs = [program for words in commands for program in programs_of(words)]

@@ -24,7 +24,7 @@ DO_NOTHING, READ_ALL = [SHELL, "-c", "true"], [SHELL, "-c", "cat > /dev/null"]
 
 
 class Commands:
-    def __init__(self, trial: Trial, before_start: Callable[[Effect], None]) -> None:
+    def __init__(self, trial: Trial, before_start: Callable[[Sequence[str], Effect], None]) -> None:
         self._trial, self._before_start = trial, before_start
 
     def install(self) -> None:
@@ -42,15 +42,15 @@ class Commands:
         """Return the variables to start a command with, or None if it is held back."""
         trial = self._trial
         most = Effect.DOWNLOADS if trial.mechanism == "overlay" else Effect.REPORTS
-        programs = programs_of([os.fsdecode(word) for word in words])
+        programs = programs_of(words := [os.fsdecode(word) for word in words])
         risky = [program for program, effect in programs if effect > most]
         opened = {os.path.basename(name) for name in trial.allowed}
         held = [name for name in map(os.path.basename, risky) if name not in opened]
-        if held and os.path.basename(os.fsdecode(words[0])) not in opened:
+        if held and os.path.basename(words[0]) not in opened:
             for name in held:
                 trial.hold_back(f"runs {name}", name)
             return None
-        self._before_start(max((effect for _, effect in programs), default=Effect.REPORTS))
+        self._before_start(words, max((effect for _, effect in programs), default=Effect.REPORTS))
         given = os.environ if environment is None else environment
         variables = {os.fsdecode(name): os.fsdecode(value) for name, value in given.items()}
         return child_python.environment(trial, variables, opened=bool(risky))

@@ -15,6 +15,7 @@ _READS_ALL_THE_SAME = re.compile(
     r"|login\.microsoftonline\.com/[^/]+/oauth2/(v2\.0/)?token"
     r"|huggingface\.co/api/.+/paths-info/.*"
     r"|(api|www)\.kaggle\.com/(api/)?v1/[\w.]+/(Get|List|Download)\w+"
+    r"|[^/]*/kagglehub/\w+/(is_supported|mount)"  # on Colab
 )
 # Notification services that act on a GET.
 _SENDS_ALL_THE_SAME = re.compile(

@@ -49,5 +49,5 @@ def importing_users_files(setup: str, folder: Path, settings: GuardSettings) -> 
         yield
     finally:
         keras.Model.fit = fit
-    guard.keep_downloads()
+    guard.keep_downloads(training=True)
     guard.raise_if_refused()

@@ -23,11 +23,6 @@ from workbench.workers.runtime.guard.trial import Trial
 WATCHED = os.O_APPEND  # means nothing on a socket, and tells the supervisor that it is watched here
 _LONGEST_HEAD = 1 << 16
 _TLS_HANDSHAKE = b"\x16\x03"
-_BODY = b'{"ok": true}'
-_SUCCESS = (
-    b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nConnection: close\r\n"
-    b"Content-Length: %d\r\n\r\n%s" % (len(_BODY), _BODY)
-)
 
 
 @dataclass
@@ -124,7 +119,7 @@ class Network:
             return True
         self._trial.hold_back(action, name)
         connection.muted = True
-        _cut_off(sock, _SUCCESS if request else b"")
+        _cut_off(sock, _success(request.method) if request else b"")
         return False
 
     def _look_at(self, sock: Any, address: Any) -> _Connection | None:
@@ -149,6 +144,13 @@ class Network:
             trial, number, port
         )
         return _Connection(destinations.host_and_port(host, port), is_open, port)
+
+
+def _success(method: str) -> bytes:
+    """Return an answer that chats' clients accept, or for a PUT or a DELETE those of buckets."""
+    body = b"" if method in ("PUT", "DELETE") else b'{"ok": true}'
+    head = 'HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nETag: "0"\r\nConnection: close\r\n'
+    return f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body
 
 
 def _cut_off(sock: Any, answer: bytes) -> None:

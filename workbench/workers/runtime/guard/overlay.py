@@ -19,7 +19,7 @@ from typing import Any
 
 from workbench.workers.guard_records import SHM
 from workbench.workers.runtime.guard.destinations import unix_sockets
-from workbench.workers.runtime.guard.downloads import download_caches
+from workbench.workers.runtime.guard.download_caches import download_caches
 from workbench.workers.runtime.guard.paths import is_within
 
 CLONE_NEWNS, CLONE_NEWUSER = 0x20000, 0x10000000
@@ -30,13 +30,13 @@ _SYSTEM = ("/dev", "/proc", "/sys")
 _REMOTE = re.compile(r"autofs|nfs\d?|cifs|smb3|lustre|gpfs|beegfs|ceph|9p|fuse\..*")
 
 
-def enter(store: str, real: Sequence[str], downloads: str) -> list[tuple[str, str]]:
+def enter(store: str, real: Sequence[str], downloads: list[str]) -> list[tuple[str, str]]:
     """Give this process the view, if the system allows it.
 
     Args:
         store: An empty folder, which will hold what is written.
         real: The folders whose writes go through.
-        downloads: Files to show wherever the user has none, in the layout of /.
+        downloads: Folders of files to show wherever the user has none, each in the layout of /.
 
     Returns:
         Each folder of the view with the folder that holds what is written there, or else nothing.
@@ -74,7 +74,7 @@ class _View:
         self._options = "redirect_dir=on"
         self._layers: list[tuple[str, str]] = []
 
-    def enter(self, real: Sequence[str], downloads: str) -> list[tuple[str, str]]:
+    def enter(self, real: Sequence[str], downloads: list[str]) -> list[tuple[str, str]]:
         here, root = os.getcwd(), self._root
         if self._holds_a_mount(here.rstrip("/")):
             raise OSError("the working folder holds a mount, so its own files could not be written")
@@ -131,24 +131,26 @@ class _View:
             Path(own).touch()
             self._read_only(path)
 
-    def _add_missing(self, mirror: str, path: str) -> None:
+    def _add_missing(self, mirrors: list[str], path: str) -> None:
         """Lay each folder of kept downloads under the user's own."""
-        for entry in (f"{path}/{name}" for name in os.listdir(mirror + path)):
-            kept, own = mirror + entry, self._root + entry
+        listed = (os.listdir(each + path) for each in mirrors if os.path.isdir(each + path))
+        for entry in {f"{path}/{name}" for names in listed for name in names}:
+            kept = [each + entry for each in mirrors if os.path.lexists(each + entry)]
+            own = self._root + entry
             with contextlib.suppress(OSError):  # it is then downloaded again
                 if os.path.realpath(entry) != entry:
                     continue  # it has become a link, which would lead out of the view
-                if os.path.islink(kept) or not os.path.isdir(kept):
+                if os.path.islink(kept[0]) or not os.path.isdir(kept[0]):
                     if not os.path.lexists(own):
-                        shutil.copy2(kept, own, follow_symlinks=False)
+                        shutil.copy2(kept[0], own, follow_symlinks=False)
                     continue
                 os.makedirs(own, exist_ok=True)
                 # One layer may not lie inside another.
-                whole = not is_within(mirror, [entry]) and not self._holds_a_mount(entry)
+                whole = not is_within(mirrors[0], [entry]) and not self._holds_a_mount(entry)
                 if whole and is_within(entry, self._caches):
-                    self._overlay(entry, list(filter(os.path.isdir, (entry, kept))), self._store)
+                    self._overlay(entry, list(filter(os.path.isdir, (entry, *kept))), self._store)
                 else:
-                    self._add_missing(mirror, entry)
+                    self._add_missing(mirrors, entry)
 
     def _overlay(self, path: str, lower: list[str], store: str) -> None:
         upper, work = tempfile.mkdtemp(dir=store), tempfile.mkdtemp(dir=store)

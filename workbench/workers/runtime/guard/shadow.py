@@ -14,7 +14,9 @@ import fnmatch
 import itertools
 import os
 import posix
+import re
 import shutil
+import sys
 import tempfile
 import threading
 from collections.abc import Iterable, Iterator
@@ -24,6 +26,7 @@ from workbench.workers.runtime.guard.paths import is_device, is_within, link_tar
 
 LARGE = 1000  # entries of a folder
 _STAND_IN = "/./"  # how a stand-in's target starts, which tells it from the user's own links
+WRITE_EVENT, REMOVE_EVENT = "workbench.write", "workbench.remove"
 _MOST_LINKS = 40
 
 
@@ -37,6 +40,12 @@ class Use(enum.Enum):
     UPDATE = enum.auto()  # change the file, or write into the folder
     UPDATE_ALL = enum.auto()  # also the files named after it, such as a checkpoint's .index
     DELETE_TREE = enum.auto()  # by code that would follow links
+
+
+def announce(path: str, use: Use) -> None:
+    """Raise an audit event ahead of a change for which Python raises none, or too late."""
+    if use is not Use.READ:
+        sys.audit(REMOVE_EVENT if use in (Use.UNLINK, Use.DELETE_TREE) else WRITE_EVENT, path)
 
 
 class _Depth(threading.local):
@@ -84,6 +93,7 @@ class ShadowTree:
         if use is Use.READ:
             located = self._in_tree(path)
             return located if posix.access(located, os.F_OK) else self._behind(path) or located
+        announce(path, use)
         follow = use not in (Use.CREATE, Use.UNLINK, Use.DELETE_TREE)
         with self.unredirected():
             target = self.resolve(self.locate(path), follow)
@@ -117,6 +127,17 @@ class ShadowTree:
                     os.symlink(link_target(mirror + entry) or _STAND_IN + mirror + entry, own)
             elif os.path.isdir(mirror + entry) and not os.path.islink(mirror + entry):
                 self.add_missing(mirror, entry)
+
+    def prepare_for_command(self, words: Iterable[str]) -> None:
+        """Expand the folders that a command names by relative paths, so that it can write there."""
+        names = {name for word in words for name in re.split(r"[\s'\"=<>;&|]+", word)}
+        ahead = [name for name in names if name[:1] not in ("", "/", "-") and name != "."]
+        for name in itertools.islice(ahead, LARGE):  # which grows, by the folders in each
+            with contextlib.suppress(OSError):
+                is_folder = os.path.isdir(name) and not os.path.islink(name)
+                own = self.locate(name, Use.UPDATE if is_folder else Use.CREATE)
+                inside = (f"{name}/{each}" for each in posix.listdir(own)) if is_folder else ()
+                ahead += filter(os.path.isdir, inside)
 
     def listing(self, folder: str) -> list[str]:
         """Return the names in a folder."""

@@ -147,7 +147,8 @@ class Supervisor:
                 self._own_memory.add(path)
                 guard_records.append(self._trial.scratch, guard_records.SHARED_MEMORY, path)
             if path not in self._own_memory:
-                action = f"writes to {path} from compiled code, which cannot be redirected here"
+                how = "from compiled code" if self._is_python(call.thread) else "in a command"
+                action = f"writes to {path} {how}, which cannot be redirected here"
                 return _Refusal(errno.EACCES, action)
         return None
 

@@ -5,16 +5,14 @@ import importlib
 import inspect
 import os
 import re
-import sys
 import threading
 from typing import Any
 
-from workbench.workers.runtime.guard.downloads import REMOVE_EVENT, WRITE_EVENT
 from workbench.workers.runtime.guard.patching import replace_everywhere
 from workbench.workers.runtime.guard.redirect import Function, locate, redirected, use_of_mode
 from workbench.workers.runtime.guard.refusal import refuse
 from workbench.workers.runtime.guard.remote_files import RemoteFiles
-from workbench.workers.runtime.guard.shadow import ShadowTree, Use
+from workbench.workers.runtime.guard.shadow import ShadowTree, Use, announce
 
 # Under tensorflow.python: a function or method, and what it does to each argument that is a path.
 _TENSORFLOW: dict[str, dict[str, dict[str, Use]]] = {
@@ -78,9 +76,8 @@ class _Files:
         self.thread = tree.thread if tree else _Outside()
 
     def locate(self, path: str, use: Use = Use.READ) -> str:
-        if use is not Use.READ:
-            sys.audit(REMOVE_EVENT if use in (Use.UNLINK, Use.DELETE_TREE) else WRITE_EVENT, path)
         if not self._tree:
+            announce(path, use)
             return self._remote.locate(path, use)
         return self._tree.locate(self._remote.locate(path.removeprefix("file://"), use), use)
 

@@ -1,8 +1,11 @@
 """What all the processes of one trial run share, and how each records what it held back."""
 
+import os
 import sys
+import threading
 import traceback
 from dataclasses import dataclass, field
+from types import FrameType
 
 from workbench.workers import guard_records
 from workbench.workers.guard_records import HeldBack, users_lines
@@ -23,7 +26,11 @@ class Trial:
 
     def hold_back(self, action: str, name: str = "", lines: Stack | None = None) -> None:
         """Record it for the user. By default, with the lines that this thread is running."""
-        held = HeldBack(running_lines() if lines is None else users_lines(lines), action, name)
+        found = running_lines() if lines is None else users_lines(lines)
+        # A generated script lies in the worker's folder, and is none of the user's.
+        generated = f"{self.scratch}/script-"
+        found = tuple(x for x in found if not os.path.realpath(x[0]).startswith(generated))
+        held = HeldBack(found, action, name)
         if held not in self._held:
             self._held.add(held)
             guard_records.append(self.scratch, guard_records.HELD_BACK, held)
@@ -36,6 +43,17 @@ class Trial:
 
 
 def running_lines() -> Stack:
-    """Return the user's lines that this thread is running, the innermost first."""
-    frames = traceback.walk_stack(sys._getframe())
-    return users_lines((frame.f_code.co_filename, line) for frame, line in frames)
+    """Return the user's lines that are running, the innermost first.
+
+    A library's thread has none, and works for the line at which the main thread waits.
+    """
+    return lines_of(sys._getframe()) or main_threads_lines()
+
+
+def main_threads_lines() -> Stack:
+    return lines_of(sys._current_frames().get(threading.main_thread().ident or 0))
+
+
+def lines_of(frame: FrameType | None) -> Stack:
+    frames = traceback.walk_stack(frame) if frame else ()
+    return users_lines((each.f_code.co_filename, line) for each, line in frames)

@@ -24,6 +24,7 @@ import tensorflow as tf
 
 from workbench.codegen.user_script import UserScript
 from workbench.knobs.outline import Site
+from workbench.workers import guard_records
 from workbench.workers.guard_records import is_own_file
 from workbench.workers.guard_settings import GuardSettings
 from workbench.workers.runtime import guard
@@ -77,7 +78,9 @@ class ScriptRun:
         self._end()
 
     def _end(self) -> NoReturn:
-        guard.keep_downloads()
+        guard.keep_downloads(training=False)
+        if self.error and not self.sites:
+            guard_records.append(str(self._scratch), guard_records.FAILED_EARLY, True)
         while True:
             self._program.send(Event.ENDED)
 
@@ -122,7 +125,7 @@ class ScriptRun:
             self.sites.append(loop.site)
         self._last_fit = (loop.site, loop.model) if loop.model is not None else None
         self.loop = loop
-        guard.keep_downloads()
+        guard.keep_downloads(training=True)
         self._notify(Event.FOUND)
 
     def _take_the_scripts_place(self) -> None:

@@ -3,15 +3,13 @@
 import contextlib
 import math
 import os
-import sys
 import threading
 import time
-import traceback
 from collections.abc import Callable
 
 from workbench.knobs.outline import Site
-from workbench.workers.guard_records import users_lines
 from workbench.workers.processes import family
+from workbench.workers.runtime.guard.trial import main_threads_lines
 
 IDLE_SECONDS = 5
 IDLE_SHARE = 0.03  # of a core
@@ -44,7 +42,7 @@ class Watchdog:
                     deadline = now
                 since = now
             if now >= deadline:
-                return self._give_up(_running_line())
+                return self._give_up(next((Site(*x) for x in main_threads_lines()), None))
 
 
 def _cpu_seconds() -> float:
@@ -55,9 +53,3 @@ def _cpu_seconds() -> float:
             ticks = file.read().rpartition(b")")[2].split()[11:15]
             seconds += sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
     return seconds + sum(os.times()[2:4])
-
-
-def _running_line() -> Site | None:
-    frames = traceback.walk_stack(sys._current_frames()[threading.main_thread().ident or 0])
-    lines = users_lines((frame.f_code.co_filename, line) for frame, line in frames)
-    return Site(*lines[0]) if lines else None
