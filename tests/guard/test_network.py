@@ -173,6 +173,15 @@ def test_no_bytes_but_a_read_pass_for_one(tail, start):
     assert request is None or not request.only_reads
 
 
+def test_the_scripts_line_is_named_through_a_library_kept_beside_it(project):
+    client = "import requests\ndef _post(url): requests.post(url)\ndef upload(url): _post(url)\n"
+    project.write({"client.py": client})
+    with Server() as web:
+        project.run(f"import client\nclient.upload({web.url!r})")
+        assert web.requests == []
+    assert "client.py:2, called from train.py:2, sends POST" in project.held_back[0]
+
+
 def test_a_websocket_is_no_read():
     head = b"GET / HTTP/1.1\r\nHost: a\r\n%s\r\n"
     assert parse_request(head % b"").only_reads

@@ -56,7 +56,9 @@ class GuardLink:
 
 
 def _sentence(held: HeldBack, place: Callable[[Site], str]) -> str:
-    places = list(dict.fromkeys(place(Site(*line)) for line in held.lines))
+    # The caller to name is in the outermost file: those between may be a library on sys.path.
+    callers = [line for line in held.lines[1:] if line[0] == held.lines[-1][0]]
+    places = list(dict.fromkeys(place(Site(*line)) for line in (*held.lines[:1], *callers)))
     where = places[0] if places else "the script"
     if places[1:]:
         where += f", called from {places[1]},"
