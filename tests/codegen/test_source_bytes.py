@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from workbench.codegen.sources import LiveCells, open_source
+from workbench.codegen.sources.lines import line_before_edit
 from workbench.codegen.sources.source import PythonFile
 from workbench.errors import WorkbenchError
 
@@ -71,3 +72,18 @@ def test_a_notebook_with_mixed_line_ends_keeps_them(tmp_path):
     (file := tmp_path / "a.ipynb").write_bytes(saved)
     notebook = open_source(file)
     assert notebook.content(notebook.text.replace("= 4", "= 5")) == saved.replace(b"4", b"5")
+
+
+@given(st.data(), st.integers(1, 12))
+def test_a_line_that_stays_or_moves_is_given_its_old_number(data, count):
+    old = [f"x = {n}\n" for n in range(1, count + 1)]
+    new = data.draw(st.permutations([*old, "new = 1\n", "new = 2\n"]))
+    new = [" " * data.draw(st.integers(0, 1)) + line for line in new]
+    for number, line in enumerate(new, 1):
+        before = line_before_edit("".join(old), "".join(new), number)
+        assert before == int(line.split()[-1]) if "x" in line else 1 <= before <= count
+
+
+def test_a_rewritten_line_keeps_its_number_also_when_it_wraps():
+    before, after = "a\nfit(x)\nb\n", "import t\na\nfit(x,\n    y)\nb\n"
+    assert [line_before_edit(before, after, n) for n in range(1, 6)] == [1, 1, 2, 2, 3]

@@ -70,6 +70,19 @@ def test_nothing_is_uploaded_and_the_tuning_goes_on(machine):
         assert f"guard_upload.py:14, called from guard_upload.py:{line}, sends PUT" in output
 
 
+def test_held_back_lines_are_those_of_the_users_file_after_an_edit_moves_them(machine):
+    words = ("--set", "inter_op_threads=1", "--patch", "p.patch")
+    with Server() as web:
+        output = machine.workbench(
+            "export", machine.case("guard_upload.py"), *words, "--", web.port
+        )
+    assert "+import tensorflow" in (machine.project / "p.patch").read_text()
+    named = re.findall(
+        r"Held back: guard_upload.py:(\d+), called from guard_upload.py:(\d+)", output
+    )
+    assert sorted(named) == [("14", "20"), ("14", "23")]
+
+
 def test_a_callback_that_needs_the_answer_does_not_end_the_run(machine):
     reads = (
         ("opener.open(urllib", "return opener.open(urllib"),

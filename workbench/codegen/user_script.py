@@ -21,6 +21,7 @@ class UserScript(Script):
     training: str = ""
     path: str = ""
     texts: Mapping[str, str] = field(default_factory=dict)  # by path; others are read from disk
+    written: Mapping[str, str] = field(default_factory=dict, repr=False)  # `texts`, unedited
     arguments: tuple[str, ...] = ()
     folder: str = ""  # the working folder
     loop: int = 1  # counted from 1, or -1 for the last

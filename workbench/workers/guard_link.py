@@ -13,6 +13,7 @@ from workbench.workers import guard_records
 from workbench.workers.guard_records import HeldBack
 from workbench.workers.guard_settings import GuardSettings
 from workbench.workers.kept_downloads import KeptDownloads
+from workbench.workers.processes import Stack
 
 MOST_NOTES = 12
 
@@ -32,13 +33,16 @@ class GuardLink:
             str(self.downloads.of_libraries), self.allowed, shared, str(self.downloads.of_script)
         )
 
-    def collect(self, folder: Path) -> None:
-        """Take over what a worker has recorded and downloaded so far."""
+    def collect(self, folder: Path, as_written: Callable[[Stack], Stack] = tuple) -> None:
+        """Take over what a worker has recorded and downloaded so far.
+
+        `as_written` turns the lines of the text that it ran into those of the user's files.
+        """
         if not (in_force := guard_records.read(str(folder), guard_records.IN_FORCE)):
             return
         self.in_force = in_force[0]
         for held in guard_records.read_held_back(str(folder)):
-            self._held.setdefault(held, False)
+            self._held.setdefault(held._replace(lines=as_written(held.lines)), False)
         self.downloads.take_from(folder)
 
     def begin_with(self, script: str) -> None:

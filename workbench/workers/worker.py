@@ -17,6 +17,8 @@ from typing import Any
 
 import psutil
 
+from workbench.codegen.sources.lines import line_before_edit
+from workbench.codegen.user_script import UserScript
 from workbench.interrupts import uninterrupted
 from workbench.jobs.requests import Answer, Request
 from workbench.knobs.outline import Site
@@ -26,7 +28,7 @@ from workbench.workers.guard_link import GuardLink
 from workbench.workers.guard_records import users_lines
 from workbench.workers.launcher import POLL_SECONDS, Launcher, log_tail
 from workbench.workers.pickling import dumps
-from workbench.workers.processes import STACK_SIGNAL, read_stack
+from workbench.workers.processes import STACK_SIGNAL, Stack, read_stack
 from workbench.workers.protocol import Block, Failure, Message, Reply, blames_memory
 from workbench.workers.requests import Configure, TimeBlock
 
@@ -65,6 +67,7 @@ class Worker:
             remove_folder(self.folder)
             raise
         self._process = psutil.Process(self.pid)
+        self._script = UserScript()
         self._unanswered = 0
         self._suspended = False
         self._suspends_itself = False
@@ -157,7 +160,15 @@ class Worker:
     def running_line(self) -> Site | None:
         """Return the user's line that it is running, if there is one."""
         stack = read_stack(str(self.folder), lambda: os.kill(self.pid, STACK_SIGNAL), STACK_SECONDS)
-        return next((Site(*line) for line in users_lines(stack)), None)
+        return next((Site(*line) for line in self._as_written(users_lines(stack))), None)
+
+    def _as_written(self, stack: Stack) -> Stack:
+        """Number the lines as the user's files do. The worker may be running edited text."""
+        old, new = self._script.written, self._script.texts
+        return tuple(
+            (file, line_before_edit(old[file], new[file], line) if file in old else line)
+            for file, line in stack
+        )
 
     @uninterrupted()
     def end(self) -> int | None:
@@ -168,13 +179,15 @@ class Worker:
         status = self._launcher.end_worker(self.pid)
         self._log_output()
         log.debug("Worker %d ended with status %s", self.pid, status)
-        self._guard.collect(self.folder)
+        self._guard.collect(self.folder, self._as_written)
         remove_folder(self.folder)
         return status
 
     def _post(self, message: Message) -> None:
         self.last_used = time.monotonic()
         log.debug("Worker %d is asked: %s", self.pid, type(message.request).__name__)
+        if isinstance(script := getattr(message.request, "script", None), UserScript):
+            self._script = script
         payload = dumps(message)
         with contextlib.suppress(OSError):  # `result` reports a dead worker
             if len(payload) > SHORT_MESSAGE_BYTES:
@@ -194,7 +207,7 @@ class Worker:
     def _take(self, reply: Reply) -> Any:
         self._unanswered -= 1
         self.user_files.update(reply.user_files)
-        self._guard.collect(self.folder)
+        self._guard.collect(self.folder, self._as_written)
         self._log_output()
         if reply.error is None:
             return reply.value

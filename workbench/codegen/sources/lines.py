@@ -1,6 +1,7 @@
 """Lines as Python counts them. `str.splitlines` also breaks at form feeds and U+2028."""
 
 import difflib
+import functools
 import re
 from collections import Counter
 
@@ -66,6 +67,25 @@ def line_origins(old: list[str], new: list[str]) -> dict[int, int]:
         if index not in origins and gone.get(line):
             origins[index] = gone[line].pop(0)
     return origins
+
+
+def line_before_edit(before: str, after: str, line: int) -> int:
+    """Return the number that a line had. A new line counts as the nearest that it came from."""
+    numbers = _numbers_before_edit(before, after)
+    return numbers[line - 1] if 0 < line <= len(numbers) else line
+
+
+@functools.lru_cache(16)
+def _numbers_before_edit(before: str, after: str) -> list[int]:
+    # Without indents, which an edit changes when it wraps lines in a block.
+    old, new = ([line.strip() for line in split_lines(text)] for text in (before, after))
+    origins, numbers, last = line_origins(old, new), [], -1
+    kept = set(origins.values())
+    for index in range(len(new)):
+        rewritten = last + 1 < len(old) and last + 1 not in kept
+        last = origins.get(index, last + rewritten)
+        numbers.append(max(last, 0) + 1)
+    return numbers
 
 
 def unified_diff(before: str, after: str, name: str) -> str:

@@ -239,6 +239,7 @@ class ScriptJob(BaseJob):
         return replace(
             script,
             texts={**script.texts, **editable.texts(config)},
+            written=script.texts,
             environment=tuple(
                 (k, v) for k, v in outline.environment.items() if k in READ_AT_IMPORT
             ),
