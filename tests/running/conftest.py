@@ -13,6 +13,7 @@ from workbench.workers.cleanup import remove_folder
 
 CASES = Path(__file__).with_name("cases")
 WAYS = ("overlay", "redirect", "overlay, not root", "redirect, not root")
+collect_ignore = [CASES.name]  # or nbval would run the notebook among them
 
 
 def pytest_generate_tests(metafunc):
