@@ -14,8 +14,8 @@ ROUNDS, PHOTOS, BYSTANDERS = 15, 300, 200_000
 
 
 def _install(mechanism: str, scratch: str) -> None:
-    from workbench.workers.guard_settings import GuardSettings
-    from workbench.workers.runtime import guard
+    from workbench.runtime import guard
+    from workbench.runtime.guard_settings import GuardSettings
 
     os.environ["WORKBENCH_GUARD"] = mechanism
     os.makedirs(kept := f"{scratch}/downloads/files", exist_ok=True)
@@ -23,7 +23,7 @@ def _install(mechanism: str, scratch: str) -> None:
 
 
 def _reader(pipe, mechanism: str | None, scratch: str, files: list[str]) -> None:
-    from workbench.workers.runtime import guard
+    from workbench.runtime import guard
 
     if mechanism:
         _install(mechanism, scratch)

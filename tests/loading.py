@@ -36,7 +36,7 @@ def as_module(text):
 
 def running_stages(dataset):
     """The iterators that really run, once tf.data has optimised the pipeline."""
-    from workbench.workers.runtime.tracing import StepTracer
+    from workbench.runtime.tracing import StepTracer
 
     with tempfile.TemporaryDirectory() as folder:
         tracer = StepTracer(folder)

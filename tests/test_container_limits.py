@@ -1,10 +1,10 @@
 import pytest
 
 import workbench as wb
-from tests.codegen.made_up import CONTAINER, exported, on_images, script_of
+from tests.generate.made_up import CONTAINER, exported, on_images, script_of
 from tests.loading import load, plan_of
-from workbench import machine
-from workbench.codegen.snippets.container_limits import container_limits
+from workbench.common import machine
+from workbench.generate.snippets.container_limits import container_limits
 
 V1 = {
     "own": "4:memory:/pod/user\n2:cpu,cpuacct:/pod/user",
@@ -65,9 +65,9 @@ def test_an_export_reads_the_limits_of_the_place_where_it_runs(files, tmp_path, 
 
 
 def test_a_saved_variant_finds_its_own_cores():
-    from workbench.codegen.facts import Original
-    from workbench.codegen.predicting import predict_source
-    from workbench.knobs.situation import Hardware
+    from workbench.generate.predicting import predict_source
+    from workbench.outline.facts import Original
+    from workbench.outline.situation import Hardware
 
     original, options = (
         Original((4,), "float32", False, 0, True),

@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 
 import workbench as wb
+from workbench.common.folders import MARKER, cache_folder, former_cache
 from workbench.data import store
 from workbench.diagnostics.hardware import find_hardware
 from workbench.diagnostics.traces_folder import prune_traces
-from workbench.folders import MARKER, cache_folder, former_cache
 from workbench.studies.storage import journal
 from workbench.workers import launcher
 

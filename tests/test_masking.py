@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from workbench import masking
-from workbench.masking import MASK, mask, mask_arguments, masked, remember
+from workbench.common import masking
+from workbench.common.masking import MASK, mask, mask_arguments, masked, remember
 
 FAKE = "FAKESECRET111"
 NAMED = [
@@ -105,7 +105,7 @@ def test_ordinary_text_stays(line):
 def test_the_saved_studies_and_generated_scripts_stay():
     tests = Path(__file__).parent
     document = json.loads((tests / "storage/study-1.json").read_text())
-    scripts = [file.read_text() for file in tests.glob("codegen/golden/*")]
+    scripts = [file.read_text() for file in tests.glob("generate/golden/*")]
     assert masked(document) is document and masked(scripts) is scripts
 
 
@@ -158,7 +158,8 @@ def test_a_long_line_is_masked_quickly(piece):
 
 
 def test_importing_needs_only_the_standard_library():
-    code = "import sys, workbench.masking as m; m.mask('x'); print('detect_secrets' in sys.modules)"
+    code = "import sys, workbench.common.masking as m; m.mask('x')"
+    code += "; print('detect_secrets' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
 
 

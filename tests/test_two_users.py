@@ -85,7 +85,9 @@ def test_they_take_turns_and_cannot_reach_each_others_files(commons, photos):
 
 def test_a_cache_that_another_user_has_closed_is_passed_by(commons):
     os.chown(closed := tempfile.mkdtemp(dir=commons), *USERS[:1] * 2)
-    code = f"import os, workbench.folders as f; os.setuid({USERS[1]}); print(f.cache_folder())"
+    code = (
+        f"import os, workbench.common.folders as f; os.setuid({USERS[1]}); print(f.cache_folder())"
+    )
     variables = {"WORKBENCH_CACHE": closed, "XDG_CACHE_HOME": str(commons / "own")}
     code = "import platformdirs.unix; " + code  # while the interpreter's files can be read
     printed = subprocess.check_output([sys.executable, "-c", code], env=os.environ | variables)

@@ -3,7 +3,7 @@ import os
 import numpy as np
 import pytest
 
-from workbench.user_files import is_users_file
+from workbench.common.user_files import is_users_file
 
 
 @pytest.mark.parametrize(

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 import workbench as wb
 from tests.storage.test_studies import SAVED
+from workbench.common.writing import OwnFiles, keep_aside, replace_file
 from workbench.knobs.knob import Hardware
 from workbench.studies.storage.journal import Journal
-from workbench.writing import OwnFiles, keep_aside, replace_file
 
 
 def contents(folder):

@@ -6,8 +6,8 @@ Names load on first use, since `LRFinder` and `ProfileCallback` bring in TensorF
 import os
 from typing import TYPE_CHECKING, Any
 
+from workbench.common.logs import debug_log
 from workbench.errors import WorkbenchError
-from workbench.logs import debug_log
 
 if TYPE_CHECKING:
     from workbench.bench import Workbench

@@ -7,8 +7,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from workbench.common.interpreter import find_interpreter
+from workbench.common.writing import file_path
 from workbench.errors import WorkbenchError
-from workbench.interpreter import find_interpreter
 from workbench.jobs.opening import open_job
 from workbench.jobs.overview import Overview
 from workbench.jobs.script.handing_back import outdated
@@ -19,6 +20,7 @@ from workbench.measure.context import RunContext
 from workbench.measure.monitor import Listener
 from workbench.measure.results import Comparison, Run, not_measured, with_cause
 from workbench.measure.single import run_alone
+from workbench.runtime.protocol import Failure
 from workbench.session import Knobs, Session
 from workbench.studies import gate as gating
 from workbench.studies import learning_rate, sweep_values, toggling
@@ -41,8 +43,6 @@ from workbench.studies.tuning.runner import TrialRunner
 from workbench.studies.tuning.search import Search
 from workbench.studies.tuning.tuner import Tuner
 from workbench.workers.guard_link import GuardLink
-from workbench.workers.protocol import Failure
-from workbench.writing import file_path
 
 FilePath = str | os.PathLike[str]
 

@@ -14,12 +14,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
+from workbench.common.drawing import Result
+from workbench.common.interpreter import Interpreter
+from workbench.common.interrupts import uninterrupted
 from workbench.diagnostics.gpus import gpu_memory_holder
 from workbench.diagnostics.hardware import find_hardware
-from workbench.drawing import Result
 from workbench.errors import WorkbenchError
-from workbench.interpreter import Interpreter
-from workbench.interrupts import uninterrupted
 from workbench.jobs.job import Job
 from workbench.jobs.overview import Code, Overview
 from workbench.measure.background import Background
@@ -31,6 +31,7 @@ from workbench.measure.profiling import Profiler
 from workbench.measure.results import Comparison
 from workbench.measure.sentences import STOPPED
 from workbench.measure.single import run_alone
+from workbench.runtime.protocol import Failure, Stopped
 from workbench.studies import resuming, toggling
 from workbench.studies.inference.study import InferenceStudy
 from workbench.studies.prewarm import warm_workers
@@ -42,7 +43,6 @@ from workbench.studies.toggling import Settings, with_found_rate
 from workbench.workers.guard_link import GuardLink
 from workbench.workers.launcher import shared_launcher
 from workbench.workers.pool import Pool
-from workbench.workers.protocol import Failure, Stopped
 
 IDLE_SECONDS, GPU_IDLE_SECONDS = 600, 120
 NARROWING_SECONDS = 8

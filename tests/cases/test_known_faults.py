@@ -7,7 +7,7 @@ import pytest
 
 import workbench as wb
 from tests.loading import load, plan_of
-from workbench.knobs.parts import EPOCH_START
+from workbench.outline.parts import EPOCH_START
 from workbench.workers.worker import Worker
 
 JOBS = Path(__file__).with_name("jobs.py")

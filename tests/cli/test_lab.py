@@ -7,7 +7,7 @@ import nbformat
 import pytest
 
 from workbench.cli import main
-from workbench.folders import cache_folder
+from workbench.common.folders import cache_folder
 
 
 @pytest.fixture

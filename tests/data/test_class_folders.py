@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.data.makers import class_folders, examples, listed, picture, shade_of, write
-from workbench import machine
+from workbench.common import machine
 from workbench.data import check_data, check_source, is_current, open_data
 from workbench.errors import WorkbenchError
 

@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 from tests.data.makers import class_folders, listed, picture, write
+from workbench.common.folders import cache_folder
 from workbench.data import as_shards, is_current, open_data, store
 from workbench.data.image_set import quiet
 from workbench.errors import WorkbenchError
-from workbench.folders import cache_folder
 
 
 @pytest.fixture(autouse=True)

@@ -1,5 +1,5 @@
 from tests.fake_nvml import FakeGpu, install
-from workbench import machine
+from workbench.common import machine
 from workbench.diagnostics.doctor import examine
 from workbench.diagnostics.tensorflow_facts import TensorFlowFacts
 

@@ -5,11 +5,11 @@ import dataclasses
 import pytest
 
 from workbench.diagnostics.diagnosis import Evidence, diagnose
-from workbench.knobs.outline import Outline, Site, Stage
-from workbench.knobs.parts import EPOCH_START, INPUT, STEPS, VALIDATION, callback_part
-from workbench.knobs.situation import Epoch, Hardware, Situation
 from workbench.measure.lessons import Lessons
 from workbench.measure.results import Comparison, Run
+from workbench.outline.outline import Outline, Site, Stage
+from workbench.outline.parts import EPOCH_START, INPUT, STEPS, VALIDATION, callback_part
+from workbench.outline.situation import Epoch, Hardware, Situation
 
 STEADY = Evidence(
     examples_per_second=100, input_wait=0.0, step_seconds=0.1, cores=2, steps=50,

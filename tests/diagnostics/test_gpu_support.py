@@ -6,10 +6,10 @@ import pynvml
 import pytest
 
 from tests.fake_nvml import FakeGpu, install
+from workbench.common.interpreter import Interpreter
 from workbench.diagnostics import hardware
 from workbench.diagnostics.doctor import examine
 from workbench.diagnostics.tensorflow_facts import TensorFlowFacts, ask_tensorflow
-from workbench.interpreter import Interpreter
 
 A100 = FakeGpu(name="A100", capability=(8, 0))
 WORKING = TensorFlowFacts(gpus=1, cuda=True)

@@ -3,7 +3,7 @@
 import pytest
 
 from workbench.diagnostics.trace import read_trace
-from workbench.workers.runtime.tracing import StepTracer
+from workbench.runtime.tracing import StepTracer
 
 
 def new_space():

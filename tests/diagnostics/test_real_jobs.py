@@ -13,7 +13,7 @@ from workbench.diagnostics.diagnosis import Evidence, diagnose
 from workbench.diagnostics.report import open_recording
 from workbench.diagnostics.trace import read_trace
 from workbench.errors import WorkbenchError
-from workbench.workers.runtime.tracing import StepTracer, describe_model
+from workbench.runtime.tracing import StepTracer, describe_model
 
 pytestmark = [pytest.mark.alone, pytest.mark.filterwarnings("ignore:`shuffle=True`")]
 

@@ -174,7 +174,7 @@ def test_the_plain_table(read):
 @pytest.mark.parametrize("index", [True, False])
 def test_a_long_log_is_thinned_for_charts_but_counted_whole(read, monkeypatch, index):
     monkeypatch.setattr("workbench.diagnostics.smi_log.MOST_SAMPLES", 8)
-    monkeypatch.setattr("workbench.reading.LONGEST_LINE", 777)  # and so, the size of a block
+    monkeypatch.setattr("workbench.common.reading.LONGEST_LINE", 777)  # and so, the size of a block
     text = log([(100 * (second % 2), 50, 0) for second in range(60)], index=index)
     first, second, _ = read(text).samples.gpus
     assert [sample.seconds for sample in first.samples] == list(range(0, 60, 8))

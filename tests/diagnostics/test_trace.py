@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from workbench.common.folders import cache_folder
 from workbench.diagnostics import spans
 from workbench.diagnostics.evidence import Evidence
 from workbench.diagnostics.report import build_profile, open_recording
@@ -14,7 +15,6 @@ from workbench.diagnostics.samples import GpuSample, GpuSeries, Samples
 from workbench.diagnostics.trace import read_trace
 from workbench.diagnostics.traces_folder import new_trace_folder, prune_traces
 from workbench.errors import WorkbenchError
-from workbench.folders import cache_folder
 
 
 @pytest.fixture(scope="module")

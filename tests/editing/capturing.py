@@ -6,7 +6,7 @@ import inspect
 import linecache
 import sys
 
-from workbench.knobs.outline import Site
+from workbench.outline.outline import Site
 
 state = {}
 
@@ -18,7 +18,7 @@ class Reached(BaseException):
 def start():
     import keras
 
-    from workbench.workers.runtime.capture import Recorder
+    from workbench.runtime.capture import Recorder
 
     recorder = state["recorder"] = Recorder(lambda file: file == state.get("file"))
     recorder.install()

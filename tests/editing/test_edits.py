@@ -7,13 +7,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from workbench.codegen.editing.patch import Patches
-from workbench.codegen.editing.source import Unplaceable, callee
+from workbench.edit.patch import Patches
+from workbench.edit.source import Unplaceable, callee
 from workbench.errors import WorkbenchError
-from workbench.jobs.script.captured import Call, Captured, Pipeline, StageFacts
 from workbench.jobs.script.editable import EditableScript
 from workbench.knobs.knob import Hardware
-from workbench.knobs.outline import Site, Stage, shared_snippet
+from workbench.outline.captured import Call, Captured, Pipeline, StageFacts
+from workbench.outline.outline import Site, Stage, shared_snippet
 
 FILE = "/scripts/train.py"
 PARAMETERS = {

@@ -5,8 +5,8 @@ import pytest
 
 from tests.editing import test_captured_scripts as captured
 from workbench.errors import WorkbenchError
-from workbench.knobs.parts import EPOCH_START, STEPS, VALIDATION
 from workbench.knobs.proposal import Findings
+from workbench.outline.parts import EPOCH_START, STEPS, VALIDATION
 
 HEAD, process, script = captured.HEAD, captured.process, captured.script
 DATA = """

@@ -16,7 +16,7 @@ import pytest
 import workbench as wb
 from tests.faults.leftovers import assert_it_carries_on, eventually
 from tests.loading import TINY_MODEL
-from workbench.folders import cache_folder
+from workbench.common.folders import cache_folder
 
 
 @contextlib.contextmanager

@@ -12,7 +12,7 @@ import pytest
 import workbench as wb
 from tests.faults.leftovers import assert_it_carries_on, assert_tidy
 from tests.loading import tiny_model
-from workbench.interrupts import uninterrupted
+from workbench.common.interrupts import uninterrupted
 from workbench.workers.launcher import Launcher, shared_launcher
 
 

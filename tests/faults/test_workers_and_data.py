@@ -9,7 +9,7 @@ import pytest
 import workbench as wb
 from tests.faults.leftovers import assert_it_carries_on, assert_tidy, eventually, is_gone
 from tests.loading import tiny_model
-from workbench.folders import cache_folder
+from workbench.common.folders import cache_folder
 from workbench.workers.launcher import Launcher
 
 

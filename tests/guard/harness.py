@@ -19,9 +19,10 @@ from workbench.workers.guard_link import GuardLink
 SERVER = """
 import json, os, runpy, sys, traceback
 from pathlib import Path
-from workbench.workers import cleanup, processes
-from workbench.workers.guard_settings import GuardSettings
-from workbench.workers.runtime import guard
+from workbench.workers import cleanup
+from workbench.runtime import processes
+from workbench.runtime.guard_settings import GuardSettings
+from workbench.runtime import guard
 exec(sys.argv[1])
 processes.adopt_orphans()
 for line in sys.stdin:

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.other_users import AS_USER
-from workbench.workers.runtime.guard.command_rules import Effect, programs_of
+from workbench.runtime.guard.command_rules import Effect, programs_of
 
 
 def effect_of(line):

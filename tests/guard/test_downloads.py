@@ -146,7 +146,7 @@ def test_keras_downloads_once(tensorflow_project, web):
 def test_a_trained_model_is_no_download(project, web):
     script = f"""
         import os, urllib.request
-        from workbench.workers.runtime import guard
+        from workbench.runtime import guard
         guard.keep_downloads(training=True)
         urllib.request.urlopen({web.url!r})
         open(os.path.expanduser("~/.keras/trained.keras"), "x").close()

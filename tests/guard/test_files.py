@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.guard.harness import LANDLOCK, SECCOMP, UNSHARE, without
-from workbench.workers.runtime.guard.shadow import LARGE
+from workbench.runtime.guard.shadow import LARGE
 
 
 def test_a_script_that_clears_its_log_folder(project, at):
@@ -245,7 +245,7 @@ def test_a_large_folder_costs_only_what_is_touched(redirected):
 
 def test_a_process_with_threads_gets_no_overlay(redirected):
     before = (
-        "import threading, time; from workbench.workers.runtime.guard import overlay;"
+        "import threading, time; from workbench.runtime.guard import overlay;"
         "threading.Thread(target=time.sleep, args=[9]).start();"
         "assert not overlay.enter(request['scratch'], [], [])"
     )

@@ -3,7 +3,7 @@ import os
 import pytest
 
 import workbench as wb
-from workbench.codegen.sources import LiveCells
+from workbench.edit.sources import LiveCells
 
 TRAINS_AT_IMPORT = """
 import argparse, os, shutil, sys

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from tests.guard.servers import Listener, Server
 from workbench.errors import WorkbenchError
+from workbench.runtime.guard.http_requests import parse_request, request_for
 from workbench.workers.guard_link import GuardLink
-from workbench.workers.runtime.guard.http_requests import parse_request, request_for
 
 NATIVE_CLIENT = """
 import ctypes, socket, struct

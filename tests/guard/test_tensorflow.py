@@ -1,6 +1,6 @@
 """Each script runs in a fresh folder, and again among the files of a real run."""
 
-from workbench.workers.runtime.guard.shadow import LARGE
+from workbench.runtime.guard.shadow import LARGE
 
 SAVING = """
 import keras, numpy as np, tensorflow as tf

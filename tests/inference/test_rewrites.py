@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 from keras import layers
 from scipy.stats import binomtest
 
+from workbench.runtime.inference import converting, fine_tuning
+from workbench.runtime.inference.folding import folded
+from workbench.runtime.protocol import Failure
 from workbench.studies.inference.metrics import wilson
-from workbench.workers.protocol import Failure
-from workbench.workers.runtime.inference import converting, fine_tuning
-from workbench.workers.runtime.inference.folding import folded
 
 IMAGES = np.random.default_rng(0).normal(size=(16, 8, 8, 3)).astype("float32")
 

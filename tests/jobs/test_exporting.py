@@ -16,7 +16,7 @@ from PIL import Image
 import workbench as wb
 from tests.data.makers import class_folders, write
 from tests.loading import load, tiny_model
-from workbench.interpreter import OWN
+from workbench.common.interpreter import OWN
 
 RUN = """
 import runpy, sys

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from workbench import WorkbenchError
-from workbench.codegen.sources import LiveCells, open_source
+from workbench.edit.sources import LiveCells, open_source
 from workbench.jobs.script import handing_back
 from workbench.jobs.script.handing_back import apply, export, patch, patch_bytes
 

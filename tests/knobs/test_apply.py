@@ -4,7 +4,7 @@ import pytest
 
 from workbench.knobs.checklist import BUILT_IN, Checklist, held_for
 from workbench.knobs.knob import Hardware, Purpose, Situation
-from workbench.knobs.outline import Outline, Site, Stage
+from workbench.outline.outline import Outline, Site, Stage
 
 CHECKLIST = Checklist(BUILT_IN)
 WRITTEN = CHECKLIST.defaults()

@@ -2,9 +2,9 @@ import subprocess
 import sys
 import time
 
-from workbench import machine
+from workbench.common import machine
 from workbench.measure.conditions import Conditions, drift_warnings
-from workbench.workers.protocol import Block
+from workbench.runtime.protocol import Block
 
 
 def test_a_busy_neighbour_is_noticed(monkeypatch):

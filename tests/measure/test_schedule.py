@@ -7,15 +7,15 @@ from types import SimpleNamespace
 
 import pytest
 
-from workbench.codegen.script import Script
 from workbench.diagnostics.hardware import find_hardware
 from workbench.jobs.plan import Plan
 from workbench.knobs.checklist import BUILT_IN
 from workbench.measure import paired
 from workbench.measure.context import RunContext
-from workbench.workers import requests
+from workbench.outline.script import Script
+from workbench.runtime import requests
+from workbench.runtime.protocol import Block, Failure, PeakMemory, Started, Stopped, Warmup
 from workbench.workers.guard_link import GuardLink
-from workbench.workers.protocol import Block, Failure, PeakMemory, Started, Stopped, Warmup
 
 CONFIG = {knob.name: knob.default for knob in BUILT_IN}
 

@@ -166,7 +166,7 @@ def record_coverage(folder):
     import coverage
 
     import workbench
-    from workbench.workers.runtime.kernel import Kernel
+    from workbench.runtime.kernel import Kernel
 
     include = [f"{Path(workbench.__file__).parent}/*"]
     measured = coverage.Coverage(f"{folder}/lines", data_suffix=True, include=include)
@@ -184,7 +184,7 @@ def record_coverage(folder):
 
 def write_through_the_guard(*folders):
     """A card is shared by all workers, as no file of theirs is."""
-    from workbench.workers.runtime import guard
+    from workbench.runtime import guard
 
     install = guard.install
     guard.install = lambda scratch, settings, *more: install(

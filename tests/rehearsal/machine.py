@@ -8,9 +8,9 @@ import runpy
 
 from tests import fake_nvml
 from tests.rehearsal import fake_cuda
+from workbench.common.interpreter import Interpreter
 from workbench.diagnostics import hardware
-from workbench.interpreter import Interpreter
-from workbench.workers.requests import Configure
+from workbench.runtime.requests import Configure
 from workbench.workers.worker import Worker
 
 GB = 1_000_000_000

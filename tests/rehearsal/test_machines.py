@@ -265,7 +265,7 @@ def test_no_branch_for_a_gpu_is_left_out(
 ):
     measured = coverage.Coverage(f"{lines}/lines")
     measured.combine([str(lines)])
-    parts = ("workers", "measure", "studies", "jobs")
+    parts = ("workers", "runtime", "measure", "studies", "jobs")
     files = [PACKAGE / "session.py", *(f for part in parts for f in (PACKAGE / part).rglob("*.py"))]
     left_out = set()
     for file in files:

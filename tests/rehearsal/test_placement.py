@@ -5,11 +5,11 @@ import pytest
 import tensorflow as tf
 
 import workbench as wb
-from tests.codegen.test_gpu_knobs import script_for_a_gpu
+from tests.generate.test_gpu_knobs import script_for_a_gpu
 from tests.loading import as_module
 from workbench.knobs.checklist import BUILT_IN
 from workbench.knobs.scaling import GROUP as SCALING_OUT
-from workbench.workers.runtime import placement
+from workbench.runtime import placement
 
 ON_TOP = {
     "augment_on": {"augment": "full"},

@@ -7,15 +7,15 @@ from unittest import mock
 import psutil
 import pytest
 
-from tests.codegen import made_up
-from workbench.codegen.facts import Original
-from workbench.codegen.predicting import predict_source
+from tests.generate import made_up
+from workbench.generate.predicting import predict_source
 from workbench.jobs.generated.job import usual_image_size, usual_model
 from workbench.jobs.generated.outlines import as_written, outline_for
 from workbench.knobs.knob import Hardware
 from workbench.knobs.proposal import Findings
+from workbench.outline.facts import Original
+from workbench.runtime.protocol import blames_memory
 from workbench.studies import losses
-from workbench.workers.protocol import blames_memory
 from workbench.workers.worker import Worker
 
 

@@ -5,9 +5,9 @@ import textwrap
 import pytest
 
 from tests.script_jobs.conftest import HEAD
-from workbench.codegen.user_script import UserScript
 from workbench.jobs.script.meaning import Leeway, differences
-from workbench.jobs.script.requests import DryRun, RunDry
+from workbench.outline.script_requests import DryRun, RunDry
+from workbench.outline.user_script import UserScript
 from workbench.workers.guard_link import GuardLink
 from workbench.workers.launcher import shared_launcher
 from workbench.workers.worker import Worker

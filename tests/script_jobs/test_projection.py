@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from workbench.measure.accounting import account_for, with_stalls
-from workbench.workers.protocol import Block, EpochParts, FirstEpoch
-from workbench.workers.runtime.script.instrumenting import HOOK, compile_with_hooks
-from workbench.workers.runtime.script.projection import Pass, parts_of
+from workbench.runtime.loop.instrumenting import HOOK, compile_with_hooks
+from workbench.runtime.loop.projection import Pass, parts_of
+from workbench.runtime.protocol import Block, EpochParts, FirstEpoch
 
 seconds = st.floats(0.001, 10)
 

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 import workbench as wb
-from workbench.codegen.script import Script
-from workbench.codegen.user_script import UserScript
-from workbench.folders import cache_folder
+from workbench.common.folders import cache_folder
+from workbench.outline.script import Script
+from workbench.outline.user_script import UserScript
 from workbench.studies.storage import migration
 
 SAVED = Path(__file__).with_name("study-1.json")

@@ -9,9 +9,9 @@ from types import SimpleNamespace
 import pytest
 
 import workbench as wb
-from workbench import masking
+from workbench.common import masking
+from workbench.common.logs import debug_log
 from workbench.diagnostics.hardware import find_hardware
-from workbench.logs import debug_log
 from workbench.studies import resuming
 from workbench.studies.storage.journal import Journal
 from workbench.studies.toggling import Settings

@@ -9,8 +9,8 @@ import tensorflow as tf
 import workbench as wb
 from tests.loading import tiny_model
 from workbench.measure.context import RunContext
+from workbench.runtime.protocol import Failure
 from workbench.views.charts.chart import to_png
-from workbench.workers.protocol import Failure
 
 
 @pytest.fixture(scope="module")

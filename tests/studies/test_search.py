@@ -6,23 +6,23 @@ from types import SimpleNamespace
 import pytest
 
 import workbench as wb
-from tests.codegen.made_up import CPU, on_images
+from tests.generate.made_up import CPU, on_images
 from workbench.diagnostics.diagnosis import Diagnosis, Evidence, diagnose
 from workbench.jobs.generated.job import JobState
 from workbench.jobs.opening import generated_job
 from workbench.knobs.checklist import BUILT_IN, Checklist, changes_between
 from workbench.knobs.knob import Hardware, Situation
-from workbench.knobs.outline import Outline
 from workbench.knobs.proposal import Findings, Proposal
 from workbench.measure.history import gains_since_start
 from workbench.measure.results import Comparison, Run
+from workbench.outline.outline import Outline
+from workbench.runtime.protocol import Failure, Stopped
 from workbench.studies.tuning.budget import Budget
 from workbench.studies.tuning.gains import unpaid
 from workbench.studies.tuning.moves import Permissions, larger_values, likely_together, moves_from
 from workbench.studies.tuning.result import Trial, Tuning
 from workbench.studies.tuning.search import Search
 from workbench.studies.tuning.tuner import Tuner
-from workbench.workers.protocol import Failure, Stopped
 
 CHECKLIST = Checklist(BUILT_IN)
 

@@ -10,17 +10,17 @@ import pytest
 
 import workbench as wb
 from workbench import session
-from workbench.folders import cache_folder
+from workbench.common.folders import cache_folder
+from workbench.common.writing import replace_file
 from workbench.knobs.checklist import changes_between
 from workbench.measure import sentences
 from workbench.measure.results import not_measured
+from workbench.runtime.protocol import Failure
 from workbench.studies import toggling
 from workbench.studies.inference.result import Inference, Variant
 from workbench.studies.storage.journal import Journal
 from workbench.views.panel import Panel, inference, studies, tabs, task_queue
 from workbench.views.panel.snapshot import Snapshot
-from workbench.workers.protocol import Failure
-from workbench.writing import replace_file
 
 BOXES = ("prefetch", "num_parallel_calls", "cache", "data_defaults", "interleave", "multiple_of_8")
 FAILING_RATE = 7.0

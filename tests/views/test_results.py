@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 import workbench as wb
+from workbench.common.drawing import Result
 from workbench.data.check import DataCheck
 from workbench.diagnostics.doctor import Checkup, Finding
-from workbench.drawing import Result
 from workbench.studies.gate import Gate
 from workbench.views.charts.chart import to_png
 

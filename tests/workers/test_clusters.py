@@ -14,7 +14,7 @@ import pytest
 import workbench as wb
 from tests.hosts import two_hosts
 from tests.loading import tiny_model
-from workbench.codegen.snippets.local_cluster import local_configs
+from workbench.generate.snippets.local_cluster import local_configs
 from workbench.workers.cluster import ClusterWorker
 
 WORKERS = {"distribute": "multi_worker"}
@@ -147,7 +147,7 @@ def test_without_tf_config_it_starts_and_ends_its_own_tasks(photos, tmp_path):
 def test_a_peer_that_never_comes_is_named():
     code = """
 import socket
-from workbench.codegen.snippets.rendezvous import call_the_roll
+from workbench.generate.snippets.rendezvous import call_the_roll
 call_the_roll(socket.create_server(("127.0.0.1", 0)), {"worker 1": "127.0.0.1:9"}, 0.3)
 """
     lonely = subprocess.run([sys.executable, "-c", code], capture_output=True, timeout=60)

@@ -9,9 +9,9 @@ import pytest
 PAUSE = 0.05
 PROBE = f"""
 import json, time, keras, tensorflow as tf
-from workbench.workers.protocol import Failure
-from workbench.workers.runtime import fitting
-from workbench.workers.runtime.fetching import watched_step
+from workbench.runtime.protocol import Failure
+from workbench.runtime import fitting
+from workbench.runtime.fetching import watched_step
 
 def slow(batch):
     return tf.numpy_function(lambda each: time.sleep({PAUSE}) or each, [batch], tf.float32)

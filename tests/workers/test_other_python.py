@@ -13,11 +13,11 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from workbench.codegen.job import JobSource
-from workbench.interpreter import OWN, find_interpreter
+from workbench.common.interpreter import OWN, find_interpreter
+from workbench.generate.job import JobSource
 from workbench.knobs.inference import check_runtime, offered_runtimes
+from workbench.runtime.pickling import dumps
 from workbench.workers.launcher import shared_launcher
-from workbench.workers.pickling import dumps
 
 OUR_PACKAGES = Path(sysconfig.get_path("purelib"))
 ONLY_OURS = ("cloudpickle", "psutil", "ipywidgets", "nvtx", "ai_edge", "_editable", "_tuning")

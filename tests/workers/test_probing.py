@@ -6,7 +6,7 @@ import tensorflow as tf
 from keras import applications, layers
 
 import workbench as wb
-from workbench.workers.runtime.probing import flips_images, scales_pixels
+from workbench.runtime.probing import flips_images, scales_pixels
 
 SHAPE = (8, 8, 3)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-WORKERS = ROOT / "workbench" / "workers"
+RUNTIME = ROOT / "workbench" / "runtime"
 
 
 def imported_at_once(node):
@@ -42,11 +42,11 @@ def libraries_needed(*files):
 
 
 def test_a_worker_needs_only_numpy_tensorflow_and_keras():
-    needed = libraries_needed(WORKERS / "server.py", *(WORKERS / "runtime").rglob("*.py"))
+    needed = libraries_needed(ROOT / "workbench/workers/server.py", *RUNTIME.rglob("*.py"))
     assert "tensorflow" in needed
     assert {k: v for k, v in needed.items() if k not in ("numpy", "tensorflow", "keras")} == {}
 
 
-@pytest.mark.parametrize("module", ["requests.py", "protocol.py", "runtime/kernel.py"])
+@pytest.mark.parametrize("module", ["requests.py", "protocol.py", "kernel.py"])
 def test_the_protocol_needs_only_the_standard_library(module):
-    assert libraries_needed(WORKERS / module) == {}
+    assert libraries_needed(RUNTIME / module) == {}

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import workbench
+from workbench.common.interpreter import find_interpreter
+from workbench.common.writing import file_path, replace_file
 from workbench.errors import WorkbenchError
-from workbench.interpreter import find_interpreter
 from workbench.knobs.checklist import BUILT_IN, Checklist
 from workbench.knobs.values import Number, optional, parse
-from workbench.writing import file_path, replace_file
 
 if TYPE_CHECKING:
     from workbench.bench import Workbench
@@ -123,7 +123,7 @@ def _hand_back(
 
 
 def infer(args: Namespace) -> Answer:
-    from workbench.codegen.predicting import SUFFIXES
+    from workbench.generate.predicting import SUFFIXES
     from workbench.knobs.inference import INFERENCE
 
     file = args.save and file_path(args.save)

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import workbench
+from workbench.common.folders import cache_folder, former_cache
+from workbench.common.interpreter import OWN
+from workbench.common.writing import atomic_write, writing
 from workbench.errors import WorkbenchError
-from workbench.folders import cache_folder, former_cache
-from workbench.interpreter import OWN
-from workbench.writing import atomic_write, writing
 
 NOTEBOOKS = Path("notebooks")
 PANEL = "panel.ipynb"  # which the extension in AUTORUN runs
@@ -61,7 +61,7 @@ def _options_for_script(script: str, job: Mapping[str, Any]) -> list[str]:
     """Its notebook lives in the cache, so that nothing appears among the user's files."""
     import nbformat
 
-    from workbench.codegen.sources import open_source
+    from workbench.edit.sources import open_source
 
     open_source(script)  # refused here, and not in the browser
     arguments = ", ".join(f"{name}={value!r}" for name, value in {"script": script, **job}.items())

@@ -13,9 +13,9 @@ from typing import Any
 
 from workbench.cli import commands
 from workbench.cli.lab import lab
+from workbench.common.logs import debug_log
+from workbench.common.masking import masked
 from workbench.errors import WorkbenchError
-from workbench.logs import debug_log
-from workbench.masking import masked
 
 FAILED, REFUSED, INTERRUPTED = 1, 2, 130
 TAKE_A_SCRIPT = ("run", "compare", "tune", "export", "lab")

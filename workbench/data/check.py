@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from workbench.common.drawing import Result
 from workbench.data.catalog import Catalog
 from workbench.data.image_set import Progress, Skipped, quiet
 from workbench.data.snapshot import Snapshot
 from workbench.data.sources import Source, checked_hints, list_source
-from workbench.drawing import Result
 from workbench.errors import WorkbenchError, format_bytes
 
 if TYPE_CHECKING:

@@ -52,7 +52,7 @@ def _notes(images: ImageSet) -> tuple[str, ...]:
     count, total = images.train.count, images.total_train
     if count < total:
         notes.append(f"Measured on a seeded subset of {count:,} of {total:,} training images.")
-        from workbench.machine import memory_limit  # psutil is slow to import
+        from workbench.common.machine import memory_limit  # psutil is slow to import
 
         memory = memory_limit()
         if images.total_bytes * count / total < memory < images.total_bytes:

@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from workbench.common.machine import usable_cores
 from workbench.data import store
 from workbench.data.image_set import Progress
-from workbench.machine import usable_cores
 
 if TYPE_CHECKING:
     from PIL.Image import Image

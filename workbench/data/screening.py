@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, TypeVar
 
+from workbench.common.machine import usable_cores
 from workbench.data.convert import PIXEL_LIMIT, UnusablePicture, convert_if_needed
 from workbench.errors import format_bytes
-from workbench.machine import usable_cores
 
 Item = TypeVar("Item")
 MOST_THREADS = 8  # each may hold a decoded photograph

@@ -11,9 +11,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from workbench.common.folders import cache_folder
 from workbench.data.image_set import Progress
 from workbench.errors import WorkbenchError, format_bytes
-from workbench.folders import cache_folder
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock

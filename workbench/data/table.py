@@ -10,11 +10,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from workbench.common.reading import read_lines
 from workbench.data.catalog import OTHER_JOBS, PICTURE_NAME, first_few
 from workbench.data.labels import NUMBER, spellings
 from workbench.data.splits import split_role
 from workbench.errors import WorkbenchError
-from workbench.reading import read_lines
 
 LARGEST_LIST = 1_000_000_000
 DELIMITERS = ("\t", ";", ",", "|")

@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
+from workbench.common.interpreter import OWN
 from workbench.data import store
 from workbench.data.image_set import Progress
 from workbench.data.shard_finder import ShardCatalog
@@ -13,7 +14,6 @@ from workbench.data.snapshot import Snapshot
 from workbench.data.splits import best_validation
 from workbench.data.tfrecord import Shard
 from workbench.errors import WorkbenchError
-from workbench.interpreter import OWN
 
 
 def tfds_catalog(name: str, progress: Progress) -> ShardCatalog:

@@ -12,14 +12,14 @@ from typing import Any, ClassVar
 import keras
 import tensorflow as tf
 
+from workbench.common.machine import usable_cores
 from workbench.diagnostics.evidence import Evidence
 from workbench.diagnostics.report import Profile, profile_of
 from workbench.diagnostics.sampling import Sampler
 from workbench.diagnostics.trace import read_trace
 from workbench.diagnostics.traces_folder import new_trace_folder, prune_traces
 from workbench.errors import WorkbenchError
-from workbench.machine import usable_cores
-from workbench.workers.runtime.tracing import StepTracer, describe_model
+from workbench.runtime.tracing import StepTracer, describe_model
 
 
 class ProfileCallback(keras.callbacks.Callback):

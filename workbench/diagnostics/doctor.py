@@ -7,7 +7,9 @@ from typing import Literal
 
 import psutil
 
-from workbench import machine
+from workbench.common import machine
+from workbench.common.drawing import Result
+from workbench.common.interpreter import OLDEST, OWN, Interpreter, oldest, release
 from workbench.diagnostics.gpu_support import (
     missing_kernels,
     unsupported_by_cudnn,
@@ -16,9 +18,7 @@ from workbench.diagnostics.gpu_support import (
 from workbench.diagnostics.gpus import Gpu, gpu_memory_holders, installed_gpus, visible_gpus
 from workbench.diagnostics.guard_check import find_guard
 from workbench.diagnostics.tensorflow_facts import TensorFlowFacts, ask_tensorflow
-from workbench.drawing import Result
 from workbench.errors import format_bytes
-from workbench.interpreter import OLDEST, OWN, Interpreter, oldest, release
 
 FOR_WORKERS = ("python", "tensorflow", "keras")
 PACKAGES = ("tensorboard", "xprof", "jupyterlab", "nvidia-ml-py")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from workbench.knobs.outline import Outline
+from workbench.outline.outline import Outline
 
 
 def _never(knob: str, value: Any) -> bool:

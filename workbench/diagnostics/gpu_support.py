@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import pynvml
 
+from workbench.common.interpreter import Interpreter
 from workbench.diagnostics.gpus import Gpu
 from workbench.diagnostics.nvml import ask, open_devices
 from workbench.diagnostics.tensorflow_facts import TensorFlowFacts
-from workbench.interpreter import Interpreter
 
 # From this version, cuDNN has no kernels for Maxwell, Pascal and Volta.
 NEW_CUDNN, NEW_CUDNN_CAPABILITY = (9, 11), (7, 5)

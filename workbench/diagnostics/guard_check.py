@@ -3,7 +3,7 @@
 import subprocess
 import tempfile
 
-from workbench.interpreter import Interpreter
+from workbench.common.interpreter import Interpreter
 from workbench.workers.cleanup import remove_folder
 from workbench.workers.launcher import BOOTSTRAP
 
@@ -13,7 +13,7 @@ PROBE_SECONDS = 60
 def find_guard(python: Interpreter) -> tuple[str | None, str]:
     """Return the guard's name, or else None and the reason."""
     folder = tempfile.mkdtemp(prefix="tuning-workbench-doctor-")
-    command = [python.executable, "-B", BOOTSTRAP, "workbench.workers.runtime.guard.probe", folder]
+    command = [python.executable, "-B", BOOTSTRAP, "workbench.runtime.guard.probe", folder]
     try:
         done = subprocess.run(
             command, env=python.environment(), capture_output=True, text=True, timeout=PROBE_SECONDS

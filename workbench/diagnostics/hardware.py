@@ -3,11 +3,11 @@
 import os
 import warnings
 
-from workbench import machine
+from workbench.common import machine
+from workbench.common.interpreter import OWN, Interpreter
 from workbench.diagnostics.gpu_support import has_cuda_extra, unsupported_by_cudnn, unused_gpus
 from workbench.diagnostics.gpus import Gpu, visible_gpus
 from workbench.diagnostics.tensorflow_facts import ask_tensorflow
-from workbench.interpreter import OWN, Interpreter
 from workbench.knobs.knob import Hardware
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import psutil
 
+from workbench.common.machine import usable_cores
 from workbench.diagnostics.samples import HostSample
-from workbench.machine import usable_cores
 
 
 class HostCounters:

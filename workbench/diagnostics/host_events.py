@@ -9,7 +9,7 @@ from enum import Enum, auto
 from workbench.diagnostics.spans import Span
 from workbench.diagnostics.stages import iterator_stage, operation_stage
 from workbench.diagnostics.xplane import Event, Plane
-from workbench.workers.runtime.tracing import INPUT_WAIT_EVENT
+from workbench.runtime.tracing import INPUT_WAIT_EVENT
 
 
 class _Role(Enum):

@@ -7,10 +7,10 @@ from typing import Literal
 
 from workbench.diagnostics.operations import Operation
 from workbench.knobs.epochs import refilling_shuffle
-from workbench.knobs.outline import Outline
-from workbench.knobs.parts import CALLBACK, EPOCH_START, VALIDATION
 from workbench.knobs.proposal import Findings
-from workbench.workers.runtime.tracing import AUGMENTING
+from workbench.outline.outline import Outline
+from workbench.outline.parts import CALLBACK, EPOCH_START, VALIDATION
+from workbench.runtime.tracing import AUGMENTING
 
 Verdict = Literal[
     "input-bound",

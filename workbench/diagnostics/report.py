@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from workbench.common.drawing import Result, to_plain
 from workbench.diagnostics.diagnosis import Diagnosis, diagnose
 from workbench.diagnostics.evidence import Evidence
 from workbench.diagnostics.operations import Operation, group_operations
@@ -13,7 +14,6 @@ from workbench.diagnostics.samples import GpuSeries, Samples
 from workbench.diagnostics.smi_log import read_smi_log
 from workbench.diagnostics.stages import Stage
 from workbench.diagnostics.trace import GpuActivity, StepSplit, Timeline, Trace, read_trace
-from workbench.drawing import Result, to_plain
 from workbench.errors import WorkbenchError
 from workbench.knobs.values import Number, checked
 

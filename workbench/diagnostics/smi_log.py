@@ -13,6 +13,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+from workbench.common.reading import read_blocks
 from workbench.diagnostics.gpu_counters import throttle_reasons
 from workbench.diagnostics.samples import GpuSample, GpuSeries, Samples
 from workbench.diagnostics.smi_columns import (
@@ -28,7 +29,6 @@ from workbench.diagnostics.smi_columns import (
 )
 from workbench.diagnostics.smi_formats import Row, parser_for
 from workbench.errors import WorkbenchError
-from workbench.reading import read_blocks
 
 LARGEST_LOG = 1_000_000_000
 MOST_CELLS = 200_000

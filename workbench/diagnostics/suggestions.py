@@ -7,8 +7,8 @@ from workbench.diagnostics.evidence import Evidence
 from workbench.diagnostics.limits import Limit
 from workbench.knobs.checklist import BUILT_IN, Checklist
 from workbench.knobs.knob import Hardware, Situation, Trait
-from workbench.knobs.outline import Outline
 from workbench.knobs.proposal import KERNEL_CHOICES, Findings, Proposal
+from workbench.outline.outline import Outline
 
 SHOWN = 3
 # A rate that comes without an interval is given this much room before it is used as a bound.

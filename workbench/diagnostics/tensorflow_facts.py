@@ -5,7 +5,7 @@ import re
 import subprocess
 from dataclasses import dataclass
 
-from workbench.interpreter import OWN, Interpreter
+from workbench.common.interpreter import OWN, Interpreter
 
 TIME_LIMIT = 120
 _MARK = "facts: "

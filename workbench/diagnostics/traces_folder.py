@@ -7,7 +7,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from workbench.folders import cache_folder
+from workbench.common.folders import cache_folder
 
 TRACES_BYTES = 500_000_000
 # Another kernel may be recording into a folder this young, or be about to read it.

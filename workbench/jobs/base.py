@@ -11,8 +11,8 @@ from workbench.jobs.overview import Code, KnobState, Overview
 from workbench.jobs.plan import Plan
 from workbench.knobs.checklist import Checklist, effective_config, preset_values
 from workbench.knobs.knob import Config, Hardware, Knob, Situation
-from workbench.knobs.outline import Site
 from workbench.knobs.values import Count, OneOf, same
+from workbench.outline.outline import Site
 
 NO_FILES = "There is no script of yours to edit. Use export(), or pass script=."
 NO_MODEL = "inference() needs the model alone. Save it, and pass model='trained.keras'."

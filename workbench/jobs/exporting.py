@@ -10,20 +10,20 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from workbench.codegen.job import JobParts
-from workbench.codegen.own_source import NoSource, OwnSource
-from workbench.codegen.saved_model import SavedModel
-from workbench.codegen.standalone import Standalone
-from workbench.codegen.user_code import UserCode, pickle_with_sources
+from workbench.common.writing import copy_permissions, replace_file, tell, writing
 from workbench.data import ImageSet
 from workbench.errors import WorkbenchError
+from workbench.generate.job import JobParts
+from workbench.generate.own_source import NoSource, OwnSource
+from workbench.generate.saved_model import SavedModel
+from workbench.generate.standalone import Standalone
+from workbench.generate.user_code import UserCode, pickle_with_sources
 from workbench.jobs import whole_data
 from workbench.jobs.generated.outlines import script_for
 from workbench.jobs.job import JobContext
 from workbench.jobs.whole_data import Files
 from workbench.knobs.checklist import held_for
 from workbench.knobs.knob import Config, Purpose
-from workbench.writing import copy_permissions, replace_file, tell, writing
 
 if TYPE_CHECKING:
     from workbench.jobs.generated.job import GeneratedJob

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
+from workbench.common.stamps import FileStamps
 from workbench.jobs.overview import Code, Overview
 from workbench.jobs.plan import Plan
-from workbench.jobs.requests import Answer, Request
 from workbench.knobs.checklist import Checklist
 from workbench.knobs.knob import Config, Hardware, Situation
-from workbench.knobs.outline import Outline, Site
-from workbench.stamps import FileStamps
+from workbench.outline.outline import Outline, Site
+from workbench.outline.requests import Answer, Request
 
 
 @dataclass(frozen=True)

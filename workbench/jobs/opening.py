@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from workbench.codegen.job import JobSource
 from workbench.errors import WorkbenchError
+from workbench.generate.job import JobSource
 from workbench.jobs.generated.images import ImageJob
 from workbench.jobs.generated.job import usual_model
 from workbench.jobs.generated.own_pipeline import OwnPipelineJob

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from workbench.codegen.script import Script
 from workbench.knobs.knob import Config
-from workbench.knobs.outline import Outline
+from workbench.outline.outline import Outline
+from workbench.outline.script import Script
 
 
 @dataclass(frozen=True)

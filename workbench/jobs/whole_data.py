@@ -5,15 +5,15 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from workbench.codegen.render import JobSpec
-from workbench.codegen.snippets.list_folder import list_folder
-from workbench.codegen.standalone import WholeData
+from workbench.common.folders import cache_folder
 from workbench.data import ImageSet, Records, Split, convert, sampling
 from workbench.data.from_files import WholeFiles
 from workbench.data.hold_out import hold_out
 from workbench.data.image_set import IMAGE_KEY, LABEL_KEY
 from workbench.errors import WorkbenchError
-from workbench.folders import cache_folder
+from workbench.generate.render import JobSpec
+from workbench.generate.snippets.list_folder import list_folder
+from workbench.generate.standalone import WholeData
 from workbench.knobs.knob import Config
 
 Files = dict[str, bytes | Path]  # by their names beside the script: content, or what to copy

@@ -23,10 +23,10 @@ from workbench.knobs import (
 )
 from workbench.knobs import input as input_pipeline
 from workbench.knobs.knob import Config, Hardware, Knob, Purpose, Situation, Trait
-from workbench.knobs.outline import Outline
 from workbench.knobs.proposal import Findings, Proposal
 from workbench.knobs.step.multiple_of_8 import effective_batch_size as effective_batch_size
 from workbench.knobs.values import same
+from workbench.outline.outline import Outline
 
 CORE_GROUPS = (input_pipeline, step, learning, threads)
 DEEPER_GROUPS = (reading, augmenting, epochs, kernels, model_work, gpu, schedules, scaling)

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from workbench.common.interpreter import OWN, Interpreter
 from workbench.errors import WorkbenchError
-from workbench.interpreter import OWN, Interpreter
 from workbench.knobs.checklist import Checklist
 from workbench.knobs.knob import Card, Config, Knob
 from workbench.knobs.threads import MOST_THREADS

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from workbench.knobs.outline import Outline
 from workbench.knobs.proposal import Findings, Proposal
-from workbench.knobs.situation import Hardware, Situation
 from workbench.knobs.values import Values, checked
+from workbench.outline.outline import Outline
+from workbench.outline.situation import Hardware, Situation
 
 __all__ = [
     "Card", "Config", "Conflict", "Hardware", "Knob", "Phase", "Purpose", "Situation", "Trait",

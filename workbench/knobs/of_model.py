@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from workbench.knobs.knob import Card, Knob
-from workbench.knobs.outline import Outline
 from workbench.knobs.values import Number, OneOf, Text, values_like
+from workbench.outline.outline import Outline
 
 MODEL, YOURS = "Model", "Your parameters"
 

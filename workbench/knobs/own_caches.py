@@ -7,8 +7,8 @@ import functools
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from workbench.knobs.outline import Code, Pipeline, Snippet, Stage, shared_snippet
 from workbench.knobs.pipelines import moves_behind_a_cache
+from workbench.outline.outline import Code, Pipeline, Snippet, Stage, shared_snippet
 
 if TYPE_CHECKING:  # only the script runs the snippets
     import keras

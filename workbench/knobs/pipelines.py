@@ -1,6 +1,6 @@
 """The pipeline that the workbench makes for images, before any knob has changed it."""
 
-from workbench.knobs.outline import Code, Pipeline, Stage, Transform
+from workbench.outline.outline import Code, Pipeline, Stage, Transform
 
 SHUFFLE_BUFFER = 1024
 SEED, BATCH_SIZE = Code("SEED"), Code("BATCH_SIZE")

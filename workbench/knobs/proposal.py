@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from workbench.knobs.parts import CALLBACK, INPUT, STEPS, VALIDATION
+from workbench.outline.parts import CALLBACK, INPUT, STEPS, VALIDATION
 
 KERNEL_CHOICES = ("onednn", "xla")  # what helps the step depends on whose kernels run it
 

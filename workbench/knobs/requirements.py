@@ -2,7 +2,7 @@
 
 import os
 
-from workbench.knobs.situation import Situation
+from workbench.outline.situation import Situation
 
 
 def lacks(module: str, situation: Situation) -> bool:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from workbench.knobs.parts import (
+from workbench.outline.parts import (
     CACHE_FILL,
     COMPILING,
     EPOCH_START,
@@ -14,7 +14,7 @@ from workbench.knobs.parts import (
     STEPS,
     VALIDATION,
 )
-from workbench.workers.protocol import Block, FirstEpoch, Warmup
+from workbench.runtime.protocol import Block, FirstEpoch, Warmup
 
 MEAN_STALL = 1 / math.log(2) - 1  # of an iterator's age, over all phases of a doubling interval
 LONGEST_INTERVAL = 60  # seconds

@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from workbench.jobs.plan import Plan
-from workbench.jobs.requests import Answer, Request
 from workbench.measure.accounting import with_start
-from workbench.workers import requests
-from workbench.workers.protocol import Block, Failure, Started
+from workbench.outline.requests import Answer, Request
+from workbench.runtime import requests
+from workbench.runtime.protocol import Block, Failure, Started
 from workbench.workers.stalls import SAMPLE_SECONDS, StallWatch
 from workbench.workers.worker import OnWait, Worker
 

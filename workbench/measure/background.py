@@ -4,10 +4,10 @@ import contextlib
 import threading
 from collections.abc import Callable, Iterator
 
+from workbench.common.interrupts import uninterrupted
 from workbench.errors import WorkbenchError
-from workbench.interrupts import uninterrupted
 from workbench.measure.monitor import Monitor
-from workbench.workers.protocol import Failure, Stopped
+from workbench.runtime.protocol import Failure, Stopped
 
 # A script's next call comes sooner than this, and then there was nothing to prepare for.
 PAUSE_SECONDS = 0.1

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 import psutil
 
-from workbench import machine
+from workbench.common import machine
 from workbench.knobs.knob import Config
 from workbench.measure.monitor import Monitor
 from workbench.measure.results import timings
 from workbench.measure.statistics import drift
-from workbench.workers.protocol import Block
+from workbench.runtime.protocol import Block
 
 MUCH_LOAD = 0.12  # of the allowed CPUs
 MUCH_THROTTLING = 0.05

@@ -7,21 +7,21 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from workbench.codegen.script import Script
+from workbench.common.interrupts import uninterrupted
+from workbench.common.stamps import FileStamps
+from workbench.common.writing import tell
 from workbench.diagnostics.gpus import gpu_memory_holder
 from workbench.errors import WorkbenchError
-from workbench.interrupts import uninterrupted
-from workbench.jobs.requests import Answer, Request
 from workbench.knobs.knob import Hardware
-from workbench.knobs.outline import Site
 from workbench.measure.arm import Arm
 from workbench.measure.monitor import Monitor
-from workbench.stamps import FileStamps
+from workbench.outline.outline import Site
+from workbench.outline.requests import Answer, Request
+from workbench.outline.script import Script
+from workbench.runtime.protocol import Failure, Stopped
 from workbench.workers.device_lock import lock_devices
 from workbench.workers.pool import Pool
-from workbench.workers.protocol import Failure, Stopped
 from workbench.workers.worker import OnWait, Worker
-from workbench.writing import tell
 
 GRACE_SECONDS = 0.5  # a short block may finish after Stop, which keeps its worker
 MEMORY_CHECK_SECONDS = 0.25

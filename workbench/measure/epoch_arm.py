@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from workbench.jobs.plan import Plan
-from workbench.knobs.parts import INPUT, STEPS
 from workbench.measure.accounting import with_start
 from workbench.measure.arm import Arm
-from workbench.workers import requests
-from workbench.workers.protocol import Block
+from workbench.outline.parts import INPUT, STEPS
+from workbench.runtime import requests
+from workbench.runtime.protocol import Block
 from workbench.workers.worker import OnWait, Worker
 
 TRAINING_SECONDS = 0.12  # the least of an epoch that is run. The rest is projected.

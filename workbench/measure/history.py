@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from workbench.drawing import Result
+from workbench.common.drawing import Result
 from workbench.knobs.knob import Config
 from workbench.measure import sentences
 from workbench.measure.results import Comparison, Run

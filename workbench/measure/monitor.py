@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from workbench.workers.protocol import Stopped
+from workbench.runtime.protocol import Stopped
 
 if TYPE_CHECKING:
     from workbench.measure.results import Comparison

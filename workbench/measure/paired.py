@@ -24,7 +24,7 @@ from workbench.measure.results import (
     with_cause,
 )
 from workbench.measure.single import notes_on
-from workbench.workers.protocol import Block, Failure, Stopped
+from workbench.runtime.protocol import Block, Failure, Stopped
 from workbench.workers.worker import OnWait
 
 USUAL_SECONDS = 15

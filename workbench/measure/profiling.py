@@ -28,8 +28,8 @@ from workbench.measure.epoch_arm import only_steps
 from workbench.measure.lessons import Lessons
 from workbench.measure.results import Run, run_from_blocks, timings
 from workbench.measure.statistics import throughput
-from workbench.workers import requests
-from workbench.workers.protocol import Block, Failure, Stopped
+from workbench.runtime import requests
+from workbench.runtime.protocol import Block, Failure, Stopped
 
 TRACED_STEPS, FEW_TRACED_STEPS, SLOW_STEP_SECONDS = 4, 2, 0.5
 MOST_TRACED_STEPS = 8  # in one call. More make a trace that takes seconds to write and to read.

@@ -4,15 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
+from workbench.common.drawing import Result
 from workbench.diagnostics.report import Profile
-from workbench.drawing import Result
 from workbench.jobs.plan import Plan
 from workbench.knobs.checklist import changes_between
 from workbench.knobs.knob import Config
 from workbench.measure import sentences
 from workbench.measure.accounting import account_for, account_from_steps
 from workbench.measure.statistics import bounded, throughput
-from workbench.workers.protocol import Block, Failure, FailureKind, Started, Warmup
+from workbench.runtime.protocol import Block, Failure, FailureKind, Started, Warmup
 
 R = TypeVar("R", bound=Result)
 

@@ -4,8 +4,8 @@ import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from workbench.knobs.parts import CACHE_FILL, COMPILING, SET_UP
 from workbench.measure.statistics import SAME_WITHIN, Estimate, bounded, deciding_interval
+from workbench.outline.parts import CACHE_FILL, COMPILING, SET_UP
 
 if TYPE_CHECKING:
     from workbench.measure.results import Comparison, Run

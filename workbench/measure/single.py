@@ -12,7 +12,7 @@ from workbench.measure.epoch_arm import arm_for
 from workbench.measure.profiling import Profiler
 from workbench.measure.results import Run, run_from_blocks, timings
 from workbench.measure.statistics import throughput
-from workbench.workers.protocol import Block
+from workbench.runtime.protocol import Block
 
 SHORTEST_SECONDS, LONGEST_SECONDS = 3, 20
 PRECISION = 0.15  # either way

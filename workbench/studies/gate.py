@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from workbench.drawing import Result
+from workbench.common.drawing import Result
 from workbench.errors import WorkbenchError
 from workbench.jobs.job import Job
 from workbench.knobs.knob import Config

@@ -9,7 +9,7 @@ import keras
 import keras_lr_finder
 
 from workbench.errors import WorkbenchError
-from workbench.workers.runtime.keras_internals import follows_schedule
+from workbench.runtime.keras_internals import follows_schedule
 
 DIVERGED, WARM_BATCHES = 4, 5
 

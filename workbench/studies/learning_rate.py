@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from workbench.drawing import Result
+from workbench.common.drawing import Result
 from workbench.jobs.plan import Plan
 from workbench.measure.context import RunContext
 from workbench.measure.results import Comparison
+from workbench.runtime import requests
+from workbench.runtime.protocol import FailureKind
 from workbench.studies.losses import arms_for, loss_curve
-from workbench.workers import requests
-from workbench.workers.protocol import FailureKind
 
 LOWEST, HIGHEST, RANGE_STEPS = 1e-5, 10.0, 80
 CURVE_STEPS = 40

@@ -8,7 +8,7 @@ from workbench.jobs.plan import Plan
 from workbench.knobs.knob import Hardware
 from workbench.measure.arm import Arm
 from workbench.measure.context import RunContext
-from workbench.workers import requests
+from workbench.runtime import requests
 
 CHECKED_STEPS = 8
 STEP_TOLERANCE, TOLERANCE = 0.002, 0.02  # of one step's loss, and of their mean

@@ -8,8 +8,8 @@ from workbench.jobs.plan import Plan
 from workbench.knobs.knob import Config
 from workbench.measure.context import RunContext
 from workbench.measure.results import Run
-from workbench.workers import requests
-from workbench.workers.protocol import Failure
+from workbench.runtime import requests
+from workbench.runtime.protocol import Failure
 from workbench.workers.worker import Worker
 
 

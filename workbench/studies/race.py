@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from statistics import median
 from typing import Any
 
-from workbench.drawing import Result
+from workbench.common.drawing import Result
 from workbench.errors import WorkbenchError
 from workbench.jobs.plan import Plan
 from workbench.knobs.checklist import changes_between, effective_batch_size
@@ -16,9 +16,9 @@ from workbench.measure import sentences
 from workbench.measure.arm import Arm
 from workbench.measure.context import RunContext, may_be_collision
 from workbench.measure.results import with_cause
+from workbench.runtime import requests
+from workbench.runtime.protocol import Failure, FailureKind, Stopped
 from workbench.studies.losses import arms_for
-from workbench.workers import requests
-from workbench.workers.protocol import Failure, FailureKind, Stopped
 
 ENDLESS_EPOCH_STEPS = 100
 ACCURACY = "accuracy"

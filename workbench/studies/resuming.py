@@ -1,8 +1,8 @@
 """Takes up a saved study's toggles, in a workbench for the same job."""
 
+from workbench.common.masking import MASK, masked
 from workbench.errors import WorkbenchError
 from workbench.jobs.job import Job
-from workbench.masking import MASK, masked
 from workbench.measure.history import alike
 from workbench.studies.learning_rate import LearningRateComparison
 from workbench.studies.storage.study import Study

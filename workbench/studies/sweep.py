@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from workbench.drawing import Result
+from workbench.common.drawing import Result
 from workbench.errors import format_bytes
 from workbench.jobs.plan import Plan
 from workbench.measure import sentences
@@ -13,7 +13,7 @@ from workbench.measure.paired import LONGEST_SECONDS, PairedComparison, lasting
 from workbench.measure.profiling import Profiler
 from workbench.measure.results import Comparison, timings
 from workbench.measure.statistics import throughput
-from workbench.workers.protocol import FailureKind, Stopped
+from workbench.runtime.protocol import FailureKind, Stopped
 
 POINT_SECONDS = 3
 LONGEST_STEP_SECONDS = 5  # an open-ended batch sweep ends here

@@ -16,7 +16,7 @@ from workbench.studies.sweep import Entry, Point
 
 ALIGNMENTS = {"alignment": "dense", "conv_alignment": "conv"}
 ALIGNED_WIDTHS = (8, 64, 256)
-ALIGNMENT_JOB = Path(__file__).parents[1] / "workers" / "runtime" / "alignment_job.py"
+ALIGNMENT_JOB = Path(__file__).parents[1] / "runtime" / "alignment_job.py"
 LARGEST_BATCH = 8192
 
 

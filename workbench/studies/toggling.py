@@ -12,9 +12,9 @@ from workbench.measure.context import RunContext
 from workbench.measure.paired import PairedComparison, lasting, unchanged_comparison
 from workbench.measure.profiling import Profiler
 from workbench.measure.results import Comparison, Run
+from workbench.runtime.protocol import Failure, Stopped
 from workbench.studies import learning_rate
 from workbench.studies.learning_rate import RangeTest
-from workbench.workers.protocol import Failure, Stopped
 
 TOTAL_SECONDS = 5
 

@@ -9,10 +9,10 @@ from IPython.core.error import UsageError
 from IPython.core.magic import Magics, cell_magic, magics_class, no_var_expand
 
 from workbench.bench import Workbench
-from workbench.codegen.sources import LiveCells
-from workbench.codegen.sources.slicing import assigned_names, needed_cells
+from workbench.common.writing import tell
+from workbench.edit.sources import LiveCells
+from workbench.edit.sources.slicing import assigned_names, needed_cells
 from workbench.errors import WorkbenchError
-from workbench.writing import tell
 
 
 @dataclass

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlencode
 
+from workbench.common.folders import cache_folder
+from workbench.common.interpreter import OWN
 from workbench.diagnostics.traces_folder import new_trace_folder, prune_traces
 from workbench.errors import WorkbenchError
-from workbench.folders import cache_folder
-from workbench.interpreter import OWN
 from workbench.views.hosts import reach_port
 
 START_SECONDS = 60

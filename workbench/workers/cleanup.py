@@ -6,8 +6,8 @@ import shutil
 import signal
 from collections.abc import Collection
 
-from workbench.workers import guard_records
-from workbench.workers.processes import children_by_parent
+from workbench.runtime import guard_records
+from workbench.runtime.processes import children_by_parent
 
 
 def end_orphans(workers: Collection[int]) -> None:

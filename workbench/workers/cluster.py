@@ -6,14 +6,14 @@ from dataclasses import replace
 from multiprocessing import connection
 from typing import Any
 
-from workbench.codegen.script import Script
-from workbench.codegen.snippets.local_cluster import local_configs
-from workbench.interrupts import uninterrupted
-from workbench.jobs.requests import Request
-from workbench.workers import requests
+from workbench.common.interrupts import uninterrupted
+from workbench.generate.snippets.local_cluster import local_configs
+from workbench.outline.requests import Request
+from workbench.outline.script import Script
+from workbench.runtime import requests
+from workbench.runtime.protocol import Block, Failure, Message
 from workbench.workers.guard_link import GuardLink
 from workbench.workers.launcher import POLL_SECONDS, Launcher
-from workbench.workers.protocol import Block, Failure, Message
 from workbench.workers.worker import OnWait, Worker
 
 LAST_WORDS_SECONDS = 0.3

@@ -6,14 +6,14 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from workbench.common.folders import cache_folder
 from workbench.errors import WorkbenchError
-from workbench.folders import cache_folder
-from workbench.knobs.outline import Site
-from workbench.workers import guard_records
-from workbench.workers.guard_records import HeldBack
-from workbench.workers.guard_settings import GuardSettings
+from workbench.outline.outline import Site
+from workbench.runtime import guard_records
+from workbench.runtime.guard_records import HeldBack
+from workbench.runtime.guard_settings import GuardSettings
+from workbench.runtime.processes import Stack
 from workbench.workers.kept_downloads import KeptDownloads
-from workbench.workers.processes import Stack
 
 MOST_NOTES = 12
 

@@ -8,9 +8,9 @@ import time
 import uuid
 from pathlib import Path
 
+from workbench.common.folders import cache_folder
 from workbench.errors import WorkbenchError
-from workbench.folders import cache_folder
-from workbench.workers import guard_records
+from workbench.runtime import guard_records
 from workbench.workers.cleanup import remove_folder
 
 UNUSED_SECONDS = 24 * 3600  # after which a script's own go, since each edit leaves a set behind

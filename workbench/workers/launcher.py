@@ -14,16 +14,16 @@ from multiprocessing import Pipe, reduction
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from workbench.folders import cache_folder
-from workbench.interpreter import OWN, Interpreter
-from workbench.interrupts import uninterrupted
+from workbench.common.folders import cache_folder
+from workbench.common.interpreter import OWN, Interpreter
+from workbench.common.interrupts import uninterrupted
+from workbench.common.writing import writing
+from workbench.runtime.protocol import Failure
 from workbench.workers.cleanup import remove_folder
-from workbench.workers.protocol import Failure
-from workbench.writing import writing
 
 POLL_SECONDS = 0.05
 START_METHOD = "fork" if sys.platform == "linux" else "spawn"
-BOOTSTRAP = str(Path(__file__).with_name("bootstrap.py"))
+BOOTSTRAP = str(Path(__file__).parents[1] / "runtime" / "bootstrap.py")
 Settings = tuple[tuple[str, str], ...]
 
 

@@ -2,15 +2,15 @@
 
 from collections.abc import Callable, Sequence
 
-from workbench import machine
-from workbench.codegen.script import Script
+from workbench.common import machine
+from workbench.common.interrupts import uninterrupted
 from workbench.errors import format_bytes
-from workbench.interrupts import uninterrupted
 from workbench.knobs.knob import Hardware
+from workbench.outline.script import Script
+from workbench.runtime.protocol import Failure, GpuInUse
 from workbench.workers.cluster import ClusterWorker
 from workbench.workers.guard_link import GuardLink
 from workbench.workers.launcher import Launcher, Settings, shared_launcher
-from workbench.workers.protocol import Failure, GpuInUse
 from workbench.workers.worker import Worker
 
 SMALLEST_WORKER_BYTES, TYPICAL_WORKER_BYTES = 150_000_000, 300_000_000

@@ -16,8 +16,8 @@ from multiprocessing import reduction
 from multiprocessing.connection import Connection
 from typing import NoReturn
 
+from workbench.runtime.processes import adopt_orphans
 from workbench.workers import cleanup
-from workbench.workers.processes import adopt_orphans
 
 PR_SET_PDEATHSIG = 1
 
@@ -60,7 +60,7 @@ def _start(kernel: Connection, log: str, fork: bool) -> int:
 
 def _preload() -> None:
     gc.disable()
-    import workbench.workers.runtime.main  # noqa: F401
+    import workbench.runtime.main  # noqa: F401
 
     # Frozen objects stay shared between forks, and cost a worker's collections nothing.
     gc.freeze()
@@ -92,11 +92,11 @@ def _start_worker(kernel: Connection, channel: int, log: str, fork: bool) -> int
 
 
 def _become_worker(channel: int, fork: bool) -> NoReturn:
-    module = "workbench.workers.runtime.main"
+    module = "workbench.runtime.main"
     if fork:
         sys.modules[module].main(channel)
     os.set_inheritable(channel, True)
-    bootstrap = os.path.join(os.path.dirname(__file__), "bootstrap.py")
+    bootstrap = os.path.join(os.path.dirname(os.path.dirname(__file__)), "runtime", "bootstrap.py")
     os.execv(sys.executable, [sys.executable, bootstrap, module, str(channel)])
 
 

@@ -17,20 +17,20 @@ from typing import Any
 
 import psutil
 
-from workbench.codegen.sources.lines import line_before_edit
-from workbench.codegen.user_script import UserScript
-from workbench.interrupts import uninterrupted
-from workbench.jobs.requests import Answer, Request
-from workbench.knobs.outline import Site
-from workbench.stamps import file_stamp
+from workbench.common.interrupts import uninterrupted
+from workbench.common.stamps import file_stamp
+from workbench.edit.sources.lines import line_before_edit
+from workbench.outline.outline import Site
+from workbench.outline.requests import Answer, Request
+from workbench.outline.user_script import UserScript
+from workbench.runtime.guard_records import users_lines
+from workbench.runtime.pickling import dumps
+from workbench.runtime.processes import STACK_SIGNAL, Stack, read_stack
+from workbench.runtime.protocol import Block, Failure, Message, Reply, blames_memory
+from workbench.runtime.requests import Configure, TimeBlock
 from workbench.workers.cleanup import remove_folder
 from workbench.workers.guard_link import GuardLink
-from workbench.workers.guard_records import users_lines
 from workbench.workers.launcher import POLL_SECONDS, Launcher, log_tail
-from workbench.workers.pickling import dumps
-from workbench.workers.processes import STACK_SIGNAL, Stack, read_stack
-from workbench.workers.protocol import Block, Failure, Message, Reply, blames_memory
-from workbench.workers.requests import Configure, TimeBlock
 
 # Called while a reply is awaited, with the seconds waited. It may raise to end the wait.
 OnWait = Callable[[float], None]

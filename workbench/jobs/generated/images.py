@@ -4,13 +4,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from workbench.codegen.facts import ModelFacts
-from workbench.codegen.job import JobParts, JobSource
-from workbench.codegen.pixels import UNIT, UNSCALED
-from workbench.codegen.render import JobSpec
-from workbench.codegen.saved_model import SavedModel
 from workbench.data import ImageSet, as_presized, as_shards
 from workbench.errors import WorkbenchError
+from workbench.generate.job import JobParts, JobSource
+from workbench.generate.pixels import UNIT, UNSCALED
+from workbench.generate.render import JobSpec
+from workbench.generate.saved_model import SavedModel
 from workbench.jobs.generated.inspecting import Inspector, model_facts
 from workbench.jobs.generated.job import (
     GeneratedJob,
@@ -23,7 +22,8 @@ from workbench.jobs.image_source import ImageSource
 from workbench.jobs.job import JobContext
 from workbench.knobs.checklist import effective_batch_size
 from workbench.knobs.knob import Config, Hardware
-from workbench.knobs.outline import Outline
+from workbench.outline.facts import ModelFacts
+from workbench.outline.outline import Outline
 
 CLASS_INDEX_LOSS = "keras.losses.SparseCategoricalCrossentropy(from_logits=True)"
 

@@ -7,12 +7,12 @@ import ast
 import textwrap
 from typing import Any
 
-from workbench.codegen.captured import Call, Captured
-from workbench.codegen.facts import DatasetEdits, InsideFacts, PipelineFacts
 from workbench.jobs.script.editable import EditableScript
 from workbench.knobs.knob import Config, Hardware
-from workbench.knobs.outline import Pipeline, Site
 from workbench.knobs.values import same
+from workbench.outline.captured import Call, Captured
+from workbench.outline.facts import DatasetEdits, InsideFacts, PipelineFacts
+from workbench.outline.outline import Pipeline, Site
 
 # The others act on the pipeline from outside, or not on the pipeline at all.
 KNOBS = ("num_parallel_calls", "cache", "shuffle_first", "vectorize_map", "generator_workers")

@@ -3,13 +3,13 @@
 from dataclasses import replace
 from typing import Any
 
-from workbench.codegen.facts import DatasetEdits, ModelFacts, PipelineFacts
-from workbench.codegen.render import JobSpec
+from workbench.common.stamps import file_stamp
+from workbench.generate.render import JobSpec
 from workbench.jobs.generated.outlines import script_for
 from workbench.jobs.job import JobContext
-from workbench.jobs.requests import Answer, InspectModel, InspectPipeline, Request
 from workbench.knobs.knob import Config
-from workbench.stamps import file_stamp
+from workbench.outline.facts import DatasetEdits, ModelFacts, PipelineFacts
+from workbench.outline.requests import Answer, InspectModel, InspectPipeline, Request
 
 
 class Inspector:

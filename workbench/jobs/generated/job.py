@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from workbench import machine
-from workbench.codegen.job import JobParts, JobSource
-from workbench.codegen.render import JobSpec, render
-from workbench.codegen.saved_model import SavedModel
+from workbench.common import machine
+from workbench.common.folders import cache_folder
 from workbench.data import ImageSet
 from workbench.errors import WorkbenchError, format_bytes
-from workbench.folders import cache_folder
+from workbench.generate.job import JobParts, JobSource
+from workbench.generate.render import JobSpec, render
+from workbench.generate.saved_model import SavedModel
 from workbench.jobs.base import BaseJob
 from workbench.jobs.exporting import prepare_export, write_export
 from workbench.jobs.generated.inside import DatasetInside
@@ -25,9 +25,9 @@ from workbench.jobs.job import JobContext, TrainedModel
 from workbench.jobs.plan import Plan
 from workbench.knobs.checklist import Checklist
 from workbench.knobs.knob import Config, Hardware, Knob, Situation
-from workbench.knobs.outline import Outline
 from workbench.knobs.scaling.replicas import MOST_ON_ONE_MACHINE
 from workbench.knobs.values import same
+from workbench.outline.outline import Outline
 
 # Each with the GPU memory in which two ResNet-50 jobs should fit. Reckoned, not measured: 3 GB of
 # activations at 224, which the allocator may double, and 2 GB for weights, context and scratch.

@@ -3,15 +3,15 @@
 from dataclasses import replace
 from typing import Any
 
-from workbench.codegen.facts import ModelFacts
-from workbench.codegen.job import JobParts
-from workbench.codegen.named_models import Application
-from workbench.codegen.render import JobSpec, inherited_options, render
-from workbench.codegen.script import Script
+from workbench.generate.job import JobParts
+from workbench.generate.named_models import Application
+from workbench.generate.render import JobSpec, inherited_options, render
 from workbench.knobs import pipelines
 from workbench.knobs.input import data_defaults
 from workbench.knobs.knob import Config, Hardware, Situation
-from workbench.knobs.outline import (
+from workbench.knobs.threads import pool_of
+from workbench.outline.facts import ModelFacts
+from workbench.outline.outline import (
     Code,
     Optimizer,
     Outline,
@@ -20,8 +20,8 @@ from workbench.knobs.outline import (
     Statement,
     shared_snippet,
 )
-from workbench.knobs.situation import ModelWork
-from workbench.knobs.threads import pool_of
+from workbench.outline.script import Script
+from workbench.outline.situation import ModelWork
 
 # set_memory_growth would start CUDA, before the user's file can set CUDA_VISIBLE_DEVICES.
 MEMORY_GROWTH = (

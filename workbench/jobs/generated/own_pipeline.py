@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from workbench.codegen.facts import InsideFacts, ModelFacts
-from workbench.codegen.job import JobParts
-from workbench.codegen.pixels import UNIT
-from workbench.codegen.render import JobSpec
-from workbench.codegen.user_code import REQUIRED, UserCode
 from workbench.errors import WorkbenchError, format_bytes
+from workbench.generate.job import JobParts
+from workbench.generate.pixels import UNIT
+from workbench.generate.render import JobSpec
+from workbench.generate.user_code import REQUIRED, UserCode
 from workbench.jobs.generated import inside
 from workbench.jobs.generated.inspecting import Inspector, model_facts, pipeline_facts
 from workbench.jobs.generated.job import (
@@ -20,7 +19,8 @@ from workbench.jobs.generated.job import (
 from workbench.jobs.generated.outlines import as_written
 from workbench.jobs.job import JobContext
 from workbench.knobs.knob import Config, Knob
-from workbench.knobs.outline import Outline
+from workbench.outline.facts import InsideFacts, ModelFacts
+from workbench.outline.outline import Outline
 
 
 class OwnPipelineJob(GeneratedJob):

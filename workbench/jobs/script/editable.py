@@ -4,15 +4,15 @@ import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from workbench.codegen.editing import Unplaceable, edited
-from workbench.codegen.editing.patch import Patches
+from workbench.edit import Unplaceable, edited
+from workbench.edit.patch import Patches
 from workbench.errors import WorkbenchError
 from workbench.jobs.script import epochs, features, obstacles, reading
-from workbench.jobs.script.captured import Captured
 from workbench.knobs import own_caches
 from workbench.knobs.checklist import BUILT_IN, Checklist
 from workbench.knobs.knob import Config, Hardware, Situation
-from workbench.knobs.outline import Outline, Site
+from workbench.outline.captured import Captured
+from workbench.outline.outline import Outline, Site
 
 # The knobs that can be stated as an edit, each with a value with which to try placing it.
 EDITS: dict[str, Any] = {

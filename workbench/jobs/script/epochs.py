@@ -2,12 +2,12 @@
 
 import itertools
 
-from workbench.codegen.captured import Captured
-from workbench.codegen.editing import Unplaceable
-from workbench.codegen.editing.stages import NOT_TF_DATA
+from workbench.edit import Unplaceable
+from workbench.edit.stages import NOT_TF_DATA
 from workbench.knobs.epochs import continuous_epochs, shuffle_first, vectorize_map
-from workbench.knobs.outline import Outline
-from workbench.knobs.situation import Epoch
+from workbench.outline.captured import Captured
+from workbench.outline.outline import Outline
+from workbench.outline.situation import Epoch
 
 NEEDS_FIT = "It is an argument for fit, and this loop is hand-written."
 NEEDS_TF_DATA = "The training data is no tf.data pipeline."

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from workbench.codegen.captured import Captured, Pipeline
 from workbench.errors import format_bytes
-from workbench.knobs.situation import FrozenBase, ModelWork
+from workbench.outline.captured import Captured, Pipeline
+from workbench.outline.situation import FrozenBase, ModelWork
 
 # They are held three times over as they are joined and handed to Keras, perhaps in two workers.
 MEMORY_SHARE = 1 / 6

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from workbench.codegen.sources import LiveCells, Source, open_source
+from workbench.common.writing import atomic_write, copy_permissions, file_path, keep_aside
+from workbench.edit.sources import LiveCells, Source, open_source
 from workbench.errors import WorkbenchError
-from workbench.writing import atomic_write, copy_permissions, file_path, keep_aside
 
 Edits = Sequence[tuple[Source, str]]  # each source with its edited text
 

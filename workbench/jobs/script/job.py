@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from workbench.codegen.sources import LiveCells, Source, open_source
-from workbench.codegen.user_script import UserScript
+from workbench.common.masking import mask_arguments, remember
+from workbench.common.stamps import FileStamps, file_stamp
+from workbench.edit.sources import LiveCells, Source, open_source
 from workbench.errors import Failure, WorkbenchError
 from workbench.jobs.base import NO_MODEL, BaseJob
 from workbench.jobs.job import JobContext
@@ -17,12 +18,11 @@ from workbench.jobs.overview import Code
 from workbench.jobs.plan import Plan
 from workbench.jobs.script import handing_back, meaning
 from workbench.jobs.script.editable import EditableScript
-from workbench.jobs.script.requests import Capture, DryRun, RunDry, Survey
 from workbench.knobs.checklist import BUILT_IN, Checklist, changes_between, effective_batch_size
 from workbench.knobs.knob import Config, Hardware, Knob, Situation, Trait
-from workbench.knobs.outline import Outline, Site
-from workbench.masking import mask_arguments, remember
-from workbench.stamps import FileStamps, file_stamp
+from workbench.outline.outline import Outline, Site
+from workbench.outline.script_requests import Capture, DryRun, RunDry, Survey
+from workbench.outline.user_script import UserScript
 
 READ_AT_IMPORT = ("TF_ENABLE_ONEDNN_OPTS",)
 CHECKED_STEPS = 8

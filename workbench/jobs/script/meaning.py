@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from workbench.jobs.script.requests import DryRun, LoopRecord, Reading
+from workbench.outline.script_requests import DryRun, LoopRecord, Reading
 
 # Wide, since XLA draws other dropout masks and some models magnify rounding.
 LOSS_TOLERANCE = 0.1

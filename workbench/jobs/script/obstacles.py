@@ -5,14 +5,14 @@ import itertools
 import re
 from typing import Any
 
-from workbench.codegen.captured import Captured, Pipeline
-from workbench.codegen.editing import Unplaceable, records, splitting
-from workbench.codegen.editing.patch import Patches
-from workbench.codegen.editing.source import callee
-from workbench.codegen.editing.stages import NOT_TF_DATA, same
+from workbench.edit import Unplaceable, records, splitting
+from workbench.edit.patch import Patches
+from workbench.edit.source import callee
+from workbench.edit.stages import NOT_TF_DATA, same
 from workbench.errors import format_bytes
 from workbench.knobs import own_caches
-from workbench.knobs.outline import Outline
+from workbench.outline.captured import Captured, Pipeline
+from workbench.outline.outline import Outline
 
 MEMORY_SHARE = 0.5  # of what is free; a comparison may hold the cache in two workers
 _NEED_TF_DATA = (

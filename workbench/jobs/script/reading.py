@@ -4,13 +4,13 @@ import ast
 import dataclasses
 from typing import Any
 
-from workbench.codegen.captured import Call, Captured, Pipeline
-from workbench.codegen.editing import records
-from workbench.codegen.editing.model import calls_of
-from workbench.codegen.editing.patch import Patches
-from workbench.codegen.editing.writer import assignments
+from workbench.edit import records
+from workbench.edit.model import calls_of
+from workbench.edit.patch import Patches
+from workbench.edit.writer import assignments
 from workbench.knobs import own_caches
-from workbench.knobs.outline import AUTOTUNE, Optimizer, Outline, Situation, Stage, Storage
+from workbench.outline.captured import Call, Captured, Pipeline
+from workbench.outline.outline import AUTOTUNE, Optimizer, Outline, Situation, Stage, Storage
 
 # The knobs that add a statement, by the function that it calls.
 STATEMENTS = {

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 from workbench.knobs import requirements as needs
 from workbench.knobs.augmenting import GROUP
 from workbench.knobs.knob import Card, Knob
-from workbench.knobs.outline import Outline, Snippet, Stage, Transform
 from workbench.knobs.values import OneOf
+from workbench.outline.outline import Outline, Snippet, Stage, Transform
 
 if TYPE_CHECKING:  # only the script runs the snippet
     import tensorflow as tf

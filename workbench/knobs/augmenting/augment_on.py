@@ -4,9 +4,9 @@ from dataclasses import replace
 from workbench.knobs import requirements as needs
 from workbench.knobs.augmenting import GROUP
 from workbench.knobs.knob import Card, Conflict, Knob, Purpose, Trait
-from workbench.knobs.outline import Outline
 from workbench.knobs.proposal import Findings, Proposal
 from workbench.knobs.values import OneOf
+from workbench.outline.outline import Outline
 
 MOVED = ("augment", "scale")
 

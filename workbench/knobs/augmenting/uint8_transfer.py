@@ -3,9 +3,9 @@ from collections.abc import Iterator
 from workbench.knobs import requirements as needs
 from workbench.knobs.augmenting import GROUP
 from workbench.knobs.knob import Card, Knob, Purpose
-from workbench.knobs.outline import Outline
 from workbench.knobs.proposal import Findings, Proposal
 from workbench.knobs.values import OneOf
+from workbench.outline.outline import Outline
 
 
 def apply(outline: Outline, value: bool) -> Outline:

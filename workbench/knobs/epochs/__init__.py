@@ -1,8 +1,8 @@
 """What an epoch costs beyond its training steps, and the order of the user's own stages."""
 
-from workbench.knobs.outline import Pipeline, Stage
-from workbench.knobs.parts import EPOCH_START, INPUT, STEPS
 from workbench.knobs.proposal import Findings
+from workbench.outline.outline import Pipeline, Stage
+from workbench.outline.parts import EPOCH_START, INPUT, STEPS
 
 GROUP = "Whole epochs"
 LEAST_SAVING = 0.03  # of the epoch; less could not be told from noise

@@ -4,9 +4,9 @@ from typing import Any
 
 from workbench.knobs.epochs import GROUP, LEAST_SAVING, start_share
 from workbench.knobs.knob import Card, Knob, Phase, Situation, Trait
-from workbench.knobs.outline import Outline, Stage
 from workbench.knobs.proposal import Findings, Proposal
 from workbench.knobs.values import OneOf
+from workbench.outline.outline import Outline, Stage
 
 SAVED = 0.7  # of an epoch's start: validation still makes and ends an iterator of its own
 

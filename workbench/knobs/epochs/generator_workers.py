@@ -3,10 +3,10 @@ from collections.abc import Iterator
 from workbench.knobs import requirements as needs
 from workbench.knobs.epochs import GROUP, LEAST_SAVING
 from workbench.knobs.knob import Card, Knob, Situation, Trait
-from workbench.knobs.outline import Outline, Stage
 from workbench.knobs.proposal import Findings, Proposal
 from workbench.knobs.threads import MOST_THREADS
 from workbench.knobs.values import Integer
+from workbench.outline.outline import Outline, Stage
 
 UNLOCKED = 0.6  # about how much of decoding and NumPy runs outside the interpreter's lock
 FIRST_TRY = 4

@@ -4,9 +4,9 @@ from workbench.errors import format_bytes
 from workbench.knobs import requirements as needs
 from workbench.knobs.epochs import GROUP, LEAST_SAVING, start_share
 from workbench.knobs.knob import Card, Knob, Phase, Situation, Trait
-from workbench.knobs.outline import Outline, Pipeline, moved_ahead
 from workbench.knobs.proposal import Findings, Proposal
 from workbench.knobs.values import OneOf
+from workbench.outline.outline import Outline, Pipeline, moved_ahead
 
 SMALLER = 2  # the elements must be this many times smaller where the shuffle goes
 

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from workbench.knobs.epochs import GROUP, LEAST_SAVING, epoch_seconds
 from workbench.knobs.knob import Card, Knob, Phase, Situation
-from workbench.knobs.outline import Outline, Stage
-from workbench.knobs.parts import VALIDATION
 from workbench.knobs.proposal import Findings, Proposal
 from workbench.knobs.values import Integer
+from workbench.outline.outline import Outline, Stage
+from workbench.outline.parts import VALIDATION
 
 # About what a step costs whatever its size, with and without a return to Python.
 CALL_SECONDS, LOOPED_SECONDS = 0.002, 0.0005

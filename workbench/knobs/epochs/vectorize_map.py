@@ -3,9 +3,9 @@ from collections.abc import Iterator
 from workbench.knobs import requirements as needs
 from workbench.knobs.epochs import GROUP, LEAST_SAVING
 from workbench.knobs.knob import Card, Knob, Phase, Situation
-from workbench.knobs.outline import Outline, Pipeline, moved_ahead
 from workbench.knobs.proposal import Findings, Proposal
 from workbench.knobs.values import OneOf
+from workbench.outline.outline import Outline, Pipeline, moved_ahead
 
 _REORDERING = ("shuffle", "repeat")
 SMALL_BYTES = 4096  # for elements of about this size, calling a map costs as much as its work

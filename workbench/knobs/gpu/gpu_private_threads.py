@@ -3,9 +3,9 @@ from collections.abc import Iterator
 from workbench.knobs import requirements as needs
 from workbench.knobs.gpu import GROUP
 from workbench.knobs.knob import Card, Knob
-from workbench.knobs.outline import Outline, Statement
 from workbench.knobs.proposal import Findings, Proposal
 from workbench.knobs.values import OR_DEFAULT
+from workbench.outline.outline import Outline, Statement
 
 
 def apply(outline: Outline, value: bool | None) -> Outline:

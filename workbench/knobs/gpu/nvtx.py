@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 from workbench.knobs import requirements as needs
 from workbench.knobs.gpu import GROUP
 from workbench.knobs.knob import Card, Conflict, Knob
-from workbench.knobs.outline import Outline, Snippet, Statement
 from workbench.knobs.values import OR_DEFAULT
+from workbench.outline.outline import Outline, Snippet, Statement
 
 if TYPE_CHECKING:  # only the script runs the snippet
     import keras

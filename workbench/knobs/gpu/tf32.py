@@ -1,8 +1,8 @@
 from workbench.knobs import requirements as needs
 from workbench.knobs.gpu import GROUP
 from workbench.knobs.knob import Card, Knob
-from workbench.knobs.outline import Outline, Statement
 from workbench.knobs.values import OR_DEFAULT
+from workbench.outline.outline import Outline, Statement
 
 
 def apply(outline: Outline, value: bool | None) -> Outline:

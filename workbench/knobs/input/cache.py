@@ -5,10 +5,10 @@ from typing import Any
 from workbench.knobs.epochs import refilling_shuffle, start_share
 from workbench.knobs.input import GROUP
 from workbench.knobs.knob import Card, Knob, Trait
-from workbench.knobs.outline import Code, Outline, Pipeline, Stage, Statement
 from workbench.knobs.pipelines import SHUFFLE_BUFFER, moves_behind_a_cache, shuffle
 from workbench.knobs.proposal import Findings, Proposal
 from workbench.knobs.values import OneOf
+from workbench.outline.outline import Code, Outline, Pipeline, Stage, Statement
 
 ELEMENTWISE = ("map", "filter", "unbatch", "with_options", "prefetch", "ignore_errors")
 FOLDER = "CACHE_FOLDER = tempfile.TemporaryDirectory()  # under TMPDIR, and removed at exit"

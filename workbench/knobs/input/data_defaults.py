@@ -2,9 +2,9 @@ from collections.abc import Iterator
 
 from workbench.knobs.input import GROUP
 from workbench.knobs.knob import Card, Knob
-from workbench.knobs.outline import Outline
 from workbench.knobs.proposal import Findings, Proposal
 from workbench.knobs.values import OneOf
+from workbench.outline.outline import Outline
 
 OPTIONS = (
     "experimental_optimization.apply_default_optimizations",

@@ -5,9 +5,9 @@ from typing import Any
 from workbench.knobs import requirements as needs
 from workbench.knobs.input import GROUP
 from workbench.knobs.knob import Card, Knob, Phase
-from workbench.knobs.outline import AUTOTUNE, Code, Outline, Stage
 from workbench.knobs.proposal import Findings, Proposal
 from workbench.knobs.values import Count
+from workbench.outline.outline import AUTOTUNE, Code, Outline, Stage
 
 
 def apply(outline: Outline, value: Any) -> Outline:

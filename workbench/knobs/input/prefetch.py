@@ -4,9 +4,9 @@ from typing import Any
 from workbench.knobs import requirements as needs
 from workbench.knobs.input import GROUP
 from workbench.knobs.knob import Card, Knob
-from workbench.knobs.outline import Outline, Pipeline, Stage, inserted
 from workbench.knobs.proposal import Findings, Proposal
 from workbench.knobs.values import Count
+from workbench.outline.outline import Outline, Pipeline, Stage, inserted
 
 
 def apply(outline: Outline, value: Any) -> Outline:

@@ -3,10 +3,10 @@ from collections.abc import Iterator
 from workbench.knobs import requirements as needs
 from workbench.knobs.input import GROUP
 from workbench.knobs.knob import Card, Knob, Phase, Trait
-from workbench.knobs.outline import Outline
 from workbench.knobs.pipelines import READING_ROLES, reading_records
 from workbench.knobs.proposal import Findings, Proposal
 from workbench.knobs.values import OneOf
+from workbench.outline.outline import Outline
 
 
 def apply(outline: Outline, value: bool) -> Outline:

@@ -3,9 +3,9 @@ from collections.abc import Iterator
 from workbench.knobs import requirements as needs
 from workbench.knobs.kernels import GROUP
 from workbench.knobs.knob import Card, Conflict, Knob, Purpose
-from workbench.knobs.outline import Outline, Statement, shared_snippet
 from workbench.knobs.proposal import Findings, Proposal
 from workbench.knobs.values import OneOf
+from workbench.outline.outline import Outline, Statement, shared_snippet
 
 
 def apply(outline: Outline, value: str) -> Outline:

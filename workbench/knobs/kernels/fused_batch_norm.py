@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 from workbench.knobs import requirements as needs
 from workbench.knobs.kernels import GROUP
 from workbench.knobs.knob import Card, Knob, Purpose
-from workbench.knobs.outline import Outline, Snippet, Statement
 from workbench.knobs.proposal import KERNEL_CHOICES, Findings, Proposal
 from workbench.knobs.values import OneOf
+from workbench.outline.outline import Outline, Snippet, Statement
 
 if TYPE_CHECKING:  # only the script runs the snippet
     import keras

@@ -4,9 +4,9 @@ from dataclasses import replace
 from workbench.knobs import requirements as needs
 from workbench.knobs.kernels import GROUP
 from workbench.knobs.knob import Card, Config, Hardware, Knob
-from workbench.knobs.outline import Outline
 from workbench.knobs.proposal import Findings, Proposal
 from workbench.knobs.values import OR_DEFAULT
+from workbench.outline.outline import Outline
 
 VARIABLE = "TF_ENABLE_ONEDNN_OPTS"
 

@@ -2,9 +2,9 @@ from collections.abc import Iterator
 
 from workbench.knobs.kernels import GROUP
 from workbench.knobs.knob import Card, Conflict, Knob, Purpose, Situation
-from workbench.knobs.outline import Outline, Statement, shared_snippet
 from workbench.knobs.proposal import KERNEL_CHOICES, Findings, Proposal
 from workbench.knobs.values import OneOf
+from workbench.outline.outline import Outline, Statement, shared_snippet
 
 SAVED = 0.15  # of the step of a model whose arithmetic is all in such convolutions
 DEPENDS_ON = (*KERNEL_CHOICES, "frozen_features", "frozen_augmentation")  # which skip the base

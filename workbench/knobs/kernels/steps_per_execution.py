@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from workbench.knobs.epochs.continuous_epochs import steps_per_call
 from workbench.knobs.kernels import GROUP
 from workbench.knobs.knob import Card, Conflict, Knob, Purpose
-from workbench.knobs.outline import Outline
 from workbench.knobs.proposal import KERNEL_CHOICES, Findings, Proposal
 from workbench.knobs.values import Integer
+from workbench.outline.outline import Outline
 
 CALL_SECONDS = 0.0012  # about what `fit` spends in Python around each call, on one core
 LONGEST_CALL_SECONDS, MOST = 0.25, 64  # so that the progress bar still moves

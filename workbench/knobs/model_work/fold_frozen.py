@@ -2,9 +2,9 @@ from collections.abc import Iterator
 
 from workbench.knobs.knob import Card, Conflict, Knob, Purpose, Situation
 from workbench.knobs.model_work import GROUP
-from workbench.knobs.outline import Outline, Statement, shared_snippet
 from workbench.knobs.proposal import KERNEL_CHOICES, Findings, Proposal
 from workbench.knobs.values import OneOf
+from workbench.outline.outline import Outline, Statement, shared_snippet
 
 SAVING = 0.35  # of the arithmetic's time, where every convolution has such a batch norm
 

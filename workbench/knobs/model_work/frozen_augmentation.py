@@ -3,9 +3,9 @@ from dataclasses import replace
 
 from workbench.knobs.knob import Card, Knob, Situation
 from workbench.knobs.model_work import GROUP, frozen_features
-from workbench.knobs.outline import Outline
 from workbench.knobs.proposal import Findings, Proposal
 from workbench.knobs.values import OneOf
+from workbench.outline.outline import Outline
 
 
 def apply(outline: Outline, value: bool) -> Outline:

@@ -1,13 +1,13 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from workbench.knobs import parts
 from workbench.knobs.knob import Card, Knob, Situation, Trait
 from workbench.knobs.model_work import GROUP
-from workbench.knobs.outline import Outline, Statement, shared_snippet
 from workbench.knobs.proposal import Findings, Proposal
-from workbench.knobs.situation import FrozenBase
 from workbench.knobs.values import OneOf
+from workbench.outline import parts
+from workbench.outline.outline import Outline, Statement, shared_snippet
+from workbench.outline.situation import FrozenBase
 
 FUNCTION = "fit_on_features"
 LEAST_SHARE = 0.3  # of the model's arithmetic

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 from workbench.knobs.knob import Card, Knob, Purpose, Situation
 from workbench.knobs.model_work import GROUP
-from workbench.knobs.outline import Outline, Snippet, Statement
 from workbench.knobs.proposal import KERNEL_CHOICES, Findings, Proposal
 from workbench.knobs.values import OneOf
+from workbench.outline.outline import Outline, Snippet, Statement
 
 if TYPE_CHECKING:  # only the script runs the snippet
     import keras

@@ -1,7 +1,7 @@
 from workbench.knobs.knob import Card, Knob
-from workbench.knobs.outline import Outline
 from workbench.knobs.reading import GROUP
 from workbench.knobs.values import OneOf
+from workbench.outline.outline import Outline
 
 FUSIONS = ("map", "filter", "map_and_filter", "map_and_batch")
 

@@ -1,10 +1,10 @@
 from collections.abc import Iterator
 
 from workbench.knobs.knob import Card, Knob, Trait
-from workbench.knobs.outline import Outline
 from workbench.knobs.proposal import Findings, Proposal
 from workbench.knobs.reading import GROUP
 from workbench.knobs.values import OneOf
+from workbench.outline.outline import Outline
 
 
 def apply(outline: Outline, value: bool) -> Outline:

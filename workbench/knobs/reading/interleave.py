@@ -3,10 +3,10 @@ from typing import Any
 
 from workbench.knobs import requirements as needs
 from workbench.knobs.knob import Card, Conflict, Knob, Trait
-from workbench.knobs.outline import Outline, Stage
 from workbench.knobs.proposal import Findings, Proposal
 from workbench.knobs.reading import GROUP
 from workbench.knobs.values import Count
+from workbench.outline.outline import Outline, Stage
 
 
 def apply(outline: Outline, value: Any) -> Outline:

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 from workbench.knobs import requirements as needs
 from workbench.knobs.knob import Card, Conflict, Knob, Phase
-from workbench.knobs.outline import Code, Outline, Snippet, Stage
 from workbench.knobs.pipelines import READING_ROLES, TRAIN_EXAMPLES, TRAIN_FILES
 from workbench.knobs.reading import GROUP
 from workbench.knobs.values import OneOf
+from workbench.outline.outline import Code, Outline, Snippet, Stage
 
 if TYPE_CHECKING:  # only the script runs the snippet
     import numpy as np

@@ -1,8 +1,8 @@
 from workbench.knobs import requirements as needs
 from workbench.knobs.knob import Card, Knob
-from workbench.knobs.outline import Outline
 from workbench.knobs.reading import GROUP
 from workbench.knobs.values import Number
+from workbench.outline.outline import Outline
 
 
 def apply(outline: Outline, value: float) -> Outline:

@@ -1,9 +1,9 @@
 from typing import Any
 
 from workbench.knobs.knob import Card, Conflict, Knob, Phase
-from workbench.knobs.outline import AUTOTUNE, Outline, Stage, Statement, shared_snippet
 from workbench.knobs.scaling import GROUP
 from workbench.knobs.values import CountOrAddress
+from workbench.outline.outline import AUTOTUNE, Outline, Stage, Statement, shared_snippet
 
 LOCAL = """\
 DATA_SERVERS = start_data_service(%s)

@@ -1,10 +1,10 @@
 from dataclasses import replace
 
 from workbench.knobs.knob import Card, Conflict, Knob, Phase, Purpose
-from workbench.knobs.outline import AUTOTUNE, Code, Outline, Stage, Statement, shared_snippet
 from workbench.knobs.pipelines import BATCH_SIZE, TRAIN_EXAMPLES, TRAIN_FILES
 from workbench.knobs.scaling import GROUP
 from workbench.knobs.values import OneOf
+from workbench.outline.outline import AUTOTUNE, Code, Outline, Stage, Statement, shared_snippet
 
 STRATEGIES = ("mirrored", "multi_worker", "parameter_server")
 CLUSTER = tuple(

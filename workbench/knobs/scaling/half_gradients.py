@@ -1,7 +1,7 @@
 from workbench.knobs.knob import Card, Knob
-from workbench.knobs.outline import Outline
 from workbench.knobs.scaling import GROUP
 from workbench.knobs.values import OneOf
+from workbench.outline.outline import Outline
 
 
 def apply(outline: Outline, value: bool) -> Outline:

@@ -1,8 +1,8 @@
 from workbench.knobs.knob import Card, Conflict, Knob
-from workbench.knobs.outline import Outline
 from workbench.knobs.scaling import GROUP
 from workbench.knobs.step.multiple_of_8 import effective_batch_size
 from workbench.knobs.values import Integer
+from workbench.outline.outline import Outline
 
 MOST_REPLICAS = 1024
 MOST_ON_ONE_MACHINE = 64

@@ -1,8 +1,8 @@
 from workbench.knobs import requirements as needs
 from workbench.knobs.knob import Card, Conflict, Knob, Purpose
-from workbench.knobs.outline import Outline
 from workbench.knobs.schedules import GROUP
 from workbench.knobs.values import OneOf
+from workbench.outline.outline import Outline
 
 POWERS = {"none": 0, "linear": 1, "sqrt": 0.5}
 WARM_UP_EPOCHS, MOST_WARM_UP_STEPS, USUAL_WARM_UP_STEPS = 5, 500, 100

@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING
 
 from workbench.knobs import requirements as needs
 from workbench.knobs.knob import Card, Knob, Trait
-from workbench.knobs.outline import Outline, Snippet, Statement
 from workbench.knobs.schedules import GROUP
 from workbench.knobs.values import OneOf
+from workbench.outline.outline import Outline, Snippet, Statement
 
 if TYPE_CHECKING:  # only the script runs the snippet
     import keras

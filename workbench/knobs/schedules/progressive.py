@@ -2,10 +2,10 @@ from dataclasses import replace
 
 from workbench.knobs import requirements as needs
 from workbench.knobs.knob import Card, Conflict, Knob, Purpose, Trait
-from workbench.knobs.outline import Code, Outline, Stage, Statement
 from workbench.knobs.pipelines import TRAIN_EXAMPLES
 from workbench.knobs.schedules import GROUP
 from workbench.knobs.values import OneOf
+from workbench.outline.outline import Code, Outline, Stage, Statement
 
 PROGRESS = '''\
 def progress(examples_seen, ramp_epochs):

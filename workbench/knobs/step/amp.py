@@ -4,10 +4,10 @@ from typing import Any
 
 from workbench.knobs import requirements as needs
 from workbench.knobs.knob import Card, Knob, Purpose
-from workbench.knobs.outline import Outline
 from workbench.knobs.proposal import KERNEL_CHOICES, Findings, Proposal
 from workbench.knobs.step import GROUP
 from workbench.knobs.values import OneOf
+from workbench.outline.outline import Outline
 
 
 def apply(outline: Outline, value: Any) -> Outline:

@@ -2,11 +2,11 @@ import math
 from collections.abc import Iterator
 
 from workbench.knobs.knob import Card, Conflict, Knob, Trait
-from workbench.knobs.outline import Outline
 from workbench.knobs.proposal import Findings, Proposal
 from workbench.knobs.step import GROUP
 from workbench.knobs.step.multiple_of_8 import effective_batch_size
 from workbench.knobs.values import Integer
+from workbench.outline.outline import Outline
 
 LARGEST_BATCH = 2**24
 

@@ -3,10 +3,10 @@ from dataclasses import replace
 
 from workbench.knobs import requirements as needs
 from workbench.knobs.knob import Card, Config, Knob, Purpose
-from workbench.knobs.outline import Outline
 from workbench.knobs.proposal import Findings, Proposal
 from workbench.knobs.step import GROUP
 from workbench.knobs.values import OneOf
+from workbench.outline.outline import Outline
 
 
 def round_up_to_8(size: int) -> int:

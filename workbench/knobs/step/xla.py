@@ -2,10 +2,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from workbench.knobs.knob import Card, Conflict, Knob, Purpose
-from workbench.knobs.outline import Outline
 from workbench.knobs.proposal import Findings, Proposal
 from workbench.knobs.step import GROUP
 from workbench.knobs.values import OneOf
+from workbench.outline.outline import Outline
 
 
 def apply(outline: Outline, value: Any) -> Outline:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from workbench.knobs.outline import Outline, Statement
 from workbench.knobs.proposal import Findings, Proposal
+from workbench.outline.outline import Outline, Statement
 
 GROUP = "Threads"
 MOST_THREADS = 1024

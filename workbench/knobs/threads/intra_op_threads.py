@@ -2,10 +2,10 @@ from collections.abc import Iterator
 
 from workbench.knobs import requirements as needs
 from workbench.knobs.knob import Card, Knob, Purpose
-from workbench.knobs.outline import Outline
 from workbench.knobs.proposal import KERNEL_CHOICES, Findings, Proposal
 from workbench.knobs.threads import GROUP, MOST_THREADS, automatic, pool_of
 from workbench.knobs.values import Integer
+from workbench.outline.outline import Outline
 
 
 def apply(outline: Outline, value: int) -> Outline:

@@ -6,13 +6,13 @@ import tempfile
 import weakref
 from pathlib import Path
 
-from workbench.codegen.predicting import predict_source, suffix_of
+from workbench.generate.predicting import predict_source, suffix_of
 from workbench.jobs.job import TrainedModel
-from workbench.jobs.requests import Answer, Request
 from workbench.knobs.inference import variant_name
 from workbench.knobs.knob import Config
 from workbench.measure.context import RunContext
-from workbench.workers import requests
+from workbench.outline.requests import Answer, Request
+from workbench.runtime import requests
 from workbench.workers.launcher import shared_launcher
 
 

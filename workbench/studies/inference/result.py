@@ -6,14 +6,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from workbench.codegen.predicting import SUFFIXES
-from workbench.drawing import Result
+from workbench.common.drawing import Result
+from workbench.common.writing import file_path, replace_file
 from workbench.errors import WorkbenchError, format_bytes
+from workbench.generate.predicting import SUFFIXES
 from workbench.knobs.values import Number, checked
 from workbench.measure import sentences
+from workbench.runtime.protocol import FailureKind
 from workbench.studies.inference.artifacts import ModelArtifacts
-from workbench.workers.protocol import FailureKind
-from workbench.writing import file_path, replace_file
 
 
 @dataclass(frozen=True)

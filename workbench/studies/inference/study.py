@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from workbench.codegen.named_models import Application, find_model
-from workbench.codegen.predicting import PROVIDERS, suffix_of
+from workbench.common.interpreter import Interpreter
 from workbench.errors import WorkbenchError
-from workbench.interpreter import Interpreter
+from workbench.generate.named_models import Application, find_model
+from workbench.generate.predicting import PROVIDERS, suffix_of
 from workbench.jobs.job import Job
 from workbench.knobs.checklist import held_for
 from workbench.knobs.inference import (
@@ -25,11 +25,11 @@ from workbench.knobs.values import Integer, Number, checked, optional
 from workbench.measure.context import RunContext
 from workbench.measure.results import Comparison, timings
 from workbench.measure.statistics import throughput
+from workbench.runtime.protocol import Failure, Stopped
 from workbench.studies.inference import timing
 from workbench.studies.inference.artifacts import ModelArtifacts
 from workbench.studies.inference.metrics import judged
 from workbench.studies.inference.result import Inference, Variant, with_best_marked
-from workbench.workers.protocol import Failure, Stopped
 
 TRAIN_SECONDS, FINE_TUNE_SECONDS, TIMING_SECONDS = 20, 10, 1
 EFFICIENT_MODELS = ("ResNet50", "MobileNet", "MobileNetV2", "MobileNetV3Small", "EfficientNetB0")

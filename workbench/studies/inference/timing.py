@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from workbench.codegen.script import Script
 from workbench.jobs.plan import Plan
 from workbench.knobs.inference import variant_name
 from workbench.knobs.knob import Config
@@ -14,9 +13,10 @@ from workbench.measure.arm import Arm
 from workbench.measure.context import RunContext
 from workbench.measure.paired import LONGEST_SECONDS, PairedComparison, lasting
 from workbench.measure.results import Comparison
+from workbench.outline.script import Script
+from workbench.runtime import requests
+from workbench.runtime.protocol import Block, Failure, Started, Warmup
 from workbench.studies.inference.artifacts import ModelArtifacts
-from workbench.workers import requests
-from workbench.workers.protocol import Block, Failure, Started, Warmup
 from workbench.workers.worker import OnWait, Worker
 
 

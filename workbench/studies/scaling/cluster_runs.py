@@ -10,9 +10,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from workbench.common.reading import read_blocks
 from workbench.errors import WorkbenchError
 from workbench.knobs.values import Integer, Number, checked, optional
-from workbench.reading import read_blocks
 from workbench.studies.scaling.result import Scaling, ScalingPoint, from_waits
 
 LARGEST_LOG = 1_000_000_000

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from workbench import machine
+from workbench.common import machine
 from workbench.errors import WorkbenchError
 from workbench.jobs.job import Job
 from workbench.jobs.plan import Plan
@@ -18,8 +18,8 @@ from workbench.measure.context import RunContext
 from workbench.measure.paired import LONGEST_SECONDS, PairedComparison, lasting
 from workbench.measure.results import Comparison, timings
 from workbench.measure.statistics import throughput
+from workbench.runtime.protocol import Stopped
 from workbench.studies.scaling.result import Scaling, ScalingPoint, from_waits, project
-from workbench.workers.protocol import Stopped
 
 POINT_SECONDS = 4
 MOST_USUAL_PROCESSES = 4  # each holds its own TensorFlow

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from workbench.drawing import Result
+from workbench.common.drawing import Result
 from workbench.errors import format_bytes
 from workbench.measure import sentences
 

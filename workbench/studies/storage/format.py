@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from workbench.drawing import Result
+from workbench.common.drawing import Result
+from workbench.common.masking import mask_arguments, remember
 from workbench.errors import WorkbenchError
-from workbench.masking import mask_arguments, remember
 from workbench.measure.results import Comparison, Run
 from workbench.studies.inference.result import Inference
 from workbench.studies.learning_rate import LearningRateComparison, RangeTest

@@ -15,18 +15,18 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from workbench import machine
-from workbench.codegen.script import Script
-from workbench.drawing import Result, to_plain
+from workbench.common import machine
+from workbench.common.drawing import Result, to_plain
+from workbench.common.folders import cache_folder
+from workbench.common.masking import masked
+from workbench.common.writing import OwnFiles, atomic_write, tell
 from workbench.errors import WorkbenchError
-from workbench.folders import cache_folder
 from workbench.knobs.knob import Hardware
-from workbench.masking import masked
 from workbench.measure.results import Comparison, Run
+from workbench.outline.script import Script
 from workbench.studies.storage.format import document_of, read_study, saved_form
 from workbench.studies.storage.migration import former_studies
 from workbench.studies.storage.study import Study
-from workbench.writing import OwnFiles, atomic_write, tell
 
 KEPT_STUDIES = 200
 

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from workbench.codegen.script import Script
-from workbench.codegen.user_script import UserScript
-from workbench.folders import cache_folder, former_cache
+from workbench.common.folders import cache_folder, former_cache
+from workbench.outline.script import Script
+from workbench.outline.user_script import UserScript
 from workbench.studies.storage.format import FORMAT
 
 _FILE_NAME = re.compile(r"\d{8}-\d{6}-[0-9a-f]{6}\.json")

@@ -8,13 +8,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from workbench.drawing import Result
+from workbench.common.drawing import Result
+from workbench.common.masking import mask, masked
+from workbench.common.writing import OwnFiles, file_path, replace_file
 from workbench.errors import WorkbenchError
-from workbench.masking import mask, masked
 from workbench.measure import sentences
 from workbench.measure.history import Gain, gains_since_start
 from workbench.measure.results import Comparison
-from workbench.writing import OwnFiles, file_path, replace_file
 
 RUN_COLUMNS = ("examples_per_second", "input_wait", "cpu_utilization", "gpu_utilization")
 COLUMNS = (

@@ -2,9 +2,9 @@
 
 import math
 
-from workbench.knobs.parts import COMPILING, ONE_OFF
 from workbench.measure import sentences, statistics
 from workbench.measure.results import Comparison, Run
+from workbench.outline.parts import COMPILING, ONE_OFF
 
 WORTH_KEEPING = 1.03
 WORTHLESS = 1.02

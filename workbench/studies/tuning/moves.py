@@ -11,10 +11,10 @@ from workbench.knobs import input as input_pipeline
 from workbench.knobs.checklist import Checklist
 from workbench.knobs.knob import Config, Knob
 from workbench.knobs.of_model import YOURS
-from workbench.knobs.outline import Outline
 from workbench.knobs.proposal import Findings, Proposal
 from workbench.knobs.values import same
 from workbench.measure.results import Comparison
+from workbench.outline.outline import Outline
 
 ON_INPUT = (input_pipeline.GROUP, reading.GROUP, augmenting.GROUP)
 LEAST_INPUT_COST = 0.03  # anything smaller is within the diagnosis's own noise

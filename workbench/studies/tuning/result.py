@@ -5,13 +5,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from workbench.drawing import Result
+from workbench.common.drawing import Result
 from workbench.jobs.plan import Plan
 from workbench.measure import sentences
 from workbench.measure.history import gains_since_start
 from workbench.measure.results import Comparison, Run
+from workbench.runtime.protocol import FailureKind
 from workbench.studies.tuning.gains import holds_up
-from workbench.workers.protocol import FailureKind
 
 RACE_IT = "That may change what is learnt: race it first."
 

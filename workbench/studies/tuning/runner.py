@@ -14,6 +14,7 @@ from workbench.measure.paired import PairedComparison
 from workbench.measure.profiling import Profiler
 from workbench.measure.results import Comparison, Run
 from workbench.measure.single import run_alone
+from workbench.runtime.protocol import Failure
 from workbench.studies import losses
 from workbench.studies.tuning.budget import FEWEST_PAIRS, Budget
 from workbench.studies.tuning.gains import (
@@ -25,7 +26,6 @@ from workbench.studies.tuning.gains import (
     is_plain,
 )
 from workbench.studies.tuning.moves import Permissions
-from workbench.workers.protocol import Failure
 
 DIAGNOSIS_SECONDS = 0.6
 LONGEST_READING_SECONDS, SHORT_EPOCHS_SECONDS = 2, 4

@@ -12,10 +12,10 @@ from workbench.knobs.knob import Config
 from workbench.knobs.proposal import Findings, Proposal
 from workbench.knobs.values import same
 from workbench.measure.results import Comparison, Run
+from workbench.runtime.protocol import Failure, Stopped
 from workbench.studies.tuning.gains import HEAVY_LOSS, epochs_share, is_a_gain, unpaid
 from workbench.studies.tuning.moves import Permissions, larger_values, likely_together, moves_from
 from workbench.studies.tuning.result import Trial
-from workbench.workers.protocol import Failure, Stopped
 
 LEAST_SAVING = 0.015  # of the run. A trial could not tell anything smaller from nothing.
 WORTH_OFFERING = LONG_SHOT = 0.05

@@ -12,10 +12,11 @@ from workbench.jobs.job import Job
 from workbench.jobs.plan import Plan
 from workbench.knobs.checklist import changes_between
 from workbench.knobs.knob import Config, Trait
-from workbench.knobs.parts import SET_UP
 from workbench.measure.context import RunContext
 from workbench.measure.paired import PairedComparison, has_verdict, lasting
 from workbench.measure.results import Comparison
+from workbench.outline.parts import SET_UP
+from workbench.runtime.protocol import Failure, Stopped
 from workbench.studies import losses
 from workbench.studies.tuning.budget import Budget
 from workbench.studies.tuning.gains import (
@@ -30,7 +31,6 @@ from workbench.studies.tuning.gains import (
 from workbench.studies.tuning.moves import DOMINANT, PAID_WELL
 from workbench.studies.tuning.result import RACE_IT, Trial, Tuning, allowing
 from workbench.studies.tuning.search import Search
-from workbench.workers.protocol import Failure, Stopped
 
 MOST_OFFERS = 2
 # To look at the job, diagnose it twice, try two changes, check the edits and measure the total.

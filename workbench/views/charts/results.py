@@ -2,10 +2,10 @@
 
 from matplotlib.figure import Figure
 
+from workbench.common.drawing import Result
 from workbench.data.check import DataCheck
 from workbench.diagnostics.doctor import Checkup
 from workbench.diagnostics.report import Profile
-from workbench.drawing import Result
 from workbench.errors import WorkbenchError
 from workbench.measure.results import Comparison, Run
 from workbench.studies.gate import Gate

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from markupsafe import Markup
 
-from workbench.masking import masked
+from workbench.common.masking import masked
 from workbench.measure import sentences
 from workbench.studies.storage.study import History
 

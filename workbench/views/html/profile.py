@@ -6,14 +6,14 @@ from dataclasses import replace
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
+from workbench.common.masking import masked
 from workbench.diagnostics.operations import largest_changes
 from workbench.diagnostics.report import Profile
 from workbench.diagnostics.spans import Spans
 from workbench.diagnostics.trace import Timeline
-from workbench.knobs.parts import INPUT, STEPS
-from workbench.masking import masked
 from workbench.measure import sentences
 from workbench.measure.results import Run
+from workbench.outline.parts import INPUT, STEPS
 from workbench.views.charts import chart
 from workbench.views.charts.breakdown import breakdown_figure
 from workbench.views.charts.diagnosis import diagnosis_figure

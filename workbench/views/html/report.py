@@ -7,10 +7,10 @@ from pathlib import Path
 
 from markupsafe import Markup
 
-from workbench.drawing import Result
+from workbench.common.drawing import Result
+from workbench.common.masking import masked
 from workbench.errors import format_bytes
 from workbench.knobs.checklist import changes_between
-from workbench.masking import masked
 from workbench.measure import sentences
 from workbench.measure.history import config_key, latest_run
 from workbench.measure.results import Comparison, Run

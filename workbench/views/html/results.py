@@ -5,11 +5,11 @@ import base64
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
+from workbench.common.drawing import Result
+from workbench.common.masking import masked
 from workbench.diagnostics.doctor import Checkup
 from workbench.diagnostics.report import Profile
-from workbench.drawing import Result
 from workbench.errors import format_bytes
-from workbench.masking import masked
 from workbench.measure import sentences
 from workbench.measure.results import Comparison
 from workbench.studies.inference.result import Inference, Variant

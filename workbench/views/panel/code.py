@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import ipywidgets as widgets
 
+from workbench.common.writing import atomic_write
 from workbench.errors import WorkbenchError
 from workbench.jobs.script.handing_back import patch_bytes
 from workbench.knobs.knob import Config
@@ -16,7 +17,6 @@ from workbench.measure.history import alike
 from workbench.views.panel import markup
 from workbench.views.panel.parts import button, free_path, set_visible, toolbar
 from workbench.views.panel.snapshot import Snapshot
-from workbench.writing import atomic_write
 
 if TYPE_CHECKING:
     from workbench.bench import Workbench

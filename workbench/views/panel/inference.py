@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import ipywidgets as widgets
 
+from workbench.common.interpreter import find_interpreter
 from workbench.errors import WorkbenchError
-from workbench.interpreter import find_interpreter
 from workbench.jobs.overview import KnobState
 from workbench.knobs.inference import INFERENCE, accept_variant, offered_runtimes, variant_name
 from workbench.knobs.values import OneOf

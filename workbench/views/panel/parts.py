@@ -8,7 +8,7 @@ from typing import Any
 
 import ipywidgets as widgets
 
-from workbench.drawing import Result
+from workbench.common.drawing import Result
 
 COMPACT = {"style": {"description_width": "auto"}, "layout": {"width": "auto"}}
 

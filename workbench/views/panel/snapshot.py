@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from workbench.drawing import Result, to_plain
+from workbench.common.drawing import Result, to_plain
 from workbench.jobs.overview import Overview
 from workbench.knobs.checklist import changes_between
 from workbench.measure.history import Gain, alike, latest_run

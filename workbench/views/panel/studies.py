@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import ipywidgets as widgets
 
-from workbench.drawing import Result
+from workbench.common.drawing import Result
+from workbench.common.writing import file_path
 from workbench.errors import WorkbenchError
 from workbench.jobs.overview import Overview
 from workbench.knobs.checklist import changes_between
@@ -27,7 +28,6 @@ from workbench.views.panel.parts import (
     toolbar,
 )
 from workbench.views.panel.snapshot import Snapshot
-from workbench.writing import file_path
 
 if TYPE_CHECKING:
     from workbench.bench import Workbench

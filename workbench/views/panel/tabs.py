@@ -6,8 +6,8 @@ from typing import Any
 
 import ipywidgets as widgets
 
+from workbench.common.interpreter import find_interpreter
 from workbench.errors import WorkbenchError
-from workbench.interpreter import find_interpreter
 from workbench.measure import sentences
 from workbench.measure.results import Comparison
 from workbench.views.hosts import caveat

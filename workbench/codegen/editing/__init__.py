@@ -1,9 +1,0 @@
-"""The writer that edits the user's source where an outline differs from the captured one.
-
-Each edit replaces a span of text, so all that it does not touch stays byte for byte.
-"""
-
-from workbench.codegen.editing.source import Unplaceable
-from workbench.codegen.editing.writer import edited
-
-__all__ = ["Unplaceable", "edited"]

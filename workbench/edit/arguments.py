@@ -1,0 +1,116 @@
+"""Gives, changes and takes away the arguments of a call."""
+
+import ast
+import itertools
+from collections.abc import Mapping
+from typing import Any
+
+from workbench.edit.patch import Patch
+from workbench.edit.source import Source, Span, Unplaceable
+from workbench.outline.captured import Call
+
+LINE_LENGTH = 100
+
+
+def written(node: ast.Call, call: Call, name: str) -> Any:
+    """The expression that gives this argument, where the call spells it out."""
+    for keyword in node.keywords:
+        if keyword.arg == name:
+            return keyword.value
+    if name not in call.parameters:
+        return None
+    ahead = node.args[: call.parameters.index(name) + 1]
+    if len(ahead) <= call.parameters.index(name) or any(isinstance(x, ast.Starred) for x in ahead):
+        return None
+    return ahead[-1]
+
+
+def set_arguments(patch: Patch, node: ast.Call, call: Call, changes: Mapping[str, Any]) -> None:
+    """None takes an argument away, or gives it as None where others follow it by position."""
+    source, added, removed = patch.source, [], []
+    spread = next((each.value for each in node.keywords if each.arg is None), None)
+    for name, value in changes.items():
+        given, code = written(node, call, name), patch.literal(value)
+        if given is None and name in call.arguments and spread is not None:
+            merged = f"{{**{source.code(spread)}, {patch.literal(name)}: {code}}}"
+            if value is None or len(changes) > 1:
+                advice = f"Set {name}={code} in {source.code(spread)}."
+                raise Unplaceable(advice, source.site(node))
+            patch.replace(source.span(spread), merged)
+        elif given is None:
+            if value is not None:
+                added.append(f"{name}={code}")
+        elif value is not None or given in node.args[:-1]:
+            patch.replace(source.span(given), code)
+        else:
+            removed.append(source.span(given)[0])
+    spans = _spans(source, node)
+    gone = [span for span in spans if any(span[0] <= at < span[1] for at in removed)]
+    for is_gone, group in itertools.groupby(spans, gone.__contains__):
+        if is_gone:
+            _remove(patch, spans, list(group))
+    if added:
+        _append(patch, node, spans, added, is_first=len(gone) == len(spans))
+
+
+def _spans(source: Source, node: ast.Call) -> list[Span]:
+    """Of each argument, with its keyword and any brackets around it."""
+    index, depth = source.token_index(source.span(node)[1]) - 1, 0
+    spans: list[Span] = []
+    start = end = 0
+    while True:
+        index -= 1
+        token_start, token_end, text = source.tokens[index]
+        depth += (text in (")", "]", "}")) - (text in ("(", "[", "{"))
+        if depth < 0 or (depth == 0 and text == ","):
+            if end:
+                spans.insert(0, (start, end))
+            if depth < 0:
+                return spans
+            end = 0
+        else:
+            start, end = token_start, end or token_end
+
+
+def _remove(patch: Patch, spans: list[Span], neighbours: list[Span]) -> None:
+    source, start, end = patch.source, neighbours[0][0], neighbours[-1][1]
+    earlier, later = [x for x in spans if x[1] <= start], [x for x in spans if x[0] >= end]
+    line_end = source.line_around(end)[1]
+    rest = source.text[end:line_end].strip()
+    if not source.ahead_of(start).strip() and rest == ",":
+        patch.replace((source.line_around(start)[0], line_end), "")
+    elif earlier and "#" not in source.text[earlier[-1][1] : start]:
+        patch.replace((earlier[-1][1], end), "")
+    elif later and not earlier:
+        patch.replace((start, later[0][0]), "")
+    else:  # a comment stays, and the comma ahead of it
+        patch.replace((start, end + rest.startswith(",")), "")
+
+
+def _append(
+    patch: Patch, node: ast.Call, spans: list[Span], added: list[str], is_first: bool
+) -> None:
+    source = patch.source
+    closing = source.span(node)[1] - 1
+    if is_first:
+        patch.insert(closing, ", ".join(added))
+        return
+    start, end = spans[-1]
+    has_comma = source.tokens[source.token_index(end)][2] == ","
+    leading = [x for x in spans if not source.ahead_of(x[0]).strip()]
+    if leading:
+        margin = source.ahead_of(leading[-1][0])
+    else:
+        margin = "".join(x if x == "\t" else " " for x in source.ahead_of(spans[0][0]))
+    line = source.text[slice(*source.line_around(end))].rstrip()
+    fits = len(line) + len(", ".join(["", *added])) <= LINE_LENGTH
+    fits = fits or (not leading and len(margin + added[0]) >= LINE_LENGTH)  # a break is no help
+    inline = fits and (len(spans) == 1 or (start, end) not in leading)
+    if not source.ahead_of(closing).strip() and (has_comma or not inline):
+        if not has_comma:
+            patch.insert(end, ",")
+        lines = ",\n".join(margin + each for each in added) + ("," if has_comma else "")
+        patch.insert(source.line_around(closing)[0], lines + "\n")
+    else:
+        separator = ", " if inline else f",\n{margin}"
+        patch.insert(end, "".join(separator + each for each in added))

@@ -1,0 +1,97 @@
+"""Values, calls, snippets and imports as source text. Both writers use these."""
+
+import ast
+import functools
+import re
+import textwrap
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from workbench.outline.outline import Code, Snippet
+
+LINE_LENGTH = 100
+_MARKER = re.compile(r"^# --- Snippet: (\w+) ---$", re.MULTILINE)
+_IMPORT = re.compile(r"^(?:    )?((?:import|from) [\w., ]+)$", re.MULTILINE)
+
+
+def literal(value: Any) -> str:
+    """The value's repr, with double quotes where that changes nothing else."""
+    if isinstance(value, Code):
+        return value.text
+    if isinstance(value, Path):
+        # A relative one is in the folder beside an exported script.
+        return literal(str(value)) if value.is_absolute() else f"str(FILES / {literal(str(value))})"
+    text = repr(value)
+    return f'"{text[1:-1]}"' if isinstance(value, str) and not {'"', "'"} & set(value) else text
+
+
+def call(arguments: list[str], opening: str, indent: int = 4) -> str:
+    return _wrapped(f"{opening}({', '.join(arguments)})", indent)
+
+
+def listed(values: Iterable[Any], opening: str) -> str:
+    return _wrapped(f"{opening}[{', '.join(map(literal, values))}]", 0)
+
+
+@functools.lru_cache(maxsize=256)
+def _wrapped(statement: str, indent: int) -> str:
+    """Laid out to stand at this indent. Its first line has no margin."""
+    if indent + len(statement) <= LINE_LENGTH:
+        return statement
+    import black
+
+    mode = black.Mode(line_length=LINE_LENGTH - indent, string_normalization=False)
+    return textwrap.indent(black.format_str(statement, mode=mode), " " * indent).strip()
+
+
+def filled(text: str, values: Mapping[str, str]) -> str:
+    """With each `{name}` replaced. Other braces are code, and stay."""
+    return re.sub(r"\{(\w+)\}", lambda found: values.get(found[1], found[0]), text)
+
+
+@functools.cache
+def read_snippet(snippet: Snippet) -> tuple[tuple[str, ...], str]:
+    """The import lines that a snippet needs, and its definitions."""
+    source = Path(snippet.file).read_text(encoding="utf-8")
+    head, *parts = _MARKER.split(source)
+    if snippet.name:
+        body = dict(zip(parts[::2], parts[1::2], strict=True))[snippet.name]
+    else:
+        nodes = [n for n in ast.parse(source).body if isinstance(n, ast.Import | ast.ImportFrom)]
+        body = "\n".join(source.split("\n")[nodes[-1].end_lineno :])
+        head = source.removesuffix(body)
+    code = re.sub(r'(?s)""".*?"""|#[^\n]*', "", body)
+    imports = []
+    for line in _IMPORT.findall(head):
+        start, _, names = line.partition("import ")
+        if start.startswith("from workbench"):  # another snippet, which is included too
+            continue
+        for name in names.split(", "):
+            bound = name.rpartition(" as ")[2].partition(".")[0]
+            if re.search(rf"(?<![\w.]){bound}\b", code):
+                imports.append(f"{start}import {name}")
+    return tuple(imports), body.strip()
+
+
+def import_block(imports: set[str], environment: Mapping[str, str]) -> str:
+    """Sorted, with the variables that TensorFlow reads set ahead of its import."""
+    if environment:
+        imports = imports | {"import os"}
+    standard, _, others = _sorted_imports(frozenset(imports)).rpartition("\n\n")
+    settings = [
+        f"os.environ[{literal(name)}] = {literal(value)}  # read as TensorFlow is imported"
+        for name, value in environment.items()
+    ]
+    return "".join(f"{part}\n\n" for part in (standard, "\n".join(settings), others) if part)
+
+
+@functools.cache
+def _sorted_imports(lines: frozenset[str]) -> str:
+    """The standard library's, a blank line, and the others."""
+    import isort
+
+    config = isort.Config(
+        profile="black", line_length=LINE_LENGTH, src_paths=(__file__,)
+    )  # so that no module counts as local
+    return isort.code("\n".join(sorted(lines)) + "\n", config=config).strip()

@@ -1,0 +1,48 @@
+"""Describes whatever `fit` takes as its data."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from workbench.outline.captured import Call, Pipeline, StageFacts
+from workbench.outline.outline import Stage
+from workbench.runtime.capture.calls import Calls
+from workbench.runtime.capture.datasets import describe_dataset
+from workbench.runtime.capture.sequences import describe_sequence
+
+
+def describe_data(data: Any, calls: Calls | None = None, batch_size: int | None = None) -> Pipeline:
+    """The stages of a dataset, a Sequence, a generator or arrays.
+
+    Without the `calls` of an installed recorder they have no sites. `batch_size` is for arrays.
+    A few batches are read, and a Sequence is told that an epoch has ended. A generator is left
+    untouched, since it cannot be read twice.
+    """
+    calls = calls or Calls()
+    if data is None:
+        return Pipeline()
+    if isinstance(data, tf.distribute.DistributedDataset):
+        data = getattr(data, "_original_dataset", data)
+    if isinstance(data, tf.data.Dataset):
+        return describe_dataset(data, calls)
+    if isinstance(data, keras.utils.PyDataset):
+        return describe_sequence(data, calls)
+    first = None if isinstance(data, Iterator) else _first_array(data)
+    if first is None:
+        stage = Stage("generator", name=getattr(data, "__name__", type(data).__name__), random=True)
+        return Pipeline((stage,), (StageFacts(Call(stage.name), varies="unknown", python=True),))
+    return describe_arrays(int(first.shape[0]), batch_size)
+
+
+def describe_arrays(examples: int | None, batch_size: int | None) -> Pipeline:
+    batches = -(-examples // batch_size) if examples and batch_size else None
+    facts = StageFacts(Call("arrays"), examples)
+    return Pipeline((Stage("arrays"),), (facts,), batch_size, batches, examples)
+
+
+def _first_array(data: Any) -> Any:
+    while isinstance(data, dict | list | tuple) and len(data):
+        data = next(iter(data.values() if isinstance(data, dict) else data))
+    return data if len(getattr(data, "shape", ())) else None

@@ -1,0 +1,135 @@
+"""Listens while the user's script runs, and describes its job once it reaches a training loop."""
+
+import dataclasses
+import os
+import shutil
+import sys
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from workbench.outline.captured import Call, Captured
+from workbench.outline.outline import Site
+from workbench.runtime import keras_internals
+from workbench.runtime.capture import findings, hooks, models
+from workbench.runtime.capture.calls import Calls
+from workbench.runtime.capture.pipelines import describe_arrays, describe_data
+from workbench.runtime.capture.steps import StepWatcher
+from workbench.runtime.model_work import with_bases
+
+KERAS_BATCH_SIZE = 32
+
+
+class Recorder:
+    """`is_own` tells from a file's name whether it is the user's. The hooks stay for good."""
+
+    def __init__(self, is_own: Callable[[str], bool]) -> None:
+        self.calls = Calls(is_own)
+        self._steps = StepWatcher(self.calls)
+        self._compiled: dict[int, Call] = {}
+        self._models: list[Any] = []
+        self._fit = keras.Model.fit
+
+    def install(self) -> None:
+        """Call this before the script runs. It does not start TensorFlow's runtime."""
+        hooks.before(tf.data.Dataset, "__init__", lambda made, *_, **__: self.calls.record(made))
+        hooks.on_creation(keras.Layer, self._on_layer)
+        for owner in (keras.utils.PyDataset, keras.Optimizer, keras.callbacks.Callback):
+            hooks.on_creation(owner, self.calls.record)
+        hooks.around(keras.Model, "compile", self._compile)
+        self._steps.install()
+
+    def capture_fit(self, model: Any, arguments: Mapping[str, Any]) -> Captured:
+        """Describe a call of `fit` from within it, given its explicit arguments by name."""
+        fit = self.calls.call("fit", self._fit, (), arguments)
+        size = arguments.get("batch_size") or KERAS_BATCH_SIZE
+        held_out_size = arguments.get("validation_batch_size") or size
+        train = describe_data(arguments.get("x"), self.calls, size)
+        validation = describe_data(arguments.get("validation_data"), self.calls, held_out_size)
+        if arguments.get("validation_split") and train.examples and not validation.stages:
+            kept = int(train.examples * (1 - arguments["validation_split"]))
+            validation = describe_arrays(train.examples - kept, held_out_size)
+            train = describe_arrays(kept, size)
+        callbacks = models.describe_callbacks(arguments.get("callbacks"), self.calls)
+        captured = Captured(train, validation, fit=fit, callbacks=callbacks)
+        captured = self._completed(captured, model, getattr(model, "optimizer", None))
+        return dataclasses.replace(
+            captured, model=with_bases(captured.model, model, arguments.get("x"))
+        )
+
+    def capture_loop(self, step_loop: Site, epoch_loop: Site | None) -> Captured:
+        """Describe a hand-written loop that has taken some steps. Sites span the whole loops."""
+        step = self._steps.step(step_loop, epoch_loop)
+        dataset, site = self._steps.dataset(step_loop)
+        held_out, held_out_site = None, None
+        if epoch_loop:
+            held_out, held_out_site = self._steps.dataset(epoch_loop, outside=step_loop)
+        if dataset is None:
+            train = describe_arrays(None, self._steps.batch_size(step_loop))
+        else:
+            train = dataclasses.replace(describe_data(dataset, self.calls), loop=site)
+        held_out = None if held_out is dataset else held_out
+        validation = dataclasses.replace(describe_data(held_out, self.calls), loop=held_out_site)
+        if step.on_batch:
+            model = self._steps.on_batch_model
+        else:
+            model = self._owner(self._steps.trained_variables(step_loop))
+        optimizer = getattr(model, "optimizer", None) if step.on_batch else self._steps.optimizer
+        return self._completed(Captured(train, validation, step=step), model, optimizer)
+
+    def _completed(self, captured: Captured, model: Any, optimizer: Any) -> Captured:
+        optimizer = getattr(optimizer, "inner_optimizer", optimizer)
+        made = self.calls.of(optimizer)
+        if made.name != type(optimizer).__name__:
+            made = Call(type(optimizer).__name__)
+        captured = dataclasses.replace(
+            captured,
+            model=models.describe_model(model, self.calls),
+            compile=self._compiled.get(id(model)),
+            optimizer=None if optimizer is None else made,
+            learning_rate=models.learning_rate(optimizer),
+            argv=tuple(map(str, sys.argv[1:])),
+            free_memory=free_memory(),
+            free_disk=shutil.disk_usage(".").free,
+        )
+        has_gpu = bool(tf.config.list_physical_devices("GPU"))
+        return dataclasses.replace(captured, findings=findings.find(captured, has_gpu))
+
+    def _on_layer(self, layer: Any, constructor: tuple[tuple, dict]) -> None:
+        self.calls.record(layer, constructor)
+        if isinstance(layer, keras.Model):
+            self._models.append(layer)
+
+    def _compile(self, original: Any, model: Any, /, *args: Any, **kwargs: Any) -> Any:
+        caller = sys._getframe(2).f_code.co_filename  # above the wrapper
+        if self.calls.is_own(caller):  # and not load_model, say
+            self._compiled[id(model)] = self.calls.call("compile", original, args, kwargs)
+        return original(model, *args, **kwargs)
+
+    def _owner(self, variables: list[Any]) -> Any:
+        """The last model made that holds the most of these variables."""
+        wanted = {id(each) for each in variables}
+
+        def held(model: Any) -> tuple[int, int]:
+            own = [each for each in model.weights if wanted & {id(each), id(each.value)}]
+            return len(own), len(keras_internals.all_layers(model)) if own else 0
+
+        whole = [model for model in self._models if hasattr(model, "_layers")]
+        best = max(reversed(whole), key=held, default=None)
+        return best if best is not None and held(best)[0] else None
+
+
+def free_memory() -> int | None:
+    """Bytes that could be taken now, within the container's limit if there is one."""
+    try:
+        lines = Path("/proc/meminfo").read_text().splitlines()
+    except OSError:
+        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
+    free = next(int(line.split()[1]) * 1024 for line in lines if line.startswith("MemAvailable"))
+    limit = Path("/sys/fs/cgroup/memory.max")
+    if limit.exists() and limit.read_text().strip().isdigit():
+        return min(free, int(limit.read_text()))
+    return free

@@ -1,0 +1,127 @@
+"""Describes a Sequence, a PyDataset, or the iterator of an ImageDataGenerator."""
+
+import hashlib
+import math
+import pickle
+from typing import Any
+
+import numpy as np
+
+from workbench.outline.captured import Call, Opaque, Pipeline, StageFacts
+from workbench.outline.outline import Stage
+from workbench.runtime.capture import randomness, sampling, threads
+from workbench.runtime.capture.calls import Calls
+
+_POOL = {"workers": 1, "use_multiprocessing": False, "max_queue_size": 10}
+_AUGMENTS = (
+    "rotation_range",
+    "width_shift_range",
+    "height_shift_range",
+    "shear_range",
+    "channel_shift_range",
+    "horizontal_flip",
+    "vertical_flip",
+    "brightness_range",
+)
+
+
+def describe_sequence(sequence: Any, calls: Calls) -> Pipeline:
+    if type(sequence).__name__ == "CachedBatches" and hasattr(sequence, "source"):
+        call = Call("cache_batches", calls.of(sequence).stack[1:])
+        return _cached(describe_sequence(sequence.source, calls), call)
+    call = calls.of(sequence)
+    batches = _length(sequence)
+    arguments = {k: v for k, v in call.arguments.items() if not isinstance(v, Opaque | None)}
+    arguments |= {name: getattr(sequence, f"_{name}", usual) for name, usual in _POOL.items()}
+    if hasattr(sequence, "image_data_generator") and hasattr(sequence, "index_array"):
+        size, examples = sequence.batch_size, sequence.n
+        varies = _image_variation(sequence)
+        element_bytes = None
+        if hasattr(sequence, "filepaths"):
+            element_bytes = size * math.prod(sequence.image_shape)  # decoded, as uint8
+            arguments |= {"class_mode": sequence.class_mode, "reads_images": True}
+    else:
+        first, varies = _variation(sequence, batches, calls)
+        size, element_bytes = sampling.leading_size(first), sampling.size_of(first)
+        examples = size * batches if size and batches else None
+    if size and "batch_size" in call.parameters:
+        arguments.setdefault("batch_size", getattr(sequence, "batch_size", size))
+    stage = Stage(
+        "sequence",
+        arguments,
+        call.name or type(sequence).__name__,
+        bool(varies),
+        call.site,
+        shared_state=threads.shared_state(sequence, calls.is_own),
+    )
+    facts = StageFacts(call, batches, element_bytes, varies, python=True)
+    pipeline = Pipeline((stage,), (facts,), size, batches, examples, endless=batches is None)
+    if "_get_batches_of_transformed_samples" in vars(sequence):
+        return _cached(pipeline, Call("cache_images"))
+    return pipeline
+
+
+def _cached(pipeline: Pipeline, call: Call) -> Pipeline:
+    """With the stage that one of the cache knob's snippets stands for."""
+    last = pipeline.facts[-1]
+    stages = (*pipeline.stages, Stage("cache", name=call.name, site=call.site))
+    facts = (*pipeline.facts, StageFacts(call, last.count, last.element_bytes))
+    return Pipeline(stages, facts, pipeline.batch_size, pipeline.batches, pipeline.examples)
+
+
+def _length(sequence: Any) -> int | None:
+    try:
+        return sequence.num_batches
+    except (NotImplementedError, TypeError):
+        return None
+
+
+def _image_variation(iterator: Any) -> Any:
+    generator = iterator.image_data_generator
+    settings = [getattr(generator, name, None) for name in _AUGMENTS]
+    zooms = list(getattr(generator, "zoom_range", (1, 1))) != [1, 1]
+    if zooms or any(np.any(each) for each in settings):
+        return "values"
+    if prepare := getattr(generator, "preprocessing_function", None):
+        size = getattr(iterator, "image_shape", None) or iterator.x.shape[1:]
+        picture = np.random.default_rng(0).uniform(0, 255, size).astype("float32")
+        if not randomness.repeats(lambda: prepare(picture.copy()), times=8):
+            return "values"
+    return "order" if iterator.shuffle else ""
+
+
+def _variation(sequence: Any, batches: int | None, calls: Calls) -> tuple[Any, Any]:
+    """Its first batch, and why that would differ in the next epoch."""
+    first = sequence[0]
+    state = _state(sequence)
+    if batches is None:
+        return first, "unknown"
+    if randomness.first_draw(sequence.__getitem__, calls.is_own):
+        return first, "values"
+    if not randomness.repeats(lambda: sequence[0], times=1):
+        return first, "values"
+    if not randomness.equal(first, sequence[0]):
+        return first, "values"
+
+    def next_epoch() -> None:
+        sequence.on_epoch_end()
+        getattr(sequence, "on_epoch_begin", lambda: None)()
+
+    if not randomness.repeats(next_epoch, times=1) or not randomness.equal(first, sequence[0]):
+        return first, "order"
+    return first, "" if state == _state(sequence) else "state"
+
+
+def _state(sequence: Any) -> dict[str, bytes]:
+    """A digest of each attribute, so that a counter or a generator that moved on shows."""
+    found = {}
+    for name, value in vars(sequence).items():
+        if getattr(value, "nbytes", 0) > 10_000_000:  # its batches would show a change
+            continue
+        if isinstance(value, list | tuple):
+            value = value[:64]
+        try:
+            found[name] = hashlib.sha1(pickle.dumps(value)).digest()
+        except (pickle.PicklingError, TypeError, AttributeError, ValueError):
+            continue
+    return found

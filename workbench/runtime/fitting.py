@@ -1,0 +1,166 @@
+"""Lets straight-line code step through Keras `fit`.
+
+A program is a generator. It yields `Fit(model, dataset)` to begin a new `fit`, `STEP` to go on
+with that one, and `LEAVE` to end it. For the first two it is sent the `Step` that ran.
+"""
+
+import contextlib
+import gc
+import itertools
+import threading
+import time
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import keras
+import tensorflow as tf
+
+from workbench.runtime.fetching import Fetched, watched_step
+from workbench.runtime.keras_internals import unsupported
+from workbench.runtime.protocol import Failure
+
+STEP, LEAVE = "step", "leave"
+ENDLESS_STEPS = 10**9
+T = TypeVar("T")
+Program = Generator[Any, "Step", T]
+
+
+@dataclass(frozen=True)
+class Step:
+    examples: int
+    input_seconds: float | None
+    loss: float | None
+    new_shape: str = ""  # "size" or "other", where no earlier batch had its shape
+
+
+class Fit(keras.callbacks.Callback):
+    def __init__(
+        self,
+        model: keras.Model,
+        dataset: Any,
+        callbacks: Sequence[Any],
+        counter: tf.Variable | None,
+        shapes: set[tuple[Any, ...]] | None = None,
+    ) -> None:
+        """`counter` counts the examples where one call takes several steps.
+
+        `shapes` are those of the batches that the model has seen, and new ones are added.
+        """
+        super().__init__()
+        self._callbacks, self._counter = callbacks, counter
+        self.iterator: Any = None
+        self.around_fetch: Callable[[], Any] = contextlib.nullcontext
+        self._trained, self._dataset = model, dataset
+        self._fetched = Fetched()
+        self._next_order: Any = STEP
+        self._shapes = set() if shapes is None else shapes
+        self.ends = False  # the dataset cannot be repeated, so it is begun again when it ends
+        self.times_first_batch = False  # which is then not trained on
+        self.first_batch_seconds = 0.0
+
+    def run(self, program: Program[None]) -> Any:
+        """Train until the program orders something else, and return that order."""
+        self._program, model = program, self._trained
+        model.make_train_function()
+        train_function = model.train_function
+
+        def step(iterator: Any) -> Any:
+            if self._counter is not None:
+                return train_function(iterator)
+            logs, self._fetched = watched_step(train_function, iterator, self.around_fetch)
+            return logs
+
+        def timed_train_function(iterator: Any) -> Any:
+            if self.iterator is None:
+                self.iterator = iterator
+                if self.times_first_batch:
+                    self.first_batch_seconds = first_batch_seconds(iterator)
+            try:
+                return step(self.iterator)
+            except (StopIteration, tf.errors.OutOfRangeError):
+                if not self.ends:
+                    raise
+                self.iterator = iter(self._dataset)
+                return step(self.iterator)
+
+        model.train_function = timed_train_function
+        model.fit(
+            self._dataset,
+            steps_per_epoch=ENDLESS_STEPS if self.ends else None,
+            callbacks=[*self._callbacks, self],
+            shuffle=False,
+            verbose=0,
+        )
+        model.train_function = train_function
+        if self._next_order is STEP:
+            raise Failure(
+                "The dataset gave no more batches. Is it empty, or can it be read once only?"
+            )
+        self._drop_iterator()
+        return self._next_order
+
+    def next_batch(self) -> Any:
+        """Without training on it."""
+        batch = next(self.iterator, None)
+        if batch is None:
+            self.iterator = iter(self._dataset)
+            return next(self.iterator)
+        return batch
+
+    def _novelty(self, shape: tuple[Any, ...]) -> str:
+        if shape in self._shapes:
+            return ""
+        known = [[part[1:] for part in each] for each in self._shapes]
+        self._shapes.add(shape)
+        return "size" if [part[1:] for part in shape] in known else "other"
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        losses = [value for name, value in (logs or {}).items() if "loss" in name]
+        loss = (logs or {}).get("loss", losses[0] if losses else None)
+        loss = None if loss is None else float(loss)
+        if self._counter is not None:
+            step = Step(int(self._counter.numpy()), None, loss)
+            self._counter.assign(0)
+        elif (fetched := self._fetched).seen:
+            step = Step(fetched.examples, fetched.seconds, loss, self._novelty(fetched.shape))
+        else:
+            raise unsupported("`fit` took a step, and its fetch of a batch could not be seen")
+        self._next_order = self._program.send(step)
+        if self._next_order is not STEP:
+            self._trained.stop_training = True
+
+    def _drop_iterator(self) -> None:
+        """Freeing an iterator can block for seconds. Left to the collector, that could be timed."""
+        holder = [self.iterator]
+        self.iterator = None
+        gc.collect()
+        threading.Thread(target=holder.clear, daemon=True).start()
+
+
+def first_batch_seconds(iterator: Any) -> float:
+    """By how much a new iterator's first batch takes longer than the next two do on average."""
+    times = [time.monotonic()]
+    for _ in itertools.islice(iterator, 3):
+        times.append(time.monotonic())
+    if len(times) < 3:
+        return 0.0
+    return max(0.0, times[1] - times[0] - (times[-1] - times[1]) / (len(times) - 2))
+
+
+def count_in_graph(model: keras.Model) -> tf.Variable:
+    """A variable to which each of the model's steps adds its number of examples."""
+    counter, train_step = tf.Variable(0, dtype=tf.int64), model.train_step
+
+    def counted_step(batch: Any) -> Any:
+        counter.assign_add(tf.shape(tf.nest.flatten(batch)[0], tf.int64)[0])
+        return train_step(batch)
+
+    model.train_step = counted_step
+    return counter
+
+
+def drive(program: Program[None]) -> None:
+    order = next(program)
+    while True:
+        order = order.run(program) if isinstance(order, Fit) else next(program)

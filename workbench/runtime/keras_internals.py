@@ -1,0 +1,82 @@
+"""Every use that workers make of Keras's private parts, and what differs between its versions.
+
+A script's own few uses are in its text, since that must run without the workbench.
+"""
+
+import platform
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from workbench.runtime.protocol import Failure
+
+
+def versions() -> dict[str, str]:
+    return {
+        "python": platform.python_version(),
+        "tensorflow": tf.__version__,
+        "keras": keras.__version__,
+        "numpy": np.__version__,
+    }
+
+
+def unsupported(what: str) -> Failure:
+    return Failure(
+        f"The workbench cannot work with Keras {keras.__version__} on TensorFlow "
+        f"{tf.__version__}: {what}. Update the workbench, or use a version in docs/limits.md."
+    )
+
+
+def all_layers(layer: Any) -> list[Any]:
+    """Itself, and those inside it at any depth."""
+    return list(_private(layer, "_flatten_layers")())
+
+
+def own_weights(layer: Any) -> list[Any]:
+    """Without those of the layers inside it."""
+    return [*_private(layer, "_trainable_variables"), *_private(layer, "_non_trainable_variables")]
+
+
+def build_for_training(model: Any, batch: Any) -> None:
+    """Make the optimizer's and metrics' variables, from a batch of symbolic tensors."""
+    _private(model, "_symbolic_build")(data_batch=batch)
+
+
+def follows_schedule(optimizer: Any) -> bool:
+    return not isinstance(_private(optimizer, "_learning_rate"), keras.Variable)
+
+
+def renormalizes(batch_norm: Any) -> bool:
+    return getattr(batch_norm, "renorm", False)  # from Keras 3.14
+
+
+def functional_form(model: Any) -> Any:
+    return _private(model, "_functional") if isinstance(model, keras.Sequential) else model
+
+
+def nodes_of(graph: Any) -> list[Any]:
+    """Each call of a layer in a functional model."""
+    return [node for depth in _private(graph, "_nodes_by_depth").values() for node in depth]
+
+
+def users_of(layer: Any) -> list[Any]:
+    """The operations that take its output."""
+    return [node.operation for node in _private(layer, "_outbound_nodes")]
+
+
+def maker_of(tensor: Any) -> Any:
+    return _private(tensor, "_keras_history").operation
+
+
+def validation_batches(model: Any) -> int | None:
+    """During `fit`. None if they have to be counted."""
+    return getattr(getattr(model, "_eval_epoch_iterator", None), "num_batches", None)
+
+
+def _private(owner: Any, name: str) -> Any:
+    try:
+        return getattr(owner, name)
+    except AttributeError:
+        raise unsupported(f"{type(owner).__name__} has no {name}") from None

@@ -1,0 +1,128 @@
+"""Runs one epoch of a loop, whole or cut short, and times its parts."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from workbench.outline.parts import EPOCH_START, VALIDATION
+from workbench.runtime import devices
+from workbench.runtime.loop.hand_loop import HandLoop
+from workbench.runtime.loop.loop import Event, Fetches, Loop, Steering
+from workbench.runtime.loop.projection import Pass, parts_of, steady
+
+VALIDATION_SHARE = 0.4  # of the time that the training steps get
+STALL_SECONDS = 0.008
+SLOW_CALL_SECONDS = 0.3
+BUFFERED_CALLS = 24  # an iterator that lives on has filled its buffers since the last epoch
+
+
+@dataclass(frozen=True)
+class Limit:
+    """When to cut a pass short. Its first call does not count towards the seconds."""
+
+    seconds: float = 0.0
+    finish_within: float = 0.0  # a pass with no more than this left is run to its end
+    fewest_calls: int = 3
+    most_calls: float = math.inf
+    may_hurry: bool = False
+
+    def reached(self, done: Pass, share: float = 1.0) -> bool:
+        calls = len(done.seconds)
+        # One slow step that did not wait for its input says as much as several.
+        slow = done.spent > SLOW_CALL_SECONDS and sum(done.waits[1:]) < 0.05 * done.spent
+        fewest = 2 if slow and self.may_hurry else self.fewest_calls
+        if calls < fewest or done.calls_left <= 0:
+            return False
+        if calls >= self.most_calls:
+            return True
+        if done.spent < share * self.seconds:
+            return False
+        return done.calls_left * steady(done.seconds) > share * self.finish_within
+
+
+@dataclass(frozen=True)
+class TimedEpoch:
+    train: Pass
+    validation: Pass
+    parts: dict[str, float]
+    cores_used: float
+    next_event: Event
+    stalls: tuple[bool, ...]  # for each iterator that was freed, whether that blocked
+
+    @property
+    def whole(self) -> bool:
+        return not (self.train.cut or self.validation.cut)
+
+
+def run_epoch(
+    loop: Loop,
+    fetches: Fetches,
+    limit: Limit,
+    after_step: Callable[[int], None] | None = None,
+    began: float | None = None,
+) -> Steering[TimedEpoch]:
+    """Call it at an EPOCH event. `after_step` is given the number of calls so far."""
+    train, validation = (Pass(n, loop.steps_per_call) for n in (loop.steps, loop.validation_steps))
+    loop.callback_seconds.clear()
+    gpus = devices.own_gpus()
+    wall, cpu = time.monotonic(), time.process_time()
+    mark, fetched = (began or wall) - loop.seconds_in_callbacks, fetches.seconds
+    first_fetch = fetches.count
+
+    def lap() -> float:
+        nonlocal mark
+        earlier, mark = mark, time.monotonic() - loop.seconds_in_callbacks
+        return mark - earlier
+
+    def finish_on_gpu(done: Pass) -> None:
+        if gpus:
+            devices.wait_for(gpus)
+            done.seconds[-1] += lap()
+
+    event = yield True
+    while event in (Event.STEP, Event.VALIDATION_STEP, Event.VALIDATED):
+        done = train if event is Event.STEP else validation
+        if event is Event.VALIDATED:
+            if validation.seconds:
+                validation.seconds[0] += lap()  # it is paid once, as the start is
+        else:
+            done.add(lap(), fetches.seconds - fetched)
+            fetched = fetches.seconds
+            if done is train:
+                if after_step:
+                    after_step(len(train.seconds))
+                buffered = loop.keeps_iterator and fetches.count > first_fetch
+                draining = buffered and len(train.seconds) < BUFFERED_CALLS
+                train.cut = limit.reached(train, 4.0 if draining else 1.0)
+            else:
+                validation.length = loop.validation_steps
+                validation.cut = limit.reached(validation, VALIDATION_SHARE)
+            if done.cut or done.calls_left <= 0:
+                finish_on_gpu(done)
+        event = yield not done.cut
+
+    rest = lap()
+    if not train.cut and train.seconds:
+        loop.steps = train.length = loop.steps or len(train.seconds) * loop.steps_per_call
+    if not validation.cut and validation.seconds:
+        loop.validation_steps = validation.length or len(validation.seconds) * loop.steps_per_call
+    parts = parts_of(train, validation, rest, loop.callback_seconds)
+    if VALIDATION in parts:
+        parts[VALIDATION] *= loop.validation_share
+    if isinstance(loop, HandLoop) and loop.validates:
+        parts[EPOCH_START], parts[VALIDATION] = parts[EPOCH_START] - rest, rest
+    cores = (time.process_time() - cpu) / (time.monotonic() - wall)
+    stalls = tuple(_free(loop.spent_iterators.pop()) for _ in range(len(loop.spent_iterators)))
+    return TimedEpoch(train, validation, parts, cores, event, stalls)
+
+
+def _free(iterator: Any) -> bool:
+    """Whether tf.data stalled as it ended the iterator. `measure.accounting` says why it may.
+
+    Left to Keras, that would happen after the pause, and last as long as the pause did.
+    """
+    wall, cpu = time.monotonic(), time.process_time()
+    iterator._iterator_resource = None
+    return (time.monotonic() - wall) - (time.process_time() - cpu) > STALL_SECONDS

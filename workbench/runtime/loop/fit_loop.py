@@ -1,0 +1,262 @@
+"""The user's own call of `fit`, with all its arguments, steered from outside."""
+
+import functools
+import time
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from workbench.errors import WorkbenchError
+from workbench.outline.outline import Site
+from workbench.runtime import guard
+from workbench.runtime.fetching import watched_step
+from workbench.runtime.keras_internals import validation_batches
+from workbench.runtime.loop.loop import Event, Fetches, Loop, Notify, length_of
+
+EPOCH_HOOKS = ("on_epoch_begin", "on_epoch_end")
+OTHER_HOOKS = ("on_train_begin", "on_train_end", "on_test_begin", "on_test_end")
+BATCH_HOOKS = {
+    "on_train_batch_begin": "on_batch_begin",
+    "on_train_batch_end": "on_batch_end",
+    "on_test_batch_begin": "on_test_batch_begin",
+    "on_test_batch_end": "on_test_batch_end",
+}
+# Timed epochs must be alike, so each is validated, and that counts by its share.
+ENDLESS = {"epochs": 10**9, "validation_freq": 1}
+
+
+class FitLoop(Loop):
+    def __init__(
+        self,
+        site: Site,
+        notify: Notify,
+        fetches: Fetches,
+        fit: Callable[..., Any],
+        model: Any,
+        arguments: dict,
+    ) -> None:
+        """`fit` is Keras's own, and `arguments` are those that the user gave it, by name."""
+        super().__init__(site, notify)
+        self.fit, self.model, self.arguments = fit, model, arguments
+        self.optimizer = getattr(model, "optimizer", None)
+        self.steps_per_call = getattr(model, "steps_per_execution", 1)
+        self.first_epoch = arguments.get("initial_epoch", 0)
+        self.epochs = max(0, arguments.get("epochs", 1) - self.first_epoch)
+        self.validation_share = _share_validated(
+            arguments.get("validation_freq", 1), self.first_epoch, self.epochs
+        )
+        asked, available = arguments.get("steps_per_epoch"), _batches_in(arguments.get("x"))
+        self.keeps_iterator = bool(asked and (available is None or available >= 2 * asked))
+        self.fetches = fetches
+        self.logs: Any = {}
+        self._undo: list[Callable[[], Any]] = []
+
+    def loss(self) -> float | None:
+        names = sorted((name for name in self.logs if "loss" in name), key=len)
+        return float(tf.reduce_mean(self.logs[names[0]])) if names else None
+
+    @property
+    def callbacks(self) -> list[Any]:
+        given = self.arguments.get("callbacks")
+        return keras.tree.flatten(getattr(given, "callbacks", given) or [])
+
+    def run(self) -> Any:
+        callbacks = self.callbacks
+        for callback in callbacks:
+            self._watch(callback)
+        arguments = {**self.arguments, "callbacks": [_Steering(self, callbacks), *callbacks]}
+        if self.endless and not self.epochs:
+            raise WorkbenchError(f"The fit at {self.site} trains for no epochs. Ask for more.")
+        try:
+            while self.endless:  # again only if a callback has stopped it in mid-epoch
+                self.fit(self.model, **arguments | ENDLESS)
+            return self._padded(self.fit(self.model, **arguments))
+        finally:
+            while self._undo:
+                self._undo.pop()()
+
+    def replace(self, owner: Any, name: str, value: Any) -> None:
+        """Until the loop ends."""
+        if name in vars(owner):
+            self._undo.append(functools.partial(setattr, owner, name, vars(owner)[name]))
+        else:
+            self._undo.append(functools.partial(delattr, owner, name))
+        setattr(owner, name, value)
+
+    def _watch(self, callback: Any) -> None:
+        for hook in OTHER_HOOKS:
+            self.replace(callback, hook, _carrying_on(getattr(callback, hook)))
+        for hook in EPOCH_HOOKS:
+            self.replace(callback, hook, self._timed(callback, hook))
+        for hook, alias in BATCH_HOOKS.items():
+            if _overrides(callback, hook) or _overrides(callback, alias):
+                self.replace(callback, hook, self._timed(callback, hook))
+
+    def _timed(self, callback: Any, hook: str) -> Callable[..., None]:
+        name, method = type(callback).__name__, _carrying_on(getattr(callback, hook))
+        is_users = runs_users_code(callback)
+
+        def timed(number: int, *args: Any, **kwargs: Any) -> None:
+            if hook in EPOCH_HOOKS and self.epochs:  # a schedule may know only the real ones
+                number = self.first_epoch + (number - self.first_epoch) % self.epochs
+            elif is_users and "train" in hook:
+                self.batch_callback_calls += 1
+            began = time.monotonic()
+            method(number, *args, **kwargs)
+            seconds = time.monotonic() - began
+            self.callback_seconds[name, hook.split("_")[1]] += seconds
+            self.seconds_in_callbacks += seconds
+            if hook == "on_epoch_end" and self.endless:
+                self.model.stop_training = False
+
+        return timed
+
+    def _padded(self, history: Any) -> Any:
+        """What follows training often plots the history against the epochs that it asked for."""
+        if self.leaving and self.epochs:
+            missing = self.epochs - len(history.epoch)
+            history.epoch.extend(range(history.epoch[-1] + 1, history.epoch[-1] + 1 + missing))
+            for values in history.history.values():
+                values.extend(values[-1:] * missing)
+        return history
+
+
+class _Steering(keras.callbacks.Callback):
+    """It wraps Keras's step functions, since a batch hook would make Keras sync the logs."""
+
+    def __init__(self, loop: FitLoop, callbacks: list[Any]) -> None:
+        super().__init__()
+        self._loop, self._cut, self._validating = loop, False, False
+        self._checkpoints = [
+            (each, each.best)
+            for each in callbacks
+            if isinstance(each, keras.callbacks.ModelCheckpoint)
+        ]
+        self._train: Any = None
+        self._test: Any = None
+        self._repeated: Any = None
+        self._iterator: Any = None
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        loop = self._loop
+        self.params["epochs"] = loop.arguments.get("epochs", 1)
+        loop.steps = loop.steps or self.params.get("steps")
+        if self._train is None:
+            self._train = loop.model.train_function
+            loop.replace(loop.model, "train_function", self._train_step)
+
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        self._cut = False
+        # Or the side with a lucky early score would save less often for ever after.
+        for checkpoint, best in self._checkpoints if self._loop.endless else ():
+            checkpoint.best = best
+        self._loop.notify(Event.EPOCH)
+
+    def on_test_begin(self, logs: Any = None) -> None:
+        self._retire_training_iterator()
+        loop, self._cut = self._loop, False
+        loop.validation_steps = loop.validation_steps or validation_batches(loop.model)
+        if self._test is None:
+            self._test = loop.model.test_function
+            loop.replace(loop.model, "test_function", self._test_step)
+        self._validating = True
+
+    def on_test_end(self, logs: Any = None) -> None:
+        self._validating = False
+        self._retire_iterator()
+        self._loop.notify(Event.VALIDATED)
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        self._retire_training_iterator()
+        self._loop.epoch_logs = logs  # the user's callbacks may add to them
+        self._loop.model.stop_training = self._loop.leaving
+
+    def _retire_training_iterator(self) -> None:
+        if self._cut or not self._loop.arguments.get("steps_per_epoch"):
+            self._retire_iterator()
+        self._iterator = None  # or else Keras may go on with it
+
+    def _retire_iterator(self) -> None:
+        if self._iterator is not None and self._loop.endless:
+            self._loop.spent_iterators.append(self._iterator)
+        self._iterator = None
+
+    def _train_step(self, iterator: Any) -> Any:
+        loop = self._loop
+        self._end_if_cut()
+        self._iterator = iterator
+        if loop.synthetic:
+            iterator = self._repeated = self._repeated or _first_batch_repeated(iterator)
+        if loop.steps_per_call > 1:
+            loop.logs = self._train(iterator)
+        else:
+            loop.logs, fetched = watched_step(self._train, iterator)
+            if fetched.in_graph and fetched.seconds is not None:  # where `fetches` cannot see
+                loop.fetches.add(fetched.seconds)
+        if not loop.notify(Event.STEP):
+            if loop.keeps_iterator:
+                loop.model.stop_training = True
+            else:
+                self._cut = True
+        return loop.logs
+
+    def _test_step(self, iterator: Any) -> Any:
+        if not self._validating:  # a callback's own call of evaluate
+            return self._test(iterator)
+        self._end_if_cut()
+        self._iterator = iterator
+        logs = self._test(iterator)
+        self._cut = not self._loop.notify(Event.VALIDATION_STEP)
+        return logs
+
+    def _end_if_cut(self) -> None:
+        """As if the data had run out, so that Keras ends the pass as it always does."""
+        if self._cut:
+            raise tf.errors.OutOfRangeError(None, None, "End of sequence")
+
+
+def _carrying_on(hook: Callable[..., Any]) -> Callable[..., None]:
+    """Return the hook, made to go on where it fails for want of something that was held back."""
+
+    def carrying_on(*args: Any, **kwargs: Any) -> None:
+        try:
+            hook(*args, **kwargs)
+        except Exception as error:
+            if not guard.held_back_in(error):
+                raise
+
+    return carrying_on
+
+
+def runs_users_code(callback: Any) -> bool:
+    kind = type(callback)
+    return not kind.__module__.startswith("keras.") or kind is keras.callbacks.LambdaCallback
+
+
+def _first_batch_repeated(iterator: Any) -> Any:
+    """With the pipeline's own element spec, or the step could be traced again."""
+    variant = tf.data.experimental.to_variant(tf.data.Dataset.from_tensors(iterator.get_next()))
+    return iter(tf.data.experimental.from_variant(variant, iterator.element_spec).repeat())
+
+
+def _share_validated(frequency: Any, first_epoch: int, epochs: int) -> float:
+    """`frequency` is a number of epochs, or a list of them counted from 1."""
+    if frequency == 1 or not epochs:
+        return 1.0
+    numbers = range(first_epoch + 1, first_epoch + epochs + 1)
+    if isinstance(frequency, int):
+        return (numbers[-1] // frequency - first_epoch // frequency) / epochs
+    return sum(number in numbers for number in set(frequency)) / epochs
+
+
+def _batches_in(data: Any) -> int | None:
+    if isinstance(data, tf.data.Dataset | keras.utils.PyDataset):
+        return length_of(data)
+    return None
+
+
+def _overrides(callback: Any, hook: str) -> bool:
+    inherited = getattr(type(callback), hook) is getattr(keras.callbacks.Callback, hook)
+    return hook in vars(callback) or not inherited

@@ -1,0 +1,256 @@
+"""Finds hand-written training loops as they run, and steers them.
+
+A loop trains if an optimizer's step count rises during one of its turns. The steps' loop is the
+innermost such loop, or the nearest around it that reads tf.data. The one around that counts epochs.
+"""
+
+import functools
+import itertools
+import time
+import types
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from workbench.outline.outline import Site
+from workbench.runtime.loop.loop import (
+    Event,
+    Fetches,
+    Loop,
+    Notify,
+    is_training_thread,
+    length_of,
+)
+
+Place = tuple[str, int, int, int, int]  # a Site's fields
+ONCE = (None,)
+FIRST_TURNS = 8  # each is checked for training, and then every power of two
+
+
+@dataclass(eq=False)
+class Running:
+    """One execution of a loop statement."""
+
+    place: Place
+    length: int | None
+    may_break: bool
+    updates: int  # the optimizers' count when it began
+    began: float = field(default_factory=time.monotonic)
+    turns: int = 0
+    reads_dataset: bool = False
+    first_items: list[Any] = field(default_factory=list)
+
+
+class HandLoop(Loop):
+    def __init__(self, hooks: "LoopHooks", steps: Running, epochs: Running | None) -> None:
+        super().__init__(Site(*steps.place), hooks.notify)
+        self.step_place, self.epoch_place = steps.place, epochs and epochs.place
+        self.epoch_site = Site(*epochs.place) if epochs else None
+        self.outermost = self.epoch_place or self.step_place
+        self.began = (epochs or steps).began
+        self.steps = None if steps.may_break else steps.length
+        self.epochs = epochs.length if epochs else 1
+        self.first_items = steps.first_items
+        self.optimizer = hooks.busiest_optimizer()
+        self.keeps_iterator = not steps.reads_dataset
+        self.validates = False  # whether a dataset is read between epochs
+        self.passes = 1  # over the outermost loop
+        self.on_item: Callable[[Any], bool] | None = None  # False stops the reading of skipped ones
+        self.on_exhausted: Callable[[], None] = lambda: None
+        self._hooks = hooks
+
+    def loss(self) -> float | None:
+        return self._hooks.last_loss()
+
+
+class LoopHooks:
+    """What the instrumented loops call."""
+
+    def __init__(self, notify: Notify, fetches: Fetches, found: Callable[[Loop], None]) -> None:
+        self.notify, self._fetches, self._found = notify, fetches, found
+        self.paused = False  # inside `fit`
+        self.follows_loss = False  # in graphs too, which adds an operation to them
+        self.running: list[Running] = []
+        self._loop: HandLoop | None = None
+        self._optimizers: list[weakref.ref[Any]] = []
+        self._gradients = 0
+        self._loss: Any = None
+        self._loss_in_graph: Any = None
+
+    def install(self) -> None:
+        create, gradient = keras.optimizers.Optimizer.__init__, tf.GradientTape.gradient
+
+        @functools.wraps(create)
+        def created(optimizer: Any, *args: Any, **kwargs: Any) -> None:
+            create(optimizer, *args, **kwargs)
+            self._optimizers.append(weakref.ref(optimizer))
+
+        @functools.wraps(gradient)
+        def differentiated(tape: Any, target: Any, *args: Any, **kwargs: Any) -> Any:
+            if not self.paused:
+                self._note_loss(target)
+            return gradient(tape, target, *args, **kwargs)
+
+        keras.optimizers.Optimizer.__init__ = created
+        tf.GradientTape.gradient = tf.autograph.experimental.do_not_convert(differentiated)
+
+    def __reduce__(self) -> tuple:
+        """A function that joblib or Dask sends to another process finds its loops left alone."""
+        idle = {
+            "passes": lambda place: (None,),
+            "items": lambda place, iterable, *_: iterable,
+            "turns": lambda place: iter(int, 1),
+            "holds": lambda place, condition: condition,
+        }
+        return types.SimpleNamespace, (), idle
+
+    @property
+    def in_loop(self) -> bool:
+        return self._loop is not None
+
+    def last_loss(self) -> float | None:
+        if self._loss is not None:
+            return float(tf.reduce_mean(self._loss))
+        if self._loss_in_graph is not None:
+            return float(tf.raw_ops.ReadVariableOp(resource=self._loss_in_graph, dtype=tf.float32))
+        return None
+
+    def busiest_optimizer(self) -> Any:
+        return max(self._live_optimizers(), key=_steps_taken, default=None)
+
+    def forget_updates(self) -> None:
+        """Those so far were another loop's, and not of the loops around it."""
+        for running in self.running:
+            running.updates = self._updates()
+
+    def passes(self, place: Place) -> Iterable[None]:
+        if self.paused or self._loop or not is_training_thread():
+            return ONCE
+        return self._passes(place)
+
+    def items(self, place: Place, iterable: Any, sized: tuple, may_break: bool) -> Any:
+        loop = self._loop
+        others = loop is not None and place not in (loop.step_place, loop.epoch_place)
+        if loop and others and self.running and loop.step_place != self.running[-1].place:
+            loop.validates = loop.validates or isinstance(iterable, tf.data.Dataset)
+        if others or self.paused or not is_training_thread():
+            return iterable
+        lengths = map(length_of, sized or (iterable,))
+        length = min((each for each in lengths if each is not None), default=None)
+        return self._items(Running(place, length, may_break, self._updates()), iterable)
+
+    def turns(self, place: Place) -> Any:
+        return self.items(place, itertools.repeat(None), (), True)
+
+    def holds(self, place: Place, condition: Any) -> Any:
+        """A `while` that has ended once would not begin again."""
+        loop = self._loop
+        if loop is None or place != loop.outermost or loop.passes == 1:
+            return condition
+        if place == loop.step_place and loop.steps:
+            return self.running[-1].turns < loop.steps
+        return True
+
+    def _passes(self, place: Place) -> Iterator[None]:
+        try:
+            yield
+            while (loop := self._loop) and loop.outermost == place and loop.endless:
+                loop.passes += 1
+                if loop.epoch_place is None:
+                    self.notify(Event.EPOCH)
+                yield
+        finally:  # also after a `return` from inside it
+            if ours := self._loop and self._loop.outermost == place:
+                self._loop = None
+                self.forget_updates()
+        if ours:
+            self.notify(Event.LEFT)
+
+    def _items(self, running: Running, iterable: Any) -> Iterator[Any]:
+        fetched, items = self._fetches.count, iter(iterable)
+        self.running.append(running)
+        try:
+            for item in items:
+                if running.turns == 0:
+                    running.reads_dataset = self._fetches.count > fetched
+                if not self._before_turn(running, item):
+                    return
+                yield item
+                running.turns += 1
+                if not self._after_turn(running):
+                    self._skip(items)
+                    return
+            if self._loop and running.place == self._loop.step_place:
+                self._loop.on_exhausted()
+        finally:
+            self.running.remove(running)
+            if self._loop and self._loop.endless and isinstance(iterable, tf.data.Dataset):
+                self._loop.spent_iterators.append(items)
+
+    def _before_turn(self, running: Running, item: Any) -> bool:
+        loop = self._loop
+        if loop is None:
+            if running.turns < FIRST_TURNS:
+                running.first_items.append(item)
+        elif running.place == loop.epoch_place:
+            if loop.leaving:
+                return False
+            self.notify(Event.EPOCH)
+        elif running.place == loop.step_place and loop.on_item:
+            loop.on_item(item)
+        return True
+
+    def _after_turn(self, running: Running) -> bool:
+        if self._loop:
+            return running.place != self._loop.step_place or self.notify(Event.STEP)
+        due = running.turns <= FIRST_TURNS or running.turns.bit_count() == 1
+        if not due or self._updates() == running.updates:
+            return True
+        around = self.running[: self.running.index(running) + 1]
+        steps = next((each for each in reversed(around) if each.reads_dataset), running)
+        depth = around.index(steps)
+        self._loop = HandLoop(self, steps, around[depth - 1] if depth else None)
+        self._found(self._loop)
+        self.notify(Event.EPOCH)
+        return all(self.notify(Event.STEP) for _ in range(steps.turns))
+
+    def _skip(self, items: Iterator[Any]) -> None:
+        """The rest of an epoch that was cut short, for a request that looks at the data."""
+        loop = self._loop
+        if loop and loop.on_item and all(map(loop.on_item, items)):
+            loop.on_exhausted()
+
+    def _note_loss(self, target: Any) -> None:
+        self._gradients += 1
+        if not isinstance(target, tf.Tensor):
+            return
+        if tf.executing_eagerly():
+            self._loss = target
+        elif self.follows_loss:
+            if self._loss_in_graph is None:  # not a tf.Variable, which a later trace may not make
+                with tf.init_scope():
+                    self._loss_in_graph = tf.raw_ops.VarHandleOp(
+                        dtype=tf.float32, shape=(), shared_name="workbench_loss"
+                    )
+            mean = tf.reduce_mean(tf.cast(target, tf.float32))
+            tf.raw_ops.AssignVariableOp(resource=self._loss_in_graph, value=mean)
+            self._loss = None
+
+    def _live_optimizers(self) -> list[Any]:
+        return [each for reference in self._optimizers if (each := reference()) is not None]
+
+    def _updates(self) -> int:
+        """Without an optimizer, the weights are updated by hand after each gradient."""
+        if optimizers := self._live_optimizers():
+            return sum(_steps_taken(each) for each in optimizers if each.built)
+        return self._gradients
+
+
+def _steps_taken(optimizer: Any) -> int:
+    count = getattr(optimizer.iterations, "value", optimizer.iterations)
+    # One replica's copy, since the whole cannot be read in the scope of another strategy.
+    return int(getattr(count, "values", [count])[0].numpy())

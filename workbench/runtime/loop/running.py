@@ -1,0 +1,226 @@
+"""Runs the user's script as `__main__`, and tells the request that steers it of each loop."""
+
+import ast
+import builtins
+import functools
+import importlib.machinery
+import inspect
+import io
+import linecache
+import os
+import random
+import sys
+import threading
+import time
+import types
+from collections.abc import Callable, Generator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NoReturn
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from workbench.outline.outline import Site
+from workbench.outline.user_script import UserScript
+from workbench.runtime import guard, guard_records
+from workbench.runtime.guard_records import is_own_file
+from workbench.runtime.guard_settings import GuardSettings
+from workbench.runtime.loop.fit_loop import FitLoop
+from workbench.runtime.loop.hand_loop import LoopHooks
+from workbench.runtime.loop.instrumenting import HOOK, compile_with_hooks
+from workbench.runtime.loop.loop import Event, Fetches, Loop, is_training_thread
+
+THREAD_SECONDS = 10
+
+
+class ScriptRun:
+    """A request yields this to start the script, and is then sent each `Event`."""
+
+    def __init__(self, script: UserScript, scratch: Path, settings: GuardSettings) -> None:
+        self.script, self._scratch = script, scratch
+        self._settings = replace(settings, writable=())  # a script needs none of our folders
+        self.fetches = Fetches()
+        self.hooks = LoopHooks(self._notify, self.fetches, self._found)
+        self.loop: Loop | None = None  # the latest
+        self.sites: list[Site] = []  # of each loop so far
+        self.files = [script.path]  # the user's, as they are imported
+        self.error: BaseException | None = None  # that ended the script
+        self.fit_in_thread: Site | None = None
+        self.began = 0.0
+        self._last_fit: tuple[Site, Any] | None = None
+
+    def run(self, program: Generator[Any, Event, Any]) -> Any:
+        self._program = program
+        self._take_the_scripts_place()
+        self._hook_imports()
+        self._keep_texts()
+        self._hook_fit()
+        self._hook_exit()
+        self.fetches.install()
+        self.hooks.install()
+        setattr(builtins, HOOK, self.hooks)
+        module = types.ModuleType("__main__")
+        setattr(module, HOOK, self.hooks)  # so that it goes along with a function that is pickled
+        module.__file__ = self.script.path
+        module.__package__ = self._package
+        self._own_main, sys.modules["__main__"] = sys.modules["__main__"], module
+        self.began = time.monotonic()
+        try:
+            exec(self._compiled(self.script.path), vars(module))
+        except SystemExit as error:
+            self.error = error if error.code else None
+        except BaseException as error:
+            self.error = error
+        self._wait_for_threads()
+        self._end()
+
+    def _end(self) -> NoReturn:
+        guard.keep_downloads(training=False)
+        if self.error and not self.sites:
+            guard_records.append(str(self._scratch), guard_records.FAILED_EARLY, True)
+        while True:
+            self._program.send(Event.ENDED)
+
+    def _wait_for_threads(self) -> None:
+        """Python would too, and one of them may be about to train."""
+        deadline = time.monotonic() + THREAD_SECONDS
+        while not (self.sites or self.error or self.fit_in_thread) and time.monotonic() < deadline:
+            if all(
+                each.daemon or each is threading.main_thread() for each in threading.enumerate()
+            ):
+                return
+            time.sleep(0.05)
+
+    def _hook_exit(self) -> None:
+        """`os._exit` ends the script as ever, with no clean-up, and leaves the worker."""
+        worker, exit_now = os.getpid(), os._exit
+
+        def hooked(status: int) -> NoReturn:
+            if os.getpid() != worker:
+                exit_now(status)
+            self.error = SystemExit(status) if status else None
+            self._end()
+
+        os._exit = hooked
+
+    def shift_seeds(self, by: int) -> None:
+        """For another run of a script that sets its own seeds."""
+
+        def shifted(seed_with: Callable[[Any], None]) -> Callable[..., None]:
+            return lambda seed=None: seed_with(seed + by if type(seed) is int else seed)
+
+        for module, name in ((random, "seed"), (np.random, "seed"), (tf.random, "set_seed")):
+            setattr(module, name, shifted(getattr(module, name)))
+
+    def _notify(self, event: Event) -> bool:
+        return bool(self._program.send(event))
+
+    def _found(self, loop: Loop) -> None:
+        # `fit` for one epoch at a time, on one model, is one loop.
+        again = self._last_fit and self._last_fit[0] == loop.site
+        if not (again and self._last_fit and self._last_fit[1] is loop.model):
+            self.sites.append(loop.site)
+        self._last_fit = (loop.site, loop.model) if loop.model is not None else None
+        self.loop = loop
+        guard.keep_downloads(training=True)
+        self._notify(Event.FOUND)
+
+    def _take_the_scripts_place(self) -> None:
+        script = self.script
+        os.chdir(script.folder)
+        sys.argv = [script.path, *script.arguments]
+        root, self._package = _package_of(Path(script.path).resolve(), script.text)
+        sys.path.insert(0, str(root))
+        guard.install(self._scratch, self._settings, script.notebook)
+        # A script that sets no seed must still give both sides the same job.
+        keras.utils.set_random_seed(script.seed)
+        seeds, default_rng = np.random.SeedSequence(script.seed), np.random.default_rng
+        np.random.default_rng = lambda seed=None: default_rng(  # type: ignore[misc]
+            seeds.spawn(1)[0] if seed is None else seed
+        )
+
+    def _compiled(self, path: str) -> types.CodeType:
+        text = self.script.texts.get(path)
+        if text is None:
+            text = importlib.machinery.SourceFileLoader("", path).get_source("") or ""
+        _remember(path, text)
+        return compile_with_hooks(text, path)
+
+    def _keep_texts(self) -> None:
+        """AutoGraph has a function's file read again, and would run the lines that are on disk."""
+        update = linecache.updatecache
+
+        def kept(path: str, *args: Any, **kwargs: Any) -> list[str]:
+            if (text := self.script.texts.get(path)) is None:
+                return update(path, *args, **kwargs)
+            return _remember(path, text)
+
+        linecache.updatecache = kept  # type: ignore[assignment]
+
+    def _hook_imports(self) -> None:
+        loader = importlib.machinery.SourceFileLoader
+        get_code = loader.get_code
+
+        def hooked(instance: Any, name: str) -> types.CodeType | None:
+            path = os.path.abspath(instance.path)
+            if not is_own_file(path):
+                return get_code(instance, name)
+            if path not in self.files and not guard.was_written(path):
+                self.files.append(path)
+            return self._compiled(path)
+
+        loader.get_code = hooked  # type: ignore[method-assign, assignment]
+
+    def _hook_fit(self) -> None:
+        fit = keras.Model.fit
+        signature = inspect.signature(fit)
+
+        @functools.wraps(fit)
+        def hooked(model: Any, *args: Any, **kwargs: Any) -> Any:
+            if threading.current_thread() is not threading.main_thread():
+                self.fit_in_thread = self.fit_in_thread or _callers_site()
+            if self.hooks.paused or self.hooks.in_loop or not is_training_thread():
+                return fit(model, *args, **kwargs)
+            try:
+                _, *given = signature.bind(model, *args, **kwargs).arguments.items()
+            except TypeError:
+                return fit(model, *args, **kwargs)  # which says what is wrong
+            loop = FitLoop(_callers_site(), self._notify, self.fetches, fit, model, dict(given))
+            self.hooks.paused = True
+            try:
+                self._found(loop)
+                history = loop.run()
+            finally:
+                self.hooks.paused = False
+                self.hooks.forget_updates()
+            self._notify(Event.LEFT)
+            return history
+
+        keras.Model.fit = hooked
+
+
+def _package_of(file: Path, text: str) -> tuple[Path, str | None]:
+    """The folder to import from. A script with relative imports runs as under `python -m`."""
+    levels = [x.level for x in ast.walk(ast.parse(text)) if isinstance(x, ast.ImportFrom)]
+    root, names = file.parent, list[str]()
+    while (
+        any(levels) and root.name and (len(names) < max(levels) or (root / "__init__.py").exists())
+    ):
+        root, names = root.parent, [root.name, *names]
+    return root, ".".join(names) or None
+
+
+def _remember(path: str, text: str) -> list[str]:
+    """With no time stamp, so that it is not read again from the file."""
+    lines = io.StringIO(text, newline=None).readlines()
+    linecache.cache[path] = (len(text), None, lines, path)
+    return lines
+
+
+def _callers_site() -> Site:
+    frame: Any = sys._getframe()
+    while frame.f_back and not is_own_file(frame.f_code.co_filename):
+        frame = frame.f_back
+    return Site(frame.f_code.co_filename, frame.f_lineno)

@@ -1,0 +1,73 @@
+"""Answers requests about a user's own script. A worker runs one script, once."""
+
+from collections.abc import Generator
+from os import _exit  # a script's own call of this is replaced
+from pathlib import Path
+from typing import Any, NoReturn
+
+from workbench.errors import WorkbenchError
+from workbench.outline.requests import Request
+from workbench.outline.script_requests import Capture, RunDry
+from workbench.outline.user_script import UserScript
+from workbench.runtime import failures, requests, steps
+from workbench.runtime.guard_settings import GuardSettings
+from workbench.runtime.kernel import Kernel
+from workbench.runtime.loop.dry_run import dry_run
+from workbench.runtime.loop.running import ScriptRun
+from workbench.runtime.loop.surveying import survey
+from workbench.runtime.loop.timing import TimedLoop
+
+
+def serve(kernel: Kernel, script: UserScript, folder: Path, settings: GuardSettings) -> None:
+    run = ScriptRun(script, folder, settings)
+    timed = TimedLoop(run)
+
+    def answer_now(value: Any) -> NoReturn:
+        try:
+            kernel.reply(value)
+        except WorkbenchError as refusal:
+            kernel.fail(refusal)
+        _exit(0)
+
+    def handle(request: Request[Any]) -> Any:
+        match request:
+            case Capture(_, seconds):
+                return survey(run, seconds, answer_now)
+            case RunDry():
+                return dry_run(run, request, answer_now)
+            case requests.Start():
+                return timed.start()
+            case requests.Rest():
+                return None
+            case requests.TimeEpoch(seconds, finish_within):
+                return timed.block(seconds, finish_within)
+            case requests.TimeSynthetic(count, seconds):
+                return timed.synthetic_blocks(count, seconds)
+            case requests.Trace(logdir, count):
+                return timed.trace(logdir, count)
+            case requests.ReadPeakMemory():
+                return steps.peak_memory()
+            case requests.TryRates(_, rates):
+                return timed.losses(len(rates), rates)
+            case requests.FollowLoss(_, count):
+                return timed.losses(count)
+            case requests.EnterRace(_, seed, _, metric):
+                return timed.enter_race(seed, metric)
+            case requests.RaceOn():
+                return timed.race_on()
+            case requests.Validate():
+                return timed.score()
+        raise TypeError(f"A user's script cannot answer {type(request).__name__}.")
+
+    def program() -> Generator[Any, Any, None]:
+        # It runs on the script's stack, where the user's own `except` could swallow an error.
+        try:
+            yield from kernel.answer(handle)
+        except EOFError:
+            pass
+        except Exception as error:
+            kernel.fail(failures.describe(error))
+        _exit(0)
+
+    steering = program()
+    next(steering).run(steering)

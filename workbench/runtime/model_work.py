@@ -1,0 +1,169 @@
+"""Finds the work that a model repeats: a frozen base, frozen batch norms, and recurrent loops."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from workbench.generate.snippets.fit_on_features import split_frozen
+from workbench.generate.snippets.fold_frozen import foldable_pairs
+from workbench.generate.snippets.pointwise_matmul import is_pointwise
+from workbench.outline.captured import Model
+from workbench.outline.situation import FrozenBase, ModelWork
+from workbench.runtime import keras_internals
+from workbench.runtime.capture import randomness
+
+NO_BASE = "The model does not begin with frozen layers."
+PARTLY_FROZEN = (
+    "{name} is only partly frozen, and is called as one layer. Build the head on its .output, "
+    "and its frozen layers can be split off."
+)
+RANDOM = (
+    "{name} is random in training, so the frozen base gives other features in every epoch. "
+    "frozen_augmentation=True gives that up."
+)
+ALREADY = "The script trains on features already. To undo that, call model.fit again."
+BACKWARD_COST = 3  # a layer that learns costs this many forward passes
+SAMPLE_SIZE = 96  # for an axis of any length
+
+
+def describe_work(model: Any) -> ModelWork:
+    """What can be told without running the model."""
+    layers = model._flatten_layers()
+    loops = [x for x in layers if isinstance(x, keras.layers.RNN) and not x.unroll]
+    folded = sum(_cost(conv) for conv, _ in foldable_pairs(model))
+    convolutions = [x for x in layers if hasattr(x, "kernel_size")]
+    pointwise = [x for x in convolutions if is_pointwise(x)]
+    total = _total_cost(model)  # 0 until it is built
+    return ModelWork(
+        foldable=folded and folded / total,
+        recurrent_lengths=tuple(map(_length, loops)),
+        pointwise=sum(map(_cost, pointwise)) / total if total else len(pointwise) / len(layers),
+        convolves=bool(convolutions),
+    )
+
+
+def with_bases(described: Model, model: Any, data: Any) -> Model:
+    """With its frozen base as it is, and without what is random in it. `fit` got the `data`."""
+    base = steady = FrozenBase(NO_BASE)
+    try:
+        if _holds_frozen(model):
+            base, steady = _bases(model, data)
+    except Exception as error:  # whatever the user's layers raise must not end the survey
+        base = steady = FrozenBase(f"The model cannot be split behind its frozen layers: {error}")
+    return replace(described, work=replace(describe_work(model), base=base, steady_base=steady))
+
+
+def _bases(model: Any, data: Any) -> tuple[FrozenBase, FrozenBase]:
+    inputs = data.element_spec[0] if isinstance(data, tf.data.Dataset) else data
+    if isinstance(inputs, dict) and "frozen_features" in inputs:
+        return FrozenBase(ALREADY), FrozenBase(ALREADY)
+    shapes = _input_shapes(data)
+    if not model.built and isinstance(model, keras.Sequential):
+        model.build(shapes[0])
+    if obstacle := _why_not_split(model):
+        return FrozenBase(obstacle), FrozenBase(obstacle)
+    base, steady = (split_frozen(model, keep)[0] for keep in (True, False))
+    if not _total_cost(steady):
+        partly = [x for x in model.layers if x.trainable_weights and _holds_frozen(x)]
+        obstacle = PARTLY_FROZEN.format(name=partly[0].name) if partly else NO_BASE
+        return FrozenBase(obstacle), FrozenBase(obstacle)
+    sample = _sample(steady, shapes)
+    features = steady(sample, training=False)
+    masks = [getattr(x, "_keras_mask", None) for x in tf.nest.flatten(features)]
+    if steady.losses or any(mask is not None for mask in masks):
+        obstacle = "The frozen layers give a mask or a loss, which features alone would lose."
+        return FrozenBase(obstacle), FrozenBase(obstacle)
+    without_random = _described(model, steady, features)
+    drawing = next((x for x in steady._flatten_layers() if x._seed_generators), steady.layers[-1])
+    random = FrozenBase(RANDOM.format(name=drawing.name))
+    if 2 * _total_cost(base) < _total_cost(steady):
+        return random, without_random
+    if len(base.layers) != len(steady.layers):
+        features = base(sample, training=False)
+    # A layer of the user's own may draw in ways that its attributes do not show.
+    in_training = base(sample, training=True)
+    same = all(map(np.array_equal, tf.nest.flatten(features), tf.nest.flatten(in_training)))
+    if not same or _own_layers_draw(base, sample):
+        return random, without_random
+    return _described(model, base, features), without_random
+
+
+def _own_layers_draw(base: Any, sample: Any) -> bool:
+    """A rare augmentation seldom shows in a sample, but it does in the graph."""
+    kinds = {type(layer) for layer in keras_internals.all_layers(base)}
+    if keras.layers.Lambda not in kinds and all(x.__module__.startswith("keras.") for x in kinds):
+        return False
+    graph = tf.function(lambda x: base(x, training=True)).get_concrete_function(sample).graph
+    return randomness.draws(randomness.operations_in(graph))
+
+
+def _why_not_split(model: Any) -> str | None:
+    if not isinstance(getattr(model, "_functional", model), keras.Function):
+        return "Only a functional or Sequential model can be split behind its frozen layers."
+    methods = ("call", "fit", "train_step", "test_step", "compute_loss", "compute_metrics")
+    for name in methods:
+        owner = next(each for each in type(model).__mro__ if name in vars(each))
+        if not owner.__module__.startswith("keras."):
+            return f"The model has its own {name}, which may need the inputs themselves."
+    if model.distribute_strategy.num_replicas_in_sync > 1:
+        return "The model is distributed, and the features would be computed on one device."
+    return None
+
+
+def _described(model: Any, base: Any, features: Any) -> FrozenBase:
+    size = sum(4 * math.prod(x.shape[1:]) for x in tf.nest.flatten(features))
+    any_shape = any(None in x.shape[1:] for x in base.outputs)
+    return FrozenBase(None, _total_cost(base) / _total_cost(model), size, any_shape)
+
+
+def _input_shapes(data: Any) -> list[tuple[int | None, ...]]:
+    if isinstance(data, tf.data.Dataset):
+        data = data.element_spec[0]
+    elif isinstance(data, keras.utils.PyDataset):
+        data = data[0][0]
+    return [(None, *getattr(x, "shape", ())[1:]) for x in tf.nest.flatten(data)]
+
+
+def _sample(base: Any, shapes: list[tuple[int | None, ...]]) -> Any:
+    random, made = np.random.default_rng(0), []
+    for at, tensor in enumerate(base.inputs):
+        known = shapes[at] if None in tensor.shape[1:] and at < len(shapes) else ()
+        shape = known if len(known) == len(tensor.shape) else tensor.shape
+        values = random.uniform(0, 2, [2, *(size or SAMPLE_SIZE for size in shape[1:])])
+        made.append(tf.constant(values.astype(str if tensor.dtype == "string" else tensor.dtype)))
+    return keras.tree.pack_sequence_as(base.input, made)
+
+
+def _is_frozen(layer: Any) -> bool:
+    return not layer.trainable and bool(layer.weights or not layer.built)
+
+
+def _holds_frozen(layer: Any) -> bool:
+    return any(map(_is_frozen, layer._flatten_layers()))
+
+
+def _total_cost(model: Any) -> float:
+    return sum(map(_cost, model._flatten_layers()))
+
+
+def _cost(layer: Any) -> float:
+    """About the multiplications for one example: each of its own weights, at each position."""
+    if isinstance(layer, keras.layers.Embedding):  # it only looks them up
+        return 0
+    own = [*layer._trainable_variables, *layer._non_trainable_variables]
+    weights = sum(math.prod(x.shape) for x in own if len(x.shape) > 1)
+    outputs = layer._inbound_nodes[0].outputs if weights and layer._inbound_nodes else ()
+    positions = math.prod(size or 8 for size in outputs[0].shape[1:-1]) if outputs else 1
+    return weights * positions * (BACKWARD_COST if layer.trainable else 1)
+
+
+def _length(layer: Any) -> int | None:
+    """0 where it varies, and None where the layer is not built yet."""
+    shape = (layer._build_shapes_dict or {}).get("sequences_shape")
+    if not (isinstance(shape, tuple | list) and shape[1:] and isinstance(shape[1], int | None)):
+        return None
+    return 0 if shape[1] is None else shape[1]

@@ -1,7 +1,0 @@
-"""Records which call in the user's source made each part of a training job."""
-
-from workbench.workers.runtime.capture.models import describe_model
-from workbench.workers.runtime.capture.pipelines import describe_data
-from workbench.workers.runtime.capture.recorder import Recorder
-
-__all__ = ["Recorder", "describe_data", "describe_model"]
