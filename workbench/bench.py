@@ -26,7 +26,7 @@ from workbench.studies import gate as gating
 from workbench.studies import learning_rate, sweep_values, toggling
 from workbench.studies.gate import Gate
 from workbench.studies.inference.result import Inference
-from workbench.studies.inference.study import FINE_TUNE_SECONDS, Request
+from workbench.studies.inference.study import FINE_TUNE_SECONDS, InferenceOptions
 from workbench.studies.learning_rate import RangeTest
 from workbench.studies.race import Race, Rules, run_race
 from workbench.studies.scaling.cluster_runs import read_cluster_runs
@@ -459,7 +459,7 @@ class Workbench:
             add: Whether earlier variants stay in the result, if the model and batch are the same.
         """
         session = self._session
-        request = Request.checked(
+        request = InferenceOptions.checked(
             variants,
             batch_size,
             train_seconds,

@@ -21,7 +21,7 @@ from workbench.diagnostics.gpus import gpu_memory_holder
 from workbench.diagnostics.hardware import find_hardware
 from workbench.errors import WorkbenchError
 from workbench.jobs.job import Job
-from workbench.jobs.overview import Code, Overview
+from workbench.jobs.overview import CodeView, Overview
 from workbench.measure.background import Background
 from workbench.measure.conditions import machine_is_free
 from workbench.measure.context import RunContext
@@ -77,7 +77,7 @@ class Session:
         self.profiler, self.inference = Profiler(), InferenceStudy()
         self.journal = Journal(self.hardware)
         self.listeners: list[Listener] = []
-        self._code: tuple[Knobs, Code] | None = None  # with the config that it belongs to
+        self._code: tuple[Knobs, CodeView] | None = None  # with the config that it belongs to
         self._resumable: tuple[Study | None] | None = None  # once it has been looked for
         self._followed_up: list[object] = []  # configs diagnosed, and toggles narrowed, unasked
         self._warmed = threading.Event()

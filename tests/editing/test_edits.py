@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from workbench.edit.parsed import Unplaceable, callee
 from workbench.edit.patch import Patches
-from workbench.edit.source import Unplaceable, callee
 from workbench.errors import WorkbenchError
 from workbench.jobs.script.editable import EditableScript
 from workbench.knobs.knob import Hardware
-from workbench.outline.captured import Call, Captured, Pipeline, StageFacts
+from workbench.outline.captured import Call, Captured, CapturedPipeline, StageFacts
 from workbench.outline.outline import Site, Stage, shared_snippet
 
 FILE = "/scripts/train.py"
@@ -54,7 +54,9 @@ def editable(text, columns=True, **compiled):
     calls = [call for call in calls if call.name not in ("compile", "fit")]
     random = [x.name == "shuffle" or "augment" in x.arguments.values() for x in calls]
     stages = [Stage(x.name, x.arguments, "", r, x.site) for x, r in zip(calls, random, strict=True)]
-    train = Pipeline(tuple(stages), tuple(StageFacts(x, 10, 10) for x in calls), batch_size=32)
+    train = CapturedPipeline(
+        tuple(stages), tuple(StageFacts(x, 10, 10) for x in calls), batch_size=32
+    )
     captured = Captured(train, compile=named.get("compile"), fit=named["fit"])
     return EditableScript(captured, {FILE: text}, Hardware(2))
 

@@ -183,7 +183,7 @@ def test_onednn_changes_the_kernels_and_not_the_loss(small, tmp_path):
         with context.device_lock():
             for side, on in zip(arms_for(context, *plans), (False, True), strict=True):
                 side.call(requests.Start(side.plan.script))
-                trace = side.call(requests.Trace(str(tmp_path / str(on)), steps=1))
+                trace = side.call(requests.RecordTrace(str(tmp_path / str(on)), steps=1))
                 assert (b"_MklNativeConv2D" in trace.read_bytes()) == on
 
 

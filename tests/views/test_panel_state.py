@@ -20,7 +20,7 @@ from workbench.studies import toggling
 from workbench.studies.inference.result import Inference, Variant
 from workbench.studies.storage.journal import Journal
 from workbench.views.panel import Panel, inference, studies, tabs, task_queue
-from workbench.views.panel.snapshot import Snapshot
+from workbench.views.panel.snapshot import PanelState
 
 BOXES = ("prefetch", "num_parallel_calls", "cache", "data_defaults", "interleave", "multiple_of_8")
 FAILING_RATE = 7.0
@@ -270,7 +270,7 @@ def test_an_inference_study_that_is_stopped_hides_no_measured_variant(ui):
     tables = [table("a", "b"), table("a", "b", "c"), table("a"), Inference(error="Stopped.")]
     for each in tables:
         ui.bench._session.keep(each)
-    assert inference._tables(Snapshot.of(ui.bench)) == tables[:0:-1]
+    assert inference._tables(PanelState.of(ui.bench)) == tables[:0:-1]
 
 
 def test_a_diagnosis_that_nobody_asked_for_hides_no_saved_study(ui):

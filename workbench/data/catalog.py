@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from workbench.data.image_set import Skipped
-from workbench.data.snapshot import Snapshot
+from workbench.data.snapshot import FolderSnapshot
 from workbench.errors import WorkbenchError
 
 CLUTTER = frozenset({"__macosx", "__pycache__", "@eadir", "$recycle.bin", "thumbs.db"})
@@ -32,7 +32,7 @@ class Catalog:
     class_names: list[str]  # in label order, unless the user states another
     train: Pictures
     validation: Pictures  # empty where the source has none
-    snapshot: Snapshot  # of whatever changes when images are added
+    snapshot: FolderSnapshot  # of whatever changes when images are added
     skipped: list[Skipped] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 

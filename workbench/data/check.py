@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 from workbench.common.drawing import Result
 from workbench.data.catalog import Catalog
-from workbench.data.image_set import Progress, Skipped, quiet
-from workbench.data.snapshot import Snapshot
-from workbench.data.sources import Source, checked_hints, list_source
+from workbench.data.image_set import ReportProgress, Skipped, quiet
+from workbench.data.snapshot import FolderSnapshot
+from workbench.data.sources import DataPath, checked_hints, list_source
 from workbench.errors import WorkbenchError, format_bytes
 
 if TYPE_CHECKING:
@@ -51,13 +51,13 @@ class DataCheck(Result):
 
 
 def check_data(
-    source: Source,
+    source: DataPath,
     *,
     image_key: str | None = None,
     label_key: str | None = None,
-    image_folder: Source | None = None,
+    image_folder: DataPath | None = None,
     class_names: Sequence[str] | None = None,
-    progress: Progress | None = None,
+    progress: ReportProgress | None = None,
 ) -> DataCheck:
     """Decode every image. Nothing is converted or copied."""
     progress = progress or quiet
@@ -68,7 +68,7 @@ def check_data(
     return _check_records(os.fspath(source), catalog, image_key, label_key, progress)
 
 
-def _check_files(source: str, catalog: Catalog, progress: Progress) -> DataCheck:
+def _check_files(source: str, catalog: Catalog, progress: ReportProgress) -> DataCheck:
     from workbench.data.screening import screen_all, screen_file
 
     files = [
@@ -113,11 +113,11 @@ def _check_records(
     catalog: "ShardCatalog",
     image_key: str | None,
     label_key: str | None,
-    progress: Progress,
+    progress: ReportProgress,
 ) -> DataCheck:
-    from workbench.data.survey import Survey, classes_of
+    from workbench.data.survey import FolderSurvey, classes_of
 
-    survey = Survey(catalog, image_key, label_key, progress)
+    survey = FolderSurvey(catalog, image_key, label_key, progress)
     shards, validation_shards = catalog.train + catalog.validation, set(catalog.validation)
     labels: Counter[int | float | str] = Counter()
     validation = converted = 0
@@ -139,7 +139,7 @@ def _check_records(
         per_class=tuple(per_class),
         validation_images=validation,
         converted=converted,
-        total_bytes=Snapshot.of(shard.path for shard in shards).total_bytes(),
+        total_bytes=FolderSnapshot.of(shard.path for shard in shards).total_bytes(),
         skipped=(*catalog.skipped, *survey.skipped()),
         notes=(f"Images are under the key {keys.image!r} and labels under {keys.label!r}.",),
     )

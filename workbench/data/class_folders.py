@@ -5,9 +5,9 @@ import re
 from pathlib import Path
 
 from workbench.data.catalog import OTHER_JOBS, PICTURE_NAME, Catalog, Hints, Pictures, is_clutter
-from workbench.data.image_set import Progress, Skipped
+from workbench.data.image_set import ReportProgress, Skipped
 from workbench.data.masks import masks_among, refuse_mask_folders
-from workbench.data.snapshot import Snapshot, Stamp, stamp
+from workbench.data.snapshot import FolderSnapshot, Stamp, stamp
 from workbench.data.splits import Listing, find_splits
 from workbench.errors import WorkbenchError
 
@@ -21,7 +21,7 @@ ANNOTATION_FILE = re.compile(r"annotation|instances_|coco")
 MOST_WRAPPERS = 8
 
 
-def scan_class_folders(root: str, hints: Hints, progress: Progress) -> Catalog:
+def scan_class_folders(root: str, hints: Hints, progress: ReportProgress) -> Catalog:
     walker = _Walker(progress)
     top = walker.unwrap(root)
     stated = set(hints.class_names or ())
@@ -41,7 +41,7 @@ def scan_class_folders(root: str, hints: Hints, progress: Progress) -> Catalog:
             raise WorkbenchError(f"{what} {OTHER_JOBS}")
         notes.append(f"{what} The masks are left out. {OTHER_JOBS}")
     walker.skipped += [Skipped(path, "not in a class folder") for path in splits.train.loose]
-    snapshot = Snapshot(tuple(walker.stamps.items()))
+    snapshot = FolderSnapshot(tuple(walker.stamps.items()))
     names = sorted(train.keys() | validation.keys())  # as Keras does, so its models agree
     return Catalog(names, train, validation, snapshot, list(dict.fromkeys(walker.skipped)), notes)
 
@@ -56,7 +56,7 @@ def _remove_masks(classes: Pictures) -> list[str]:
 
 
 class _Walker:
-    def __init__(self, progress: Progress) -> None:
+    def __init__(self, progress: ReportProgress) -> None:
         self.progress = progress
         self.stamps: dict[str, Stamp | None] = {}
         self.skipped: list[Skipped] = []

@@ -7,11 +7,21 @@ from dataclasses import replace
 from pathlib import Path
 
 from workbench.data import store
-from workbench.data.image_set import IMAGE_KEY, LABEL_KEY, ImageSet, Progress, Records, Split, quiet
+from workbench.data.image_set import (
+    IMAGE_KEY,
+    LABEL_KEY,
+    ImageSet,
+    Records,
+    ReportProgress,
+    Split,
+    quiet,
+)
 from workbench.errors import WorkbenchError
 
 
-def as_shards(images: ImageSet, shard_mb: float = 100, progress: Progress | None = None) -> Split:
+def as_shards(
+    images: ImageSet, shard_mb: float = 100, progress: ReportProgress | None = None
+) -> Split:
     """Shards of the encoded images in listing order. Data that is TFRecords already stays so."""
     if not shard_mb > 0:
         raise WorkbenchError(f"shard_mb must be above 0; got {shard_mb!r}.")
@@ -36,7 +46,7 @@ def as_shards(images: ImageSet, shard_mb: float = 100, progress: Progress | None
     return Split(images.train.count, records=Records(shards, "", IMAGE_KEY, LABEL_KEY, 0))
 
 
-def _examples(labelled: list[tuple[str, int]], progress: Progress) -> Iterator[bytes]:
+def _examples(labelled: list[tuple[str, int]], progress: ReportProgress) -> Iterator[bytes]:
     from workbench.data.examples import image_example
 
     for done, (path, label) in enumerate(labelled):
@@ -46,7 +56,7 @@ def _examples(labelled: list[tuple[str, int]], progress: Progress) -> Iterator[b
     progress("Writing TFRecords", 1.0)
 
 
-def as_presized(images: ImageSet, height: int, width: int, progress: Progress) -> ImageSet:
+def as_presized(images: ImageSet, height: int, width: int, progress: ReportProgress) -> ImageSet:
     """Files stay files, and records stay records."""
     from workbench.data.presized import presized
 

@@ -9,7 +9,7 @@ import zlib
 from pathlib import Path
 
 from workbench.data import store
-from workbench.data.image_set import Progress
+from workbench.data.image_set import ReportProgress
 from workbench.errors import WorkbenchError
 
 URL = "https://storage.googleapis.com/download.tensorflow.org/example_images/flower_photos.tgz"
@@ -22,7 +22,7 @@ DAMAGED = (
 OTHER_WAYS = 'Try again, unpack the archive yourself and pass its folder, or use data="sample".'
 
 
-def flowers_folder(progress: Progress) -> Path:
+def flowers_folder(progress: ReportProgress) -> Path:
     """The unpacked archive, downloaded on first use."""
     url = os.environ.get("WORKBENCH_FLOWERS_URL") or URL
     entry = store.entry_path("flowers", url)
@@ -41,7 +41,7 @@ def flowers_folder(progress: Progress) -> Path:
     return entry
 
 
-def _download(url: str, folder: Path, progress: Progress) -> str:
+def _download(url: str, folder: Path, progress: ReportProgress) -> str:
     import pooch
 
     if url.startswith("file:"):
@@ -62,7 +62,7 @@ def _download(url: str, folder: Path, progress: Progress) -> str:
 class _Bar:
     """What pooch takes for a progress bar."""
 
-    def __init__(self, progress: Progress) -> None:
+    def __init__(self, progress: ReportProgress) -> None:
         self.progress, self.done, self.total = progress, 0, 0
 
     def update(self, count: int) -> None:

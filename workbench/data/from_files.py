@@ -9,8 +9,8 @@ from typing import Any
 from workbench.data import sampling, store
 from workbench.data.catalog import Catalog, first_few, number_classes
 from workbench.data.hold_out import hold_out, mix_classes
-from workbench.data.image_set import ImageSet, Progress, Skipped, Split
-from workbench.data.snapshot import Snapshot
+from workbench.data.image_set import ImageSet, ReportProgress, Skipped, Split
+from workbench.data.snapshot import FolderSnapshot
 from workbench.errors import WorkbenchError
 
 Labelled = list[tuple[str, int]]
@@ -46,13 +46,13 @@ def open_files(
     catalog: Catalog,
     class_names: Sequence[str] | None,
     limit: int | None,
-    progress: Progress,
+    progress: ReportProgress,
 ) -> ImageSet:
     names, labels = number_classes(catalog.class_names, class_names)
     all_train, all_validation = split_files(catalog, labels)
     train, validation = all_train[:limit], all_validation[: sampling.validation_limit(limit)]
     listed_train, listed = len(all_train), len(all_train) + len(all_validation)
-    chosen = Snapshot.of(path for path, _ in train + validation)
+    chosen = FolderSnapshot.of(path for path, _ in train + validation)
     entry = store.entry_path("files", names, train, validation, chosen.stamps, listed)
 
     def build(draft: Path) -> dict[str, Any]:
@@ -83,12 +83,12 @@ def open_files(
         fingerprint=entry.name,
         held_out=not catalog.validation,
         _entries=(entry,),
-        _snapshot=catalog.snapshot + chosen + Snapshot.of([str(entry)]),
+        _snapshot=catalog.snapshot + chosen + FolderSnapshot.of([str(entry)]),
     )
 
 
 def check_every_file(
-    catalog: Catalog, class_names: Sequence[str], progress: Progress
+    catalog: Catalog, class_names: Sequence[str], progress: ReportProgress
 ) -> WholeFiles:
     from workbench.data.screening import screen_all, screen_file
 
@@ -112,7 +112,7 @@ def _untrained_classes(catalog: Catalog) -> list[str]:
 
 
 def _screen(
-    paths: list[str], draft: Path, entry: Path, progress: Progress
+    paths: list[str], draft: Path, entry: Path, progress: ReportProgress
 ) -> tuple[dict[str, str], list[tuple[str, str]]]:
     """The file to read for each usable path, and the other paths with their reasons."""
     from workbench.data.screening import screen_all, screen_file

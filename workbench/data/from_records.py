@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from workbench.data import sampling, store
-from workbench.data.image_set import ImageSet, Progress, Records, Skipped, Split
+from workbench.data.image_set import ImageSet, Records, ReportProgress, Skipped, Split
 from workbench.data.shard_finder import ShardCatalog
-from workbench.data.snapshot import Snapshot
-from workbench.data.survey import Classes, RecordRef, Survey, classes_of, is_sorted_by_class
+from workbench.data.snapshot import FolderSnapshot
+from workbench.data.survey import Classes, FolderSurvey, RecordRef, classes_of, is_sorted_by_class
 from workbench.data.tfrecord import Shard, write_shards
 
 COPY_SHARD_BYTES = 100e6
@@ -30,15 +30,15 @@ def open_records(
     image_key: str | None,
     label_key: str | None,
     limit: int | None,
-    progress: Progress,
+    progress: ReportProgress,
 ) -> ImageSet:
     class_names = class_names or catalog.class_names
-    files = Snapshot.of(shard.path for shard in catalog.train + catalog.validation)
+    files = FolderSnapshot.of(shard.path for shard in catalog.train + catalog.validation)
     options = (class_names, image_key, label_key, limit, len(catalog.train))
     entry = store.entry_path("records", files.stamps, options)
 
     def build(draft: Path) -> dict[str, Any]:
-        survey = Survey(catalog, image_key, label_key, progress)
+        survey = FolderSurvey(catalog, image_key, label_key, progress)
         train, validation, held_out = _choose(survey, catalog, limit)
         classes = classes_of(survey.labels, survey.keys.label, class_names)
         splits = [
@@ -83,12 +83,12 @@ def open_records(
         fingerprint=entry.name,
         held_out=built["held_out"],
         _entries=(entry,),
-        _snapshot=catalog.snapshot + files + Snapshot.of([str(entry)]),
+        _snapshot=catalog.snapshot + files + FolderSnapshot.of([str(entry)]),
     )
 
 
 def _choose(
-    survey: Survey, catalog: ShardCatalog, limit: int | None
+    survey: FolderSurvey, catalog: ShardCatalog, limit: int | None
 ) -> tuple[_Selection, _Selection, bool]:
     """The training and the validation records, and whether the latter are held out.
 
@@ -126,7 +126,7 @@ def _in_fixed_order(shards: list[Shard]) -> list[Shard]:
     return sorted(shards, key=lambda shard: (sampling.name_hash(shard.path), shard.path))
 
 
-def _spare_shards(survey: Survey, shards: list[Shard]) -> list[Shard]:
+def _spare_shards(survey: FolderSurvey, shards: list[Shard]) -> list[Shard]:
     """Every fifth shard, to be held out whole. None if they are few, or sorted by class."""
     spare = _in_fixed_order(shards)[4::5]
     starts = [ref for shard in spare[:8] for ref in survey.first_labels(shard, 64)]
@@ -134,13 +134,13 @@ def _spare_shards(survey: Survey, shards: list[Shard]) -> list[Shard]:
 
 
 def _select(
-    survey: Survey, shards: list[Shard], refs: list[RecordRef], limit: int | None
+    survey: FolderSurvey, shards: list[Shard], refs: list[RecordRef], limit: int | None
 ) -> _Selection:
     return _own_shards(survey, shards, refs, limit) or _Selection(_subset(refs, limit))
 
 
 def _own_shards(
-    survey: Survey, shards: list[Shard], surveyed: list[RecordRef], limit: int | None
+    survey: FolderSurvey, shards: list[Shard], surveyed: list[RecordRef], limit: int | None
 ) -> _Selection | None:
     """Some of the user's shards, if they are a fair subset that TensorFlow can read as it is."""
     taken: list[Shard] = []
@@ -183,7 +183,7 @@ def _subset(refs: list[RecordRef], limit: int | None) -> list[RecordRef]:
 
 
 def _stored_split(
-    part: _Selection, name: str, survey: Survey, classes: Classes, draft: Path, entry: Path
+    part: _Selection, name: str, survey: FolderSurvey, classes: Classes, draft: Path, entry: Path
 ) -> tuple[int, list[str], str] | None:
     """The split's count, shards and compression, after copying its records if it needs that."""
     if not part.refs:

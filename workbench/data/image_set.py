@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from workbench.data.snapshot import Snapshot
+from workbench.data.snapshot import FolderSnapshot
 
 IMAGE_KEY, LABEL_KEY = "image_raw", "label"  # in the shards that the workbench writes
-Progress = Callable[[str, float | None], None]  # a message, and the share done if it is known
+ReportProgress = Callable[[str, float | None], None]  # a message, and the share done if it is known
 
 
 def quiet(message: str, share: float | None) -> None:
@@ -58,4 +58,4 @@ class ImageSet:
     fingerprint: str
     held_out: bool = False  # the source has no validation split, so `validation` is a fifth of it
     _entries: tuple[Path, ...] = field(default=(), repr=False, compare=False)  # in the cache
-    _snapshot: Snapshot = field(default=Snapshot(), repr=False, compare=False)
+    _snapshot: FolderSnapshot = field(default=FolderSnapshot(), repr=False, compare=False)

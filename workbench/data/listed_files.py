@@ -14,14 +14,14 @@ from workbench.data.catalog import (
 from workbench.data.image_set import Skipped
 from workbench.data.labels import check_labels
 from workbench.data.locating import TRIAL_ROWS, locate
-from workbench.data.snapshot import Snapshot
+from workbench.data.snapshot import FolderSnapshot
 from workbench.data.splits import best_validation, split_role
-from workbench.data.table import Row, Table, read_table
+from workbench.data.table import Table, TableRow, read_table
 from workbench.errors import WorkbenchError
 
 
 def scan_list(file: str, hints: Hints) -> Catalog:
-    snapshot = Snapshot.of([file])
+    snapshot = FolderSnapshot.of([file])
     table = read_table(file, hints.image_key, hints.label_key)
     rows, skipped = [], []
     for row in table.rows:
@@ -36,7 +36,7 @@ def scan_list(file: str, hints: Hints) -> Catalog:
     roles = {split: split_role(split) for split in {row.split for row in rows}}
     if "train" not in roles.values():
         roles = dict.fromkeys(roles, "train")
-    by_role: dict[str, list[Row]] = {}
+    by_role: dict[str, list[TableRow]] = {}
     for row in rows:
         if role := roles[row.split]:
             by_role.setdefault(role, []).append(row)
@@ -69,11 +69,11 @@ def scan_list(file: str, hints: Hints) -> Catalog:
         notes += check_labels(file, table.label_column, counts)
     notes += _repeated_pictures(train)
     skipped += [Skipped(path, "no such file") for path in missing]
-    snapshot += Snapshot.of(missing[:TRIAL_ROWS])
+    snapshot += FolderSnapshot.of(missing[:TRIAL_ROWS])
     return Catalog(names, train, validation, snapshot, skipped, notes)
 
 
-def _check_one_label_each(file: str, table: Table, rows: list[Row], hints: Hints) -> list[str]:
+def _check_one_label_each(file: str, table: Table, rows: list[TableRow], hints: Hints) -> list[str]:
     """Refuses lists of masks or boxes. Returns notes on lists that come close."""
     if all(PICTURE_NAME.search(row.label.lower()) for row in rows[:TRIAL_ROWS]) or (
         table.has_masks and max(len(row.label) for row in rows[:TRIAL_ROWS]) > 40
@@ -103,5 +103,5 @@ def _repeated_pictures(classes: Pictures) -> list[str]:
     ]
 
 
-def _left_out(file: str, row: Row, reason: str) -> Skipped:
+def _left_out(file: str, row: TableRow, reason: str) -> Skipped:
     return Skipped(f"{file} (line {row.line})", reason)

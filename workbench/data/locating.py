@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from workbench.data.catalog import PICTURE_NAME, is_clutter
 from workbench.data.splits import split_role
-from workbench.data.table import Row
+from workbench.data.table import TableRow
 from workbench.errors import WorkbenchError
 
 ABSOLUTE = re.compile(r"/|[A-Za-z]:/")
@@ -28,7 +28,7 @@ class PathRule(NamedTuple):
     suffix: str = ""
     by_label: bool = False  # in a subfolder named after the row's label
 
-    def path_of(self, row: Row) -> str:
+    def path_of(self, row: TableRow) -> str:
         written = _written(row).split("/", self.dropped)[-1] + self.suffix
         label = row.label if self.by_label else ""
         paths = [os.path.normpath(os.path.join(folder, label, written)) for folder in self.folders]
@@ -38,11 +38,11 @@ class PathRule(NamedTuple):
         others = (unicodedata.normalize(form, path) for path in paths for form in ("NFC", "NFD"))
         return next(filter(os.path.exists, itertools.chain(paths, others)), paths[0])
 
-    def finds(self, rows: list[Row]) -> list[str]:
+    def finds(self, rows: list[TableRow]) -> list[str]:
         return [path for path in map(self.path_of, rows) if os.path.isfile(path)]
 
 
-def locate(file: str, rows: list[Row], role: str, image_folder: str | None) -> list[str]:
+def locate(file: str, rows: list[TableRow], role: str, image_folder: str | None) -> list[str]:
     """A path for each row. All rows share one rule, or 1.jpg could be any 1.jpg."""
     absolute = [bool(ABSOLUTE.match(_written(row))) for row in rows]
     rules = {}
@@ -53,11 +53,11 @@ def locate(file: str, rows: list[Row], role: str, image_folder: str | None) -> l
     return [rules[kind].path_of(row) for row, kind in zip(rows, absolute, strict=True)]
 
 
-def _written(row: Row) -> str:
+def _written(row: TableRow) -> str:
     return row.path.replace("\\", "/").removeprefix("file://")
 
 
-def _best_rule(file: Path, trial: list[Row], role: str, image_folder: str | None) -> PathRule:
+def _best_rule(file: Path, trial: list[TableRow], role: str, image_folder: str | None) -> PathRule:
     """The rule that finds the most files: in the usual places, or else in a folder nearby."""
     here = file.parent
     if role == "train" and "train" not in file.stem.lower():  # val.csv lists the images of val/
@@ -87,7 +87,7 @@ def _best_rule(file: Path, trial: list[Row], role: str, image_folder: str | None
     return best
 
 
-def _among(folders: list[str], trial: list[Row], file: Path) -> PathRule:
+def _among(folders: list[str], trial: list[TableRow], file: Path) -> PathRule:
     rule = _most_finding(_rules(folders, trial, False), trial)
     found = {folder: rule._replace(folders=(folder,)).finds(trial) for folder in folders}
     holders = [folder for folder in folders if found[folder]]
@@ -105,7 +105,7 @@ def _among(folders: list[str], trial: list[Row], file: Path) -> PathRule:
     )
 
 
-def _most_finding(rules: Iterator[PathRule], trial: list[Row]) -> PathRule:
+def _most_finding(rules: Iterator[PathRule], trial: list[TableRow]) -> PathRule:
     best = next(rules)
     most = len(best.finds(trial))
     for rule in rules:
@@ -116,7 +116,7 @@ def _most_finding(rules: Iterator[PathRule], trial: list[Row]) -> PathRule:
     return best
 
 
-def _rules(folders: list[str], trial: list[Row], given: bool) -> Iterator[PathRule]:
+def _rules(folders: list[str], trial: list[TableRow], given: bool) -> Iterator[PathRule]:
     written = list(map(_written, trial))
     depth = 0
     if given or ABSOLUTE.match(written[0]):

@@ -7,20 +7,20 @@ from collections.abc import Sequence
 from workbench.data import store
 from workbench.data.catalog import Catalog
 from workbench.data.from_files import open_files
-from workbench.data.image_set import ImageSet, Progress, quiet
-from workbench.data.sources import Source, checked_hints, list_source
+from workbench.data.image_set import ImageSet, ReportProgress, quiet
+from workbench.data.sources import DataPath, checked_hints, list_source
 from workbench.errors import WorkbenchError, format_bytes
 
 
 def open_data(
-    source: Source,
+    source: DataPath,
     *,
     class_names: Sequence[str] | None = None,
     image_key: str | None = None,
     label_key: str | None = None,
-    image_folder: Source | None = None,
+    image_folder: DataPath | None = None,
     limit: int | None = 2048,
-    progress: Progress | None = None,
+    progress: ReportProgress | None = None,
 ) -> ImageSet:
     """Check and prepare at most `limit` training images, and a quarter as many to validate on."""
     if limit is not None and (not isinstance(limit, int) or limit < 1):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from workbench.common.machine import usable_cores
 from workbench.data import store
-from workbench.data.image_set import Progress
+from workbench.data.image_set import ReportProgress
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -21,14 +21,14 @@ GRAIN = 0.06
 QUALITY = 94
 
 
-def sample_folder(progress: Progress) -> Path:
+def sample_folder(progress: ReportProgress) -> Path:
     """The sample's folder of class folders, built on first use."""
     entry = store.entry_path("sample", RECIPE)
     store.build_once(entry, lambda draft: _build(draft, progress), progress, 50_000_000)
     return entry
 
 
-def _build(folder: Path, progress: Progress) -> None:
+def _build(folder: Path, progress: ReportProgress) -> None:
     from PIL import Image
 
     from workbench.data.scenes import SCENES, draw_scene

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from workbench.data.catalog import PICTURE_NAME, is_clutter
 from workbench.data.class_folders import SIDECAR_NAME
 from workbench.data.image_set import Skipped
-from workbench.data.snapshot import Snapshot
+from workbench.data.snapshot import FolderSnapshot
 from workbench.data.splits import best_validation, split_role
 from workbench.data.tfrecord import Shard, identify
 from workbench.errors import WorkbenchError
@@ -24,7 +24,7 @@ DEEPEST = 3  # levels of folders, enough for name/config/version
 class ShardCatalog:
     train: list[Shard]
     validation: list[Shard]
-    snapshot: Snapshot  # of the folders that hold them
+    snapshot: FolderSnapshot  # of the folders that hold them
     skipped: list[Skipped] = field(default_factory=list)
     # What a description beside the shards states:
     image_key: str | None = None
@@ -59,7 +59,7 @@ def find_shards(source: str) -> ShardCatalog:
     else:
         paths = [source] if os.path.exists(source) else glob.glob(source, recursive=True)
         folders = [] if paths == [source] else sorted({os.path.dirname(path) for path in paths})
-    snapshot = Snapshot.of(folders)
+    snapshot = FolderSnapshot.of(folders)
 
     shards, skipped = [], []
     for path in sorted(paths):
@@ -85,7 +85,7 @@ def find_shards(source: str) -> ShardCatalog:
     validation = parts[best] if (best := best_validation(parts)) else []
     if "train" in parts:
         skipped += [Skipped(shard.path, "not named for a split") for shard in parts.get("", [])]
-    snapshot += Snapshot.of(item.path for item in skipped)
+    snapshot += FolderSnapshot.of(item.path for item in skipped)
     return ShardCatalog(train, [] if train is shards else validation, snapshot, skipped)
 
 

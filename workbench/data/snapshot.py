@@ -21,17 +21,17 @@ def stamp(path: str) -> Stamp | None:
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class FolderSnapshot:
     """Files and folders as they were. A folder changes when a file enters or leaves it."""
 
     stamps: tuple[tuple[str, Stamp | None], ...] = ()
 
     @classmethod
-    def of(cls, paths: Iterable[str]) -> "Snapshot":
+    def of(cls, paths: Iterable[str]) -> "FolderSnapshot":
         return cls(tuple((path, stamp(path)) for path in paths))
 
-    def __add__(self, other: "Snapshot") -> "Snapshot":
-        return Snapshot(self.stamps + other.stamps)
+    def __add__(self, other: "FolderSnapshot") -> "FolderSnapshot":
+        return FolderSnapshot(self.stamps + other.stamps)
 
     def total_bytes(self) -> int:
         return sum(found.size for _, found in self.stamps if found)

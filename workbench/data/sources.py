@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING
 
 from workbench.data.catalog import Catalog, Hints
 from workbench.data.class_folders import scan_class_folders
-from workbench.data.image_set import Progress
+from workbench.data.image_set import ReportProgress
 from workbench.data.listed_files import scan_list
 from workbench.errors import WorkbenchError
 
 if TYPE_CHECKING:
     from workbench.data.shard_finder import ShardCatalog
 
-Source = str | os.PathLike[str]
+DataPath = str | os.PathLike[str]
 FORMS = (
     "a folder of class folders, a CSV or TSV list, TFRecords (a file, folder or glob), "
     '"tfds:NAME", "sample" or "flowers"'
@@ -24,7 +24,7 @@ FORMS = (
 LIST_SUFFIXES = (".csv", ".tsv", ".tab", ".txt")
 
 
-def check_source(source: Source) -> None:
+def check_source(source: DataPath) -> None:
     """Refuse what can be refused at once."""
     if not isinstance(source, str | os.PathLike):
         raise WorkbenchError(
@@ -52,7 +52,7 @@ def check_source(source: Source) -> None:
 
 
 def list_source(
-    source: Source, hints: Hints, progress: Progress
+    source: DataPath, hints: Hints, progress: ReportProgress
 ) -> "tuple[Catalog | ShardCatalog, tuple[Path, ...]]":
     """The source's files, and the cache entries that hold them."""
     # Imported here, to keep the package quick to import.
@@ -97,7 +97,7 @@ def checked_hints(
     class_names: Sequence[str] | None,
     image_key: str | None,
     label_key: str | None,
-    image_folder: Source | None,
+    image_folder: DataPath | None,
 ) -> Hints:
     names = None
     if class_names is not None:
@@ -112,15 +112,15 @@ def checked_hints(
     return Hints(names, image_key, label_key, folder)
 
 
-def anchored(source: Source) -> str:
+def anchored(source: DataPath) -> str:
     """The source in a form that stays right if the working folder changes."""
     named = source in ("sample", "flowers") or _is_tfds(source)
     return os.fspath(source) if named else _absolute(source)
 
 
-def _is_tfds(source: Source) -> bool:
+def _is_tfds(source: DataPath) -> bool:
     return isinstance(source, str) and source.startswith("tfds:")
 
 
-def _absolute(source: Source) -> str:
+def _absolute(source: DataPath) -> str:
     return os.path.abspath(os.path.expanduser(source))

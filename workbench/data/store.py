@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from workbench.common.folders import cache_folder
-from workbench.data.image_set import Progress
+from workbench.data.image_set import ReportProgress
 from workbench.errors import WorkbenchError, format_bytes
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ def keep_alive(entry: Path) -> bool:
 
 
 def build_once(
-    entry: Path, build: Callable[[Path], Any], progress: Progress, needs_bytes: int = 0
+    entry: Path, build: Callable[[Path], Any], progress: ReportProgress, needs_bytes: int = 0
 ) -> Any:
     """What `build(draft folder)` returned (JSON types) when it made this entry, now or earlier."""
     manifest = _intact_manifest(entry)

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from workbench.data.catalog import first_label, in_natural_order, number_classes
 from workbench.data.examples import Keys, Label, UnusableRecord, find_keys
-from workbench.data.image_set import Progress, Skipped
+from workbench.data.image_set import ReportProgress, Skipped
 from workbench.data.screening import Outcome, screen_all, screen_bytes
 from workbench.data.shard_finder import ShardCatalog
-from workbench.data.snapshot import Snapshot
+from workbench.data.snapshot import FolderSnapshot
 from workbench.data.tfrecord import (
     FOOTER_BYTES,
     HEADER_BYTES,
@@ -43,13 +43,13 @@ class Classes(NamedTuple):
     first_label: int
 
 
-class Survey:
+class FolderSurvey:
     def __init__(
         self,
         catalog: ShardCatalog,
         image_key: str | None,
         label_key: str | None,
-        progress: Progress,
+        progress: ReportProgress,
     ) -> None:
         self.progress = progress
         self.damaged: dict[Shard, str] = {}
@@ -227,4 +227,4 @@ def is_sorted_by_class(refs: Sequence[RecordRef]) -> bool:
 
 
 def _size(shards: Iterable[Shard]) -> int:
-    return Snapshot.of(shard.path for shard in shards).total_bytes()
+    return FolderSnapshot.of(shard.path for shard in shards).total_bytes()

@@ -31,11 +31,11 @@ ONE = re.compile(r"1([.,]0+)?(E\+00)?|true", re.I)
 ZERO = re.compile(r"(0([.,]0+)?(E\+00)?|false)?", re.I)
 TOP_ROWS, TOP_CHARACTERS = 60, 100_000  # the header is looked for among these
 
-Cells = list[str]
-Numbered = tuple[int, Cells]  # with the line that the row starts on
+RowCells = list[str]
+Numbered = tuple[int, RowCells]  # with the line that the row starts on
 
 
-class Row(NamedTuple):
+class TableRow(NamedTuple):
     line: int
     path: str
     label: str  # empty where the row has none
@@ -44,7 +44,7 @@ class Row(NamedTuple):
 
 @dataclass(frozen=True)
 class Table:
-    rows: list[Row]
+    rows: list[TableRow]
     label_column: str  # its header, if it has one
     has_boxes: bool
     has_masks: bool
@@ -53,7 +53,7 @@ class Table:
 @dataclass(frozen=True)
 class _Layout:
     delimiter: str
-    header: Cells  # empty where there is none
+    header: RowCells  # empty where there is none
     first_line: int  # of the data
     path: int
     label: int | None
@@ -81,7 +81,7 @@ def read_table(file: str, path_column: str | None, label_column: str | None) -> 
     return Table(rows, _label_header(layout), boxes, masks)
 
 
-def _read_rows(lines: list[str], layout: _Layout, file: str) -> Iterator[Row]:
+def _read_rows(lines: list[str], layout: _Layout, file: str) -> Iterator[TableRow]:
     tidy, rows, all_zeros = functools.cache(_tidy), 0, 0
     for line, cells in _data(lines, layout):
         rows += 1
@@ -102,7 +102,7 @@ def _read_rows(lines: list[str], layout: _Layout, file: str) -> Iterator[Row]:
             all_zeros += not hot and any(_cell(cells, at) for at in layout.one_hot)
         if "\n" in path + label:
             raise csv.Error(f"a quote on line {line} is not closed there")
-        yield Row(line, path, tidy(label), tidy(_cell(cells, layout.split)))
+        yield TableRow(line, path, tidy(label), tidy(_cell(cells, layout.split)))
     if all_zeros > 1 + rows // 10:
         columns = first_few([layout.header[at] for at in layout.one_hot], 3)
         raise WorkbenchError(
@@ -221,7 +221,7 @@ def _mark(cell: str) -> bool | None:
     return bool(ONE.fullmatch(cell)) if ONE.fullmatch(cell) or ZERO.fullmatch(cell) else None
 
 
-def _unclear(file: str, header: Cells, data: list[Cells]) -> WorkbenchError:
+def _unclear(file: str, header: RowCells, data: list[RowCells]) -> WorkbenchError:
     columns = header or next(iter(data), [])
     numbers = min((sum(bool(NUMBER.fullmatch(cell)) for cell in row) for row in data), default=0)
     message = (
@@ -248,12 +248,12 @@ def _picture_columns(rows: list[Numbered]) -> list[int]:
     return sorted({column for column, cell in cells if PICTURE_NAME.search(cell[-8:].lower())})
 
 
-def _named(cells: Cells, names: tuple[str, ...]) -> list[int]:
+def _named(cells: RowCells, names: tuple[str, ...]) -> list[int]:
     plain = [(at, _plain(cell)) for at, cell in enumerate(cells) if cell]
     return [at for name in names for at, cell in plain if cell in (name, name + "s")]
 
 
-def _has_header(header: Cells, kind: re.Pattern[str]) -> bool:
+def _has_header(header: RowCells, kind: re.Pattern[str]) -> bool:
     plain = {_plain(cell) for cell in header}
     corner_and_size = {"x", "y", "w", "h"} <= plain or {"x", "y", "width", "height"} <= plain
     return any(map(kind.fullmatch, plain)) or (kind is BOX_HEADER and corner_and_size)
@@ -267,7 +267,7 @@ def _plain(header: str) -> str:
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", header)).casefold()
 
 
-def _cell(cells: Cells, column: int | None) -> str:
+def _cell(cells: RowCells, column: int | None) -> str:
     return cells[column] if column is not None and column < len(cells) else ""
 
 

@@ -8,15 +8,15 @@ from typing import Any
 
 from workbench.common.interpreter import OWN
 from workbench.data import store
-from workbench.data.image_set import Progress
+from workbench.data.image_set import ReportProgress
 from workbench.data.shard_finder import ShardCatalog
-from workbench.data.snapshot import Snapshot
+from workbench.data.snapshot import FolderSnapshot
 from workbench.data.splits import best_validation
 from workbench.data.tfrecord import Shard
 from workbench.errors import WorkbenchError
 
 
-def tfds_catalog(name: str, progress: Progress) -> ShardCatalog:
+def tfds_catalog(name: str, progress: ReportProgress) -> ShardCatalog:
     entry = store.entry_path("tfds", name, os.environ.get("TFDS_DATA_DIR"))
 
     def describe() -> dict[str, Any]:
@@ -33,7 +33,7 @@ def tfds_catalog(name: str, progress: Progress) -> ShardCatalog:
     return ShardCatalog(
         train=train,
         validation=splits[best] if (best := best_validation(splits)) else [],
-        snapshot=Snapshot.of([found["folder"]]),
+        snapshot=FolderSnapshot.of([found["folder"]]),
         image_key=found["image_key"],
         label_key=found["label_key"],
         class_names=found["class_names"],
@@ -41,10 +41,10 @@ def tfds_catalog(name: str, progress: Progress) -> ShardCatalog:
 
 
 def _stamps(folder: str) -> str:
-    return json.dumps(Snapshot.of([folder, os.path.dirname(folder)]).stamps)
+    return json.dumps(FolderSnapshot.of([folder, os.path.dirname(folder)]).stamps)
 
 
-def _prepare(name: str, draft: Path, progress: Progress) -> dict[str, Any]:
+def _prepare(name: str, draft: Path, progress: ReportProgress) -> dict[str, Any]:
     progress(f"Preparing tfds:{name}, which downloads it on first use", None)
     answer = draft / "answer.json"
     # Through runpy, which keeps this package's modules, such as `tfds`, off the import path.

@@ -8,7 +8,7 @@ from workbench.diagnostics import limits
 from workbench.diagnostics.evidence import Evidence
 from workbench.diagnostics.limits import Limit, Verdict
 from workbench.diagnostics.operations import Operation
-from workbench.diagnostics.stages import Stage, rank_stages
+from workbench.diagnostics.stages import StageTime, rank_stages
 from workbench.diagnostics.suggestions import (
     TINY_BATCH,
     Suggestion,
@@ -37,7 +37,7 @@ class Diagnosis:
     summary: str
     suggestions: tuple[Suggestion, ...]
     split: StepSplit | None  # None where the trace does not show the device that computed
-    stages: tuple[Stage, ...]  # slowest first
+    stages: tuple[StageTime, ...]  # slowest first
     input_cost: float = 0.0  # the share of the step, by waiting or by taking the model's cores
     _findings: Findings | None = dataclasses.field(default=None, repr=False, compare=False)
     by_hand: str = ""  # what to change, where no knob bears on the verdict
@@ -287,13 +287,13 @@ def _overhead(
     return share, cause
 
 
-def _waits_on_storage(evidence: Evidence, stages: tuple[Stage, ...]) -> bool:
+def _waits_on_storage(evidence: Evidence, stages: tuple[StageTime, ...]) -> bool:
     if evidence.pipeline_stalled is not None:
         return evidence.pipeline_stalled >= STALLED_ON_STORAGE
     return any(stage.name == "read" and stage.share >= 0.5 for stage in stages)
 
 
-def _python_waits_as_reads(stages: tuple[Stage, ...], stalled: float) -> tuple[Stage, ...]:
+def _python_waits_as_reads(stages: tuple[StageTime, ...], stalled: float) -> tuple[StageTime, ...]:
     """Python code that uses no core is waiting for its data."""
     seconds = {"read": 0.0, "python": 0.0} | {stage.name: stage.seconds for stage in stages}
     waiting = min(seconds["python"], max(0.0, stalled * sum(seconds.values()) - seconds["read"]))
@@ -306,7 +306,7 @@ def _input_cause(
     evidence: Evidence,
     wait: float | None,
     input_cost: float,
-    stages: tuple[Stage, ...],
+    stages: tuple[StageTime, ...],
     on_storage: bool,
 ) -> str:
     if wait is not None and input_cost - wait < UNEXPLAINED:

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from workbench.diagnostics.spans import Span
+from workbench.diagnostics.spans import TimeSpan
 from workbench.diagnostics.xla_types import XlaTypes
 from workbench.diagnostics.xplane import Plane
 
@@ -14,10 +14,12 @@ _SIXTEEN_BITS = re.compile(r"half|fp16|bfloat16|f16|h(884|1688|16816)|nvjet_(sm\
 @dataclass
 class GpuEvents:
     name: str
-    steps: list[Span] = field(default_factory=list)  # only in traces that were post-processed
-    kernels: list[tuple[Span, str, str]] = field(default_factory=list)  # with operation and kind
-    kernels_in_16_bits: list[Span] = field(default_factory=list)
-    copies_to_device: list[Span] = field(default_factory=list)
+    steps: list[TimeSpan] = field(default_factory=list)  # only in traces that were post-processed
+    kernels: list[tuple[TimeSpan, str, str]] = field(
+        default_factory=list
+    )  # with operation and kind
+    kernels_in_16_bits: list[TimeSpan] = field(default_factory=list)
+    copies_to_device: list[TimeSpan] = field(default_factory=list)
 
 
 def read_gpu_events(plane: Plane, xla_types: XlaTypes) -> GpuEvents:

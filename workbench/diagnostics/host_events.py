@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from workbench.diagnostics.spans import Span
+from workbench.diagnostics.spans import TimeSpan
 from workbench.diagnostics.stages import iterator_stage, operation_stage
 from workbench.diagnostics.xplane import Event, Plane
 from workbench.runtime.tracing import INPUT_WAIT_EVENT
@@ -50,13 +50,13 @@ _CONTAINERS = re.compile(
 
 @dataclass
 class HostEvents:
-    steps: list[Span] = field(default_factory=list)
-    marked_waits: list[Span] = field(default_factory=list)
-    fetches: list[Span] = field(default_factory=list)
-    dispatch: list[Span] = field(default_factory=list)  # inside TensorFlow's runtime
-    operations: list[tuple[Span, str, str]] = field(default_factory=list)  # with name and kind
-    xla_programs: list[Span] = field(default_factory=list)
-    pipeline: list[Span] = field(default_factory=list)
+    steps: list[TimeSpan] = field(default_factory=list)
+    marked_waits: list[TimeSpan] = field(default_factory=list)
+    fetches: list[TimeSpan] = field(default_factory=list)
+    dispatch: list[TimeSpan] = field(default_factory=list)  # inside TensorFlow's runtime
+    operations: list[tuple[TimeSpan, str, str]] = field(default_factory=list)  # with name and kind
+    xla_programs: list[TimeSpan] = field(default_factory=list)
+    pipeline: list[TimeSpan] = field(default_factory=list)
     stage_seconds: dict[str, float] = field(default_factory=lambda: defaultdict(float))
     iterators: set[str] = field(default_factory=set)
     eager_operations: int = 0

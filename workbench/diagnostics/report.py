@@ -12,7 +12,7 @@ from workbench.diagnostics.evidence import Evidence
 from workbench.diagnostics.operations import Operation, group_operations
 from workbench.diagnostics.samples import GpuSeries, Samples
 from workbench.diagnostics.smi_log import read_smi_log
-from workbench.diagnostics.stages import Stage
+from workbench.diagnostics.stages import StageTime
 from workbench.diagnostics.trace import GpuActivity, StepSplit, Timeline, Trace, read_trace
 from workbench.errors import WorkbenchError
 from workbench.knobs.values import Number, checked
@@ -50,7 +50,7 @@ class Profile(Result):
     samples_timed: bool = True  # False for a log without timestamps
 
     @property
-    def stages(self) -> tuple[Stage, ...]:
+    def stages(self) -> tuple[StageTime, ...]:
         """The pipeline's stages, slowest first."""
         return self.diagnosis.stages if self.diagnosis else ()
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
-from workbench.diagnostics.smi_formats import Row
+from workbench.diagnostics.smi_formats import LogRow
 from workbench.errors import WorkbenchError
 
 RECORD_COMMAND = (
@@ -53,7 +53,7 @@ class Layout:
     notes: tuple[str, ...] = ()
 
 
-def find_layout(first_rows: list[Row], path: Path) -> Layout:
+def find_layout(first_rows: list[LogRow], path: Path) -> Layout:
     rows = [cells for row in first_rows if any(cells := [cell.strip() for cell in row])]
     readings = list(filter(is_reading, rows))
     # Stopping a log cuts its last line.
@@ -83,16 +83,16 @@ def not_a_log(path: Path, detail: str = "") -> WorkbenchError:
     )
 
 
-def is_reading(row: Row) -> bool:
+def is_reading(row: LogRow) -> bool:
     """Unlike a title, a header, or a line of units."""
     return any(QUANTITY.fullmatch(c) or TIME.fullmatch(c) or _is_gap(c) for c in row)
 
 
-def is_header(row: Row) -> bool:
+def is_header(row: LogRow) -> bool:
     return not is_reading(row) and any(map(_names_utilization, field_names(row)))
 
 
-def field_names(row: Row) -> tuple[str, ...]:
+def field_names(row: LogRow) -> tuple[str, ...]:
     """Without units, as in "utilization.gpu [%]"."""
     return tuple(re.split(r"[\[(]", cell)[0].strip("# ").lower().replace(" ", "_") for cell in row)
 
@@ -106,7 +106,7 @@ def _names_utilization(name: str) -> bool:
     return FIELDS.get(name) == "utilization" or bool(own)
 
 
-def _named_columns(header: Row) -> Columns:
+def _named_columns(header: LogRow) -> Columns:
     columns: Columns = {}
     for index, name in sorted(enumerate(field_names(header)), key=lambda x: x[1] in VAGUE_IDS):
         if meaning := FIELDS.get(name):
@@ -114,7 +114,7 @@ def _named_columns(header: Row) -> Columns:
     return columns
 
 
-def _from_header(header: Row, path: Path) -> Layout:
+def _from_header(header: LogRow, path: Path) -> Layout:
     columns, names, notes = _named_columns(header), field_names(header), []
     listed = ", ".join(repr(cell[:40]) for cell in header[:20])
     if "pid" in names and "sm" in names:
@@ -134,7 +134,7 @@ def _from_header(header: Row, path: Path) -> Layout:
     return Layout(len(header), columns, names, tuple(notes))
 
 
-def _guess_columns(rows: list[Row], path: Path) -> Columns:
+def _guess_columns(rows: list[LogRow], path: Path) -> Columns:
     """Tell the columns by their units. Among equals the first is taken, as people query them."""
     columns: Columns = {}
     bare: dict[int, list[float]] = {}

@@ -4,8 +4,8 @@ import csv
 import re
 from collections.abc import Callable, Iterator
 
-Row = list[str]
-Parser = Callable[[list[str]], list[Row]]
+LogRow = list[str]
+Parser = Callable[[list[str]], list[LogRow]]
 
 TABLE_HEADER = [
     "timestamp", "index", "temperature.gpu", "power.draw", "memory.used", "utilization.gpu",
@@ -34,11 +34,11 @@ class _TableParser:
         self._time = self._gpu = ""
         self._header = [TABLE_HEADER]
 
-    def __call__(self, lines: list[str]) -> list[Row]:
+    def __call__(self, lines: list[str]) -> list[LogRow]:
         header, self._header = self._header, []
         return [*header, *self._readings(lines)]
 
-    def _readings(self, lines: list[str]) -> Iterator[Row]:
+    def _readings(self, lines: list[str]) -> Iterator[LogRow]:
         for line in map(str.strip, lines):
             if line.count("|") != 4:
                 if date := TABLE_DATE.match(line):

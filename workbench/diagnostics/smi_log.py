@@ -27,7 +27,7 @@ from workbench.diagnostics.smi_columns import (
     is_reading,
     not_a_log,
 )
-from workbench.diagnostics.smi_formats import Row, parser_for
+from workbench.diagnostics.smi_formats import LogRow, parser_for
 from workbench.errors import WorkbenchError
 
 LARGEST_LOG = 1_000_000_000
@@ -78,7 +78,7 @@ def read_smi_log(path: Path) -> SmiLog:
     return log.finish()
 
 
-def _row_blocks(path: Path) -> Iterator[list[Row]]:
+def _row_blocks(path: Path) -> Iterator[list[LogRow]]:
     """The first is long, to tell the columns from. Short ones then stay in the CPU's cache."""
     parse = None
     for block in read_blocks(path, LARGEST_LOG):
@@ -100,9 +100,9 @@ class _Log:
         self.parsers = {meaning: _Values(meaning) for meaning in COUNTERS}
         self.left_out = self.count = self.gpus_in_turn = 0
 
-    def add(self, rows: list[Row]) -> None:
+    def add(self, rows: list[LogRow]) -> None:
         readings = self._readings(rows)
-        groups: dict[str, list[Row]] = {}
+        groups: dict[str, list[LogRow]] = {}
         if (column := self.columns.get("gpu")) is not None:
             names = dict.fromkeys(map(itemgetter(column), readings))  # in their first order
             groups = {name.strip(): [] for name in names}
@@ -144,7 +144,7 @@ class _Log:
             notes.append("The log has no utilisation readings, as under MIG and some WSL drivers.")
         return SmiLog(Samples(gpus=tuple(series)), timed, tuple(notes))
 
-    def _readings(self, rows: list[Row]) -> list[Row]:
+    def _readings(self, rows: list[LogRow]) -> list[LogRow]:
         """Without repeated headers, titles, totals and lines that were cut short."""
         width, at = self.layout.width, self.columns["utilization"]
         gpu = self.columns.get("gpu")
@@ -191,7 +191,7 @@ class _Log:
                 "a percentage. Write it in percent."
             )
 
-    def _times(self, rows: list[Row]) -> list[datetime]:
+    def _times(self, rows: list[LogRow]) -> list[datetime]:
         """Empty unless every row has one."""
         at = [self.columns[name] for name in ("date", "time") if name in self.columns]
         times: list[datetime] = []
@@ -204,7 +204,7 @@ class _Log:
             times.append(time + days)
         return times
 
-    def _count_gpus(self, rows: list[Row]) -> int:
+    def _count_gpus(self, rows: list[LogRow]) -> int:
         """Several GPUs are logged in a burst, with a much longer pause before the next."""
         gaps = [later - earlier for earlier, later in itertools.pairwise(self._times(rows))]
         seconds = [gap.total_seconds() for gap in gaps]
@@ -222,13 +222,13 @@ class _Gpu:
     def __init__(self, columns: dict[str, int], parsers: dict[str, "_Values"]) -> None:
         self.columns, self.parsers = columns, parsers
         self.utilizations: list[float] = []
-        self.kept: list[tuple[int, Row]] = []
+        self.kept: list[tuple[int, LogRow]] = []
         self.count, self.stride = 0, 1
         self.peaks: dict[str, float] = {}
         self.power_sum, self.power_count = 0.0, 0
         self.reasons: set[str] = set()
 
-    def add(self, rows: list[Row]) -> None:
+    def add(self, rows: list[LogRow]) -> None:
         self.utilizations += self._values(rows, "utilization")
         for meaning in ("memory", "temperature"):
             if values := self._values(rows, meaning):
@@ -260,14 +260,14 @@ class _Gpu:
         }
         return LoggedSeries(name, samples, used, figures)
 
-    def _cells(self, rows: list[Row], meaning: str) -> Iterable[str]:
+    def _cells(self, rows: list[LogRow], meaning: str) -> Iterable[str]:
         return map(itemgetter(self.columns[meaning]), rows) if meaning in self.columns else ()
 
-    def _values(self, rows: list[Row], meaning: str) -> list[float]:
+    def _values(self, rows: list[LogRow], meaning: str) -> list[float]:
         values = map(self.parsers[meaning].__getitem__, self._cells(rows, meaning))
         return list(filter(functools.partial(is_not, None), values))  # type: ignore[arg-type]
 
-    def _sample(self, row: Row, seconds: float) -> GpuSample:
+    def _sample(self, row: LogRow, seconds: float) -> GpuSample:
         cells = {meaning: row[index] for meaning, index in self.columns.items()}
         values = {meaning: self.parsers[meaning][cells.get(meaning, "")] for meaning in COUNTERS}
         return GpuSample(seconds, **values, throttle_reasons=_reasons(cells.get("throttle", "")))

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-Span = tuple[float, float]
-Spans = tuple[Span, ...]
+TimeSpan = tuple[float, float]
+Spans = tuple[TimeSpan, ...]
 
 
-def merge(spans: Iterable[Span], gap: float = 0.0) -> Spans:
+def merge(spans: Iterable[TimeSpan], gap: float = 0.0) -> Spans:
     """The union of any spans, sorted. Gaps no longer than `gap` are closed."""
-    merged: list[Span] = []
+    merged: list[TimeSpan] = []
     for start, end in sorted(spans):
         if merged and start <= merged[-1][1] + gap:
             merged[-1] = (merged[-1][0], max(end, merged[-1][1]))
@@ -17,20 +17,20 @@ def merge(spans: Iterable[Span], gap: float = 0.0) -> Spans:
     return tuple(merged)
 
 
-def length(spans: Iterable[Span]) -> float:
+def length(spans: Iterable[TimeSpan]) -> float:
     return sum(end - start for start, end in spans)
 
 
-def intersect(first: Sequence[Span], second: Sequence[Span]) -> Spans:
+def intersect(first: Sequence[TimeSpan], second: Sequence[TimeSpan]) -> Spans:
     return tuple(_overlaps(first, second))
 
 
-def subtract(spans: Sequence[Span], holes: Sequence[Span]) -> Spans:
+def subtract(spans: Sequence[TimeSpan], holes: Sequence[TimeSpan]) -> Spans:
     edges = [float("-inf"), *(edge for hole in holes for edge in hole), float("inf")]
     return intersect(spans, list(zip(edges[::2], edges[1::2], strict=True)))
 
 
-def _overlaps(first: Sequence[Span], second: Sequence[Span]) -> Iterator[Span]:
+def _overlaps(first: Sequence[TimeSpan], second: Sequence[TimeSpan]) -> Iterator[TimeSpan]:
     i = j = 0
     while i < len(first) and j < len(second):
         start, end = max(first[i][0], second[j][0]), min(first[i][1], second[j][1])

@@ -25,16 +25,16 @@ _HANDOVERS = re.compile(r"Prefetch|Parallel|MapAndBatch|ParseExample|^Root$|^Mod
 
 
 @dataclass(frozen=True)
-class Stage:
+class StageTime:
     name: str  # read, decode, resize, augment, batch, python or other
     seconds: float  # per step, summed over threads
     share: float  # of the whole pipeline's time
 
 
-def rank_stages(seconds: Mapping[str, float]) -> tuple[Stage, ...]:
+def rank_stages(seconds: Mapping[str, float]) -> tuple[StageTime, ...]:
     """The stages that took any time, slowest first."""
     total = sum(seconds.values())
-    stages = [Stage(name, time, time / total) for name, time in seconds.items() if time > 0]
+    stages = [StageTime(name, time, time / total) for name, time in seconds.items() if time > 0]
     return tuple(sorted(stages, key=lambda stage: -stage.seconds))
 
 

@@ -11,8 +11,8 @@ from statistics import fmean
 from workbench.diagnostics.gpu_events import GpuEvents, read_gpu_events
 from workbench.diagnostics.host_events import HostEvents, read_host_events
 from workbench.diagnostics.operations import OperationSeconds
-from workbench.diagnostics.spans import Span, Spans, intersect, length, merge, subtract
-from workbench.diagnostics.stages import Stage, rank_stages
+from workbench.diagnostics.spans import Spans, TimeSpan, intersect, length, merge, subtract
+from workbench.diagnostics.stages import StageTime, rank_stages
 from workbench.diagnostics.xla_types import XlaTypes
 from workbench.diagnostics.xplane import read_planes
 from workbench.errors import WorkbenchError
@@ -64,7 +64,7 @@ class Trace:
     share_in_16_bits: float | None  # only GPU traces show types
     operation_seconds: OperationSeconds  # per step
     operations_per_step: float
-    stages: tuple[Stage, ...]
+    stages: tuple[StageTime, ...]
     batch_size: int | None
     knobs_on: frozenset[str]  # whose effect shows in the trace, however it came about
     timeline: Timeline
@@ -146,11 +146,11 @@ def read_trace(path: str | os.PathLike[str]) -> Trace:
     )
 
 
-def _spans(operations: Iterable[tuple[Span, str, str]]) -> list[Span]:
+def _spans(operations: Iterable[tuple[TimeSpan, str, str]]) -> list[TimeSpan]:
     return [span for span, _, _ in operations]
 
 
-def _outermost(marks: Iterable[Span]) -> Spans:
+def _outermost(marks: Iterable[TimeSpan]) -> Spans:
     """Marks that overlap are one step, but marks that only touch stay apart."""
     return merge(marks, gap=-1e-9)
 

@@ -3,7 +3,7 @@
 Each edit replaces a span of text, so all that it does not touch stays byte for byte.
 """
 
-from workbench.edit.source import Unplaceable
+from workbench.edit.parsed import Unplaceable
 from workbench.edit.writer import edited
 
 __all__ = ["Unplaceable", "edited"]

@@ -5,8 +5,8 @@ import itertools
 from collections.abc import Mapping
 from typing import Any
 
+from workbench.edit.parsed import ParsedFile, Span, Unplaceable
 from workbench.edit.patch import Patch
-from workbench.edit.source import Source, Span, Unplaceable
 from workbench.outline.captured import Call
 
 LINE_LENGTH = 100
@@ -53,7 +53,7 @@ def set_arguments(patch: Patch, node: ast.Call, call: Call, changes: Mapping[str
         _append(patch, node, spans, added, is_first=len(gone) == len(spans))
 
 
-def _spans(source: Source, node: ast.Call) -> list[Span]:
+def _spans(source: ParsedFile, node: ast.Call) -> list[Span]:
     """Of each argument, with its keyword and any brackets around it."""
     index, depth = source.token_index(source.span(node)[1]) - 1, 0
     spans: list[Span] = []

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from workbench.edit.arguments import written
+from workbench.edit.parsed import ParsedFile, callee
 from workbench.edit.patch import Patch, Patches
-from workbench.edit.source import Source, callee
 from workbench.outline.captured import Call
 from workbench.outline.outline import Site
 
@@ -70,7 +70,7 @@ def key_of(node: Any) -> str | None:
     return getattr(node, "id", None) or getattr(node, "attr", None)
 
 
-def _definitions(source: Source, key: str | None, argv: tuple[str, ...]) -> Iterator[Any]:
+def _definitions(source: ParsedFile, key: str | None, argv: tuple[str, ...]) -> Iterator[Any]:
     for node in source.nodes:
         pairs: Any = ()
         if isinstance(node, ast.Assign):

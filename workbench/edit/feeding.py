@@ -4,8 +4,8 @@ import ast
 from typing import Any
 
 from workbench.edit.arguments import written
+from workbench.edit.parsed import Unplaceable
 from workbench.edit.patch import Patch, Patches
-from workbench.edit.source import Unplaceable
 from workbench.edit.stages import method_text
 from workbench.outline.captured import Captured
 from workbench.outline.outline import Code, Outline, Pipeline

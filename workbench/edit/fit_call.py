@@ -3,8 +3,8 @@
 import ast
 from typing import Any
 
+from workbench.edit.parsed import Unplaceable, callee
 from workbench.edit.patch import Patch, Patches
-from workbench.edit.source import Unplaceable, callee
 from workbench.outline.captured import Captured
 
 

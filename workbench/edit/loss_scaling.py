@@ -4,8 +4,8 @@ import ast
 from typing import Any
 
 from workbench.edit.arguments import written
+from workbench.edit.parsed import Unplaceable, callee, names_in
 from workbench.edit.patch import Patch, Patches
-from workbench.edit.source import Unplaceable, callee, names_in
 from workbench.outline.captured import Call, Captured
 
 WRAPPER = "LossScaleOptimizer"

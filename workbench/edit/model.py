@@ -6,8 +6,8 @@ from typing import Any
 from workbench.edit.arguments import set_arguments, written
 from workbench.edit.fit_call import fit_through
 from workbench.edit.loss_scaling import set_loss_scaling
+from workbench.edit.parsed import Unplaceable, callee
 from workbench.edit.patch import Patch, Patches
-from workbench.edit.source import Unplaceable, callee
 from workbench.outline.captured import Call, Captured
 from workbench.outline.outline import Code, Site, Statement, shared_snippet
 

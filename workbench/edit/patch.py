@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from workbench.edit import snippets
-from workbench.edit.source import Source, Span, Unplaceable, names_in, parsed
+from workbench.edit.parsed import ParsedFile, Span, Unplaceable, names_in, parsed
 from workbench.outline.outline import AUTOTUNE, Code, Site, Snippet
 
 IMPORTS = (ast.Import, ast.ImportFrom)
@@ -17,7 +17,7 @@ _FRAMEWORKS = ("tensorflow", "keras")
 
 
 class Patch:
-    def __init__(self, source: Source, own_modules: frozenset[str]) -> None:
+    def __init__(self, source: ParsedFile, own_modules: frozenset[str]) -> None:
         self.source = source
         self.unused: list[Snippet] = []  # to be taken out if nothing calls them any more
         self.ahead_of_imports: list[str] = []

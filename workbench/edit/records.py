@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from workbench.edit.arguments import set_arguments, written
+from workbench.edit.parsed import Unplaceable, callee, names_in
 from workbench.edit.patch import Patch, Patches
-from workbench.edit.source import Unplaceable, callee, names_in
-from workbench.outline.captured import Call, Captured, Pipeline
+from workbench.outline.captured import Call, Captured, CapturedPipeline
 from workbench.outline.outline import Code, Stage, shared_snippet
 
 HELPERS = ("with_contents", "shuffled_with_contents")
@@ -49,13 +49,13 @@ def set_records(patches: Patches, captured: Captured, on: bool) -> None:
         (_take_contents if on else _drop_contents)(link)
 
 
-def ahead_of_reading(pipeline: Pipeline) -> tuple[Stage, ...]:
+def ahead_of_reading(pipeline: CapturedPipeline) -> tuple[Stage, ...]:
     """The source, and the stages after it that only pick or order its elements."""
     later = enumerate(pipeline.stages[1:], 1)
     return pipeline.stages[: next((at for at, s in later if s.kind not in _KEEP_ELEMENTS), None)]
 
 
-def _way_to_the_read(patches: Patches, pipeline: Pipeline) -> list[_Link]:
+def _way_to_the_read(patches: Patches, pipeline: CapturedPipeline) -> list[_Link]:
     at = len(ahead_of_reading(pipeline))
     if at == len(pipeline.stages) or pipeline.stages[0].kind not in LISTS:
         return []

@@ -4,8 +4,8 @@ import ast
 import textwrap
 from typing import Any
 
+from workbench.edit.parsed import ParsedFile, Unplaceable, callee, names_in
 from workbench.edit.patch import Patch, Patches
-from workbench.edit.source import Source, Unplaceable, callee, names_in
 from workbench.edit.stages import cut_link, dot_of, same, target_of
 from workbench.outline.outline import Pipeline, Stage, moved_ahead
 
@@ -75,7 +75,7 @@ def _move(patch: Patch, call: Any, crossed: list[Any]) -> bool:
 
 
 def _flows(
-    source: Source, name: str, target: Any, origin: Any, call: Any, crossed: list[Any]
+    source: ParsedFile, name: str, target: Any, origin: Any, call: Any, crossed: list[Any]
 ) -> bool:
     """Whether only the crossed calls act on the dataset in between, and nothing else sees it."""
     for first, last in ((a, b) for a in _tops(source, target) for b in _tops(source, origin)):
@@ -112,7 +112,7 @@ def _flows(
     return last is origin and all(x in inside or x.lineno < origin.lineno for x in later)
 
 
-def _tops(source: Source, statement: Any) -> list[Any]:
+def _tops(source: ParsedFile, statement: Any) -> list[Any]:
     """The statement, and the plain `if` that it stands under."""
     guard = source.parent(statement)
     plain = isinstance(guard, ast.If) and not guard.orelse and guard.lineno != statement.lineno

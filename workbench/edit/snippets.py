@@ -5,7 +5,7 @@ import functools
 from pathlib import Path
 from typing import Any
 
-from workbench.edit.source import Source, names_in, parsed
+from workbench.edit.parsed import ParsedFile, names_in, parsed
 from workbench.outline.outline import Snippet
 
 _MARK = "# --- Snippet: "
@@ -28,7 +28,7 @@ def read(snippet: Snippet) -> tuple[str, tuple[str, ...], tuple[str, ...]]:
     return text.strip(), tuple(map(ast.unparse, imports)), tuple(names)
 
 
-def without_unused(before: Source, after: Source, snippets: list[Snippet]) -> str:
+def without_unused(before: ParsedFile, after: ParsedFile, snippets: list[Snippet]) -> str:
     """Drops the snippets that nothing calls, and the imports that only removed code used."""
     names = {name for snippet in snippets for name in read(snippet)[2]}
     once_used = set(names_in(before.tree))

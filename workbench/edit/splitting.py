@@ -2,8 +2,8 @@
 
 import ast
 
+from workbench.edit.parsed import Unplaceable
 from workbench.edit.patch import Patches
-from workbench.edit.source import Unplaceable
 from workbench.edit.stages import same
 from workbench.outline.outline import Outline, Stage
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from workbench.edit.arguments import written
+from workbench.edit.parsed import LOOPS, ParsedFile, Unplaceable, callee, names_in
 from workbench.edit.patch import Patch, Patches
-from workbench.edit.source import LOOPS, Source, Unplaceable, callee, names_in
-from workbench.outline.captured import Captured, Pipeline
+from workbench.outline.captured import Captured, CapturedPipeline
 from workbench.outline.outline import Stage
 
 NOT_TF_DATA = ("arrays", "sequence", "generator")
@@ -43,7 +43,7 @@ class PipelineEditor:
         changes: list[tuple[Stages, Stages]],
     ) -> None:
         self._patches, self._captured, self._training = patches, captured, training
-        self._pipeline: Pipeline = captured.train if training else captured.validation
+        self._pipeline: CapturedPipeline = captured.train if training else captured.validation
         (self._old, self._new), (self._other, other_new) = changes if training else changes[::-1]
         self._other_gaps = _gaps(self._other, other_new)
 
@@ -300,7 +300,7 @@ def _listed(stages: list[Stage]) -> str:
     return "".join(f".{stage.kind}()" for stage in stages)
 
 
-def dot_of(source: Source, call: Any) -> int:
+def dot_of(source: ParsedFile, call: Any) -> int:
     return source.tokens[source.token_index(source.span(call.func)[1]) - 2][0]
 
 

@@ -6,10 +6,10 @@ import textwrap
 from typing import Any
 
 from workbench.edit.arguments import set_arguments
+from workbench.edit.parsed import LOOPS, ParsedFile, Unplaceable, callee, names_in
 from workbench.edit.patch import Patch, Patches
-from workbench.edit.source import LOOPS, Source, Unplaceable, callee, names_in
 from workbench.edit.tracing import check_traceable, check_unchanging
-from workbench.outline.captured import Call, Captured, Function, Step
+from workbench.outline.captured import Call, Captured, CustomLoop, StepFunction
 
 _UPDATES = ("apply_gradients", "apply", "minimize", "assign_sub", "assign_add", "assign")
 _JUMPS = (ast.Break, ast.Continue, ast.Return, ast.Yield)
@@ -45,7 +45,7 @@ def set_tracing(patches: Patches, captured: Captured, traced: bool, jit_compile:
     _lift(patches, captured, step, decorator)
 
 
-def _definition(patches: Patches, function: Function) -> tuple[Patch, ast.FunctionDef]:
+def _definition(patches: Patches, function: StepFunction) -> tuple[Patch, ast.FunctionDef]:
     patch = patches[function.site.file]
     for node in patch.source.nodes:
         if isinstance(node, ast.FunctionDef):
@@ -55,11 +55,11 @@ def _definition(patches: Patches, function: Function) -> tuple[Patch, ast.Functi
     raise Unplaceable("Make the step a function of its own, with def.", function.site)
 
 
-def _updates(patches: Patches, function: Function) -> bool:
+def _updates(patches: Patches, function: StepFunction) -> bool:
     return any(callee(x) in _UPDATES for x in ast.walk(_definition(patches, function)[1]))
 
 
-def _change(patches: Patches, function: Function, traced: bool, jit_compile: bool) -> None:
+def _change(patches: Patches, function: StepFunction, traced: bool, jit_compile: bool) -> None:
     patch, node = _definition(patches, function)
     source = patch.source
     found = [
@@ -78,7 +78,7 @@ def _change(patches: Patches, function: Function, traced: bool, jit_compile: boo
         set_arguments(patch, decorator, Call("function"), {"jit_compile": jit_compile or None})
 
 
-def _decorate(patches: Patches, captured: Captured, function: Function, decorator: str) -> None:
+def _decorate(patches: Patches, captured: Captured, function: StepFunction, decorator: str) -> None:
     assert captured.step
     patch, node = _definition(patches, function)
     source = patch.source
@@ -102,7 +102,7 @@ def _decorate(patches: Patches, captured: Captured, function: Function, decorato
     patch.insert(start, f"{source.margin(node)}{patch.styled(decorator)}\n")
 
 
-def _check_constant(source: Source, body: list[Any], changing: set[str]) -> None:
+def _check_constant(source: ParsedFile, body: list[Any], changing: set[str]) -> None:
     for node in (x for statement in body for x in ast.walk(statement)):
         if isinstance(node, ast.Name) and node.id in changing:
             advice = (
@@ -127,7 +127,7 @@ def _check_one_model(patches: Patches, function: ast.FunctionDef) -> None:
         raise Unplaceable(advice, list(given.values())[-1])
 
 
-def _lift(patches: Patches, captured: Captured, step: Step, decorator: str) -> None:
+def _lift(patches: Patches, captured: Captured, step: CustomLoop, decorator: str) -> None:
     """Moves the statements from the tape to the update into a function ahead of the loops."""
     advice = "Move the step into a function, and put @tf.function on that."
     called = step.functions[0].name if step.functions else "gradient"

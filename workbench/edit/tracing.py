@@ -4,8 +4,8 @@ import ast
 from collections.abc import Iterator
 from typing import Any
 
+from workbench.edit.parsed import LOOPS, ParsedFile, Unplaceable, callee, names_in
 from workbench.edit.patch import Patches
-from workbench.edit.source import LOOPS, Source, Unplaceable, callee, names_in
 from workbench.outline.captured import Captured
 
 _READS_VALUES = ("numpy", "item", "tolist", "predict", "train_on_batch")
@@ -19,7 +19,7 @@ _PYTHON_MODULES = ("random", "time", "datetime", "logging", "wandb", "matplotlib
 
 
 def check_traceable(
-    patches: Patches, source: Source, body: list[Any], own: tuple[str, ...]
+    patches: Patches, source: ParsedFile, body: list[Any], own: tuple[str, ...]
 ) -> None:
     """Raises with the first such line in `body`, in what it calls, or in the `own` layers."""
     for where, statements in _reached(patches, source, body, own):
@@ -27,7 +27,9 @@ def check_traceable(
             raise Unplaceable(f"{why} Move it out of the step.", where.site(node))
 
 
-def check_unchanging(patches: Patches, source: Source, body: list[Any], captured: Captured) -> None:
+def check_unchanging(
+    patches: Patches, source: ParsedFile, body: list[Any], captured: Captured
+) -> None:
     """Raises where the loops change a Python value that the step reads, which tracing would fix."""
     assert captured.step
     reached = list(_reached(patches, source, body, captured.model.own_classes))
@@ -55,7 +57,7 @@ def check_unchanging(patches: Patches, source: Source, body: list[Any], captured
                 raise Unplaceable(advice, where.site(node))
 
 
-def _sees(source: Source, body: list[Any], stored: ast.Name) -> bool:
+def _sees(source: ParsedFile, body: list[Any], stored: ast.Name) -> bool:
     """Whether the function with this body reads that very variable."""
     function = source.parent(body[0])
     own = {x.arg for x in ast.walk(function.args) if isinstance(x, ast.arg)}
@@ -64,8 +66,8 @@ def _sees(source: Source, body: list[Any], stored: ast.Name) -> bool:
 
 
 def _reached(
-    patches: Patches, source: Source, body: list[Any], own: tuple[str, ...]
-) -> Iterator[tuple[Source, list[Any]]]:
+    patches: Patches, source: ParsedFile, body: list[Any], own: tuple[str, ...]
+) -> Iterator[tuple[ParsedFile, list[Any]]]:
     """`body` first, and then the bodies of the user's layers and functions that it runs."""
     definitions = [
         (patch.source, node)
@@ -87,7 +89,7 @@ def _reached(
         seen |= called
 
 
-def _obstacles(source: Source, body: list[Any]) -> Iterator[tuple[ast.AST, str]]:
+def _obstacles(source: ParsedFile, body: list[Any]) -> Iterator[tuple[ast.AST, str]]:
     local = set(names_in(*body, context=ast.Store))
     for node in (x for statement in body for x in ast.walk(statement)):
         once = "would run only once, while the step is traced."
@@ -124,7 +126,7 @@ def _obstacles(source: Source, body: list[Any]) -> Iterator[tuple[ast.AST, str]]
                     yield node, f"{code}() {once}"
 
 
-def _is_own_call(source: Source, node: Any) -> bool:
+def _is_own_call(source: ParsedFile, node: Any) -> bool:
     if not isinstance(node, ast.Call):
         return False
     return _module(source, _root(node.func)) not in (*_TENSOR_MODULES, "numpy")
@@ -136,7 +138,7 @@ def _root(node: Any) -> str:
     return getattr(node, "id", "")
 
 
-def _module(source: Source, name: str) -> str:
+def _module(source: ParsedFile, name: str) -> str:
     """The package that a name was imported from."""
     for node in source.nodes:
         if isinstance(node, ast.Import | ast.ImportFrom):

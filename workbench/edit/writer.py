@@ -8,10 +8,10 @@ from workbench.edit import model
 from workbench.edit.arguments import set_arguments, written
 from workbench.edit.constants import depends_on, key_of, origin
 from workbench.edit.feeding import edit_fed_data
+from workbench.edit.parsed import Unplaceable, callee, names_in
 from workbench.edit.patch import Patch, Patches
 from workbench.edit.records import set_records
 from workbench.edit.reordering import as_reordered, reorder
-from workbench.edit.source import Unplaceable, callee, names_in
 from workbench.edit.splitting import split_functions
 from workbench.edit.stages import NOT_TF_DATA, PipelineEditor, cut_link, same
 from workbench.edit.step import set_tracing

@@ -7,7 +7,7 @@ from typing import Any
 
 from workbench.errors import WorkbenchError
 from workbench.jobs.job import Job, JobContext, TrainedModel
-from workbench.jobs.overview import Code, KnobState, Overview
+from workbench.jobs.overview import CodeView, KnobState, Overview
 from workbench.jobs.plan import Plan
 from workbench.knobs.checklist import Checklist, effective_config, preset_values
 from workbench.knobs.knob import Config, Hardware, Knob, Situation
@@ -158,9 +158,9 @@ class BaseJob(ABC):
         """Why each call that this kind of job lacks is refused."""
         return {"patch": NO_FILES, "apply": NO_FILES}
 
-    def code(self, start: Config, knobs: Config, context: JobContext) -> Code:
+    def code(self, start: Config, knobs: Config, context: JobContext) -> CodeView:
         first, script = (self.plan(each, context).script for each in (start, knobs))
-        return Code(script.text, script.diff_from(first))
+        return CodeView(script.text, script.diff_from(first))
 
     def patch(self, knobs: Config, context: JobContext) -> str:
         raise WorkbenchError(NO_FILES)

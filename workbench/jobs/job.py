@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from workbench.common.stamps import FileStamps
-from workbench.jobs.overview import Code, Overview
+from workbench.jobs.overview import CodeView, Overview
 from workbench.jobs.plan import Plan
 from workbench.knobs.checklist import Checklist
 from workbench.knobs.knob import Config, Hardware, Situation
@@ -119,7 +119,7 @@ class Job(Protocol):
     def place(self, site: Site) -> str:
         """Where the user finds this line."""
 
-    def code(self, start: Config, knobs: Config, context: JobContext) -> Code:
+    def code(self, start: Config, knobs: Config, context: JobContext) -> CodeView:
         """The text for `knobs` as the user is shown it, without the checks of handing it over."""
 
     def export(self, knobs: Config, path: Path, context: JobContext) -> Sequence[str]:

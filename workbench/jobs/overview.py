@@ -19,7 +19,7 @@ class KnobState:
 
 
 @dataclass(frozen=True)
-class Code:
+class CodeView:
     text: str  # as workers run it
     diff: str  # against the user's own files if there are any, or else against the start
     cells: Mapping[str, str] = field(default_factory=dict)  # changed ones of a live notebook
@@ -34,7 +34,7 @@ class Overview:
     # Why it cannot be given to "patch", "apply", "race", "scaling" or "inference".
     refusals: Mapping[str, str] = field(default_factory=dict)
     export_name: str = "train.py"  # one that is not the user's own
-    code: Code | None = None  # for a workbench that shows its panel, soon after each change
+    code: CodeView | None = None  # for a workbench that shows its panel, soon after each change
     can_undo: bool = False
     can_redo: bool = False
     resumable: Any = None  # an earlier Study of this job, while this one has no toggles

@@ -145,7 +145,7 @@ def _trace(arm: Arm, context: RunContext) -> Path | None:
     if arm.gap:
         arm.pipeline_alone(2 * arm.gap, drain=True)
     # A guarded worker can write only in its own folder.
-    file = arm.call(requests.Trace(str(recorded := arm.worker.folder / "trace"), steps))
+    file = arm.call(requests.RecordTrace(str(recorded := arm.worker.folder / "trace"), steps))
     kept = new_trace_folder(label)
     for entry in recorded.iterdir():
         shutil.move(entry, kept)

@@ -54,7 +54,7 @@ class StageFacts:
 
 
 @dataclass(frozen=True)
-class Pipeline:
+class CapturedPipeline:
     """Stages from the source on. The branches of a zip stand ahead of it, one after the other."""
 
     stages: tuple[Stage, ...] = ()
@@ -101,7 +101,7 @@ class Model:
 
 
 @dataclass(frozen=True)
-class Function:
+class StepFunction:
     """One of the user's functions that was running when a step took its gradients."""
 
     name: str
@@ -110,15 +110,15 @@ class Function:
 
 
 @dataclass(frozen=True)
-class Step:
+class CustomLoop:
     """A hand-written step."""
 
     loop: Site
     epoch_loop: Site | None = None
     stack: tuple[Site, ...] = ()  # at tape.gradient or train_on_batch, innermost first
-    functions: tuple[Function, ...] = ()  # called from the loop, outermost first
+    functions: tuple[StepFunction, ...] = ()  # called from the loop, outermost first
     on_batch: bool = False  # whether it is Keras's train_on_batch
-    traced: Function | None = None  # the function that tf.function wraps
+    traced: StepFunction | None = None  # the function that tf.function wraps
     jit_compile: bool = False
     python_values: tuple[str, ...] = ()  # variables of the loop that hold no tensors
     tensors: tuple[str, ...] = ()  # and those that do
@@ -127,12 +127,12 @@ class Step:
 
 @dataclass(frozen=True)
 class Captured:
-    train: Pipeline = Pipeline()
-    validation: Pipeline = Pipeline()
+    train: CapturedPipeline = CapturedPipeline()
+    validation: CapturedPipeline = CapturedPipeline()
     model: Model = Model()
     compile: Call | None = None
     fit: Call | None = None  # None for a hand-written loop
-    step: Step | None = None  # None for fit
+    step: CustomLoop | None = None  # None for fit
     optimizer: Call | None = None  # with no site where Keras made it from a name
     learning_rate: float | None = None  # None where it follows a schedule
     callbacks: tuple[Callback, ...] = ()

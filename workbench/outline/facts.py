@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from workbench.outline.captured import Pipeline
+from workbench.outline.captured import CapturedPipeline
 from workbench.outline.outline import Site
 from workbench.outline.situation import ModelWork
 
@@ -18,7 +18,7 @@ class FunctionSource:
 class InsideFacts:
     """Of what the user's dataset function makes."""
 
-    stages: Pipeline
+    stages: CapturedPipeline
     converted: bool  # it is no tf.data pipeline, so the script makes one of it
     source: FunctionSource | None  # None where it is not at hand
     free_memory: int | None

@@ -90,7 +90,7 @@ class Transform:
 
 
 @dataclass(frozen=True)
-class Split:
+class MapSplit:
     """Where the function of one of the user's maps goes from decoding to what is random."""
 
     site: Site  # of the second half's first line
@@ -119,7 +119,7 @@ class Stage:
     element_bytes: int | None = field(default=None, compare=False)
     takes_batches: bool = field(default=False, compare=False)  # a map that gives the same on them
     shared_state: tuple[Site | None, str] | None = None  # why it must not run on several threads
-    split: Split | None = None
+    split: MapSplit | None = None
     moved: bool = False  # by a knob, ahead of the maps that now follow it
     # The rest is for stages that a knob or the workbench made.
     at_use: bool = False  # it is added only where `fit` gets the data

@@ -29,7 +29,7 @@ class Fetched:
     shape: tuple[Any, ...] = ()  # of each tensor, where Python fetched them
 
 
-class _Watcher:
+class _FetchTimer:
     """One for the process, since both the hooks and the traced graphs outlive a `fit`."""
 
     def __init__(self) -> None:
@@ -120,7 +120,7 @@ class _Watcher:
         return Fetched(count > 0, True, round(examples), max(0.0, seconds) if timed else None)
 
 
-watched_step = _Watcher().step
+watched_step = _FetchTimer().step
 
 
 class _CountedOptional:

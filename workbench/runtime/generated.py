@@ -44,7 +44,7 @@ def _handle(job: LoadedJob, request: Request[Any]) -> Any:
             return steps.works_ahead(job, gap)
         case requests.TimeSynthetic(count, seconds):
             return steps.synthetic_blocks(job, count, seconds)
-        case requests.Trace(logdir, count):
+        case requests.RecordTrace(logdir, count):
             return steps.trace(job, logdir, count)
         case requests.ReadPeakMemory():
             return steps.peak_memory()

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from workbench.common.user_files import is_users_file
-from workbench.runtime.processes import Stack
+from workbench.runtime.processes import ThreadStack
 
 HELD_BACK, IN_FORCE, SHARED_MEMORY = "held-back.jsonl", "guard.jsonl", "shared-memory.jsonl"
 FAILED_EARLY = "failed-early.jsonl"  # the script failed before it trained
@@ -23,12 +23,12 @@ _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
 class HeldBack(NamedTuple):
     """Something that the script tried to do outside its trial."""
 
-    lines: Stack  # the user's own
+    lines: ThreadStack  # the user's own
     action: str  # completes a sentence that starts with the line
     name: str  # that would allow it, or "" if nothing does
 
 
-def users_lines(stack: Iterable[tuple[str, int]]) -> Stack:
+def users_lines(stack: Iterable[tuple[str, int]]) -> ThreadStack:
     return tuple((file, line) for file, line in stack if is_own_file(file) and file != "<string>")
 
 

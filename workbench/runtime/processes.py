@@ -17,7 +17,7 @@ from collections.abc import Callable
 PR_SET_CHILD_SUBREAPER = 36
 STACK_SIGNAL = signal.SIGURG  # which a process without a handler ignores
 STACK_FILE = "stacks.log"
-Stack = tuple[tuple[str, int], ...]  # files and lines, the innermost first
+ThreadStack = tuple[tuple[str, int], ...]  # files and lines, the innermost first
 
 
 def adopt_orphans() -> None:
@@ -48,7 +48,7 @@ def report_stack_on_signal(folder: str) -> None:
     faulthandler.register(STACK_SIGNAL, log, all_threads=False)
 
 
-def read_stack(folder: str, send_signal: Callable[[], object], seconds: float) -> Stack:
+def read_stack(folder: str, send_signal: Callable[[], object], seconds: float) -> ThreadStack:
     """Return the stack that the signal makes a thread log. Empty if none comes in time."""
     try:
         with open(os.path.join(folder, STACK_FILE), "rb") as log:

@@ -100,7 +100,7 @@ class TimeSynthetic(Request[list[Block]]):
 
 
 @dataclass(frozen=True)
-class Trace(Request[Path]):
+class RecordTrace(Request[Path]):
     """Profile some steps, and answer with the .xplane.pb file."""
 
     logdir: str

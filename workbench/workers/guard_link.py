@@ -12,7 +12,7 @@ from workbench.outline.outline import Site
 from workbench.runtime import guard_records
 from workbench.runtime.guard_records import HeldBack
 from workbench.runtime.guard_settings import GuardSettings
-from workbench.runtime.processes import Stack
+from workbench.runtime.processes import ThreadStack
 from workbench.workers.kept_downloads import KeptDownloads
 
 MOST_NOTES = 12
@@ -33,7 +33,9 @@ class GuardLink:
             str(self.downloads.of_libraries), self.allowed, shared, str(self.downloads.of_script)
         )
 
-    def collect(self, folder: Path, as_written: Callable[[Stack], Stack] = tuple) -> None:
+    def collect(
+        self, folder: Path, as_written: Callable[[ThreadStack], ThreadStack] = tuple
+    ) -> None:
         """Take over what a worker has recorded and downloaded so far.
 
         `as_written` turns the lines of the text that it ran into those of the user's files.

@@ -24,7 +24,7 @@ from workbench.workers.cleanup import remove_folder
 POLL_SECONDS = 0.05
 START_METHOD = "fork" if sys.platform == "linux" else "spawn"
 BOOTSTRAP = str(Path(__file__).parents[1] / "runtime" / "bootstrap.py")
-Settings = tuple[tuple[str, str], ...]
+Environment = tuple[tuple[str, str], ...]
 
 
 log = logging.getLogger(__name__)
@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 class Launcher:
     @uninterrupted()
     def __init__(
-        self, method: str = START_METHOD, settings: Settings = (), python: Interpreter = OWN
+        self, method: str = START_METHOD, settings: Environment = (), python: Interpreter = OWN
     ) -> None:
         """`settings` are environment variables that TensorFlow reads as it is imported."""
         # Not under /tmp, which is often memory: a disk cache goes here too.

@@ -10,7 +10,7 @@ from workbench.outline.script import Script
 from workbench.runtime.protocol import Failure, GpuInUse
 from workbench.workers.cluster import ClusterWorker
 from workbench.workers.guard_link import GuardLink
-from workbench.workers.launcher import Launcher, Settings, shared_launcher
+from workbench.workers.launcher import Environment, Launcher, shared_launcher
 from workbench.workers.worker import Worker
 
 SMALLEST_WORKER_BYTES, TYPICAL_WORKER_BYTES = 150_000_000, 300_000_000
@@ -31,7 +31,7 @@ class Pool:
         self.in_use: list[Worker] = []
         self.reported_gpus: tuple[GpuInUse, ...] | None = None  # by the last worker to start
         self._worker_bytes = TYPICAL_WORKER_BYTES
-        self._own_launchers: dict[Settings, Launcher] = {}
+        self._own_launchers: dict[Environment, Launcher] = {}
 
     def take(self, scripts: Sequence[Script], on_wait: Callable[[], None]) -> list[Worker]:
         """A worker for each script, warm if possible. All others are suspended."""
@@ -54,7 +54,7 @@ class Pool:
         return [chosen[index] for index in range(len(scripts))]
 
     @uninterrupted()
-    def launcher(self, settings: Settings) -> Launcher:
+    def launcher(self, settings: Environment) -> Launcher:
         """A knob that is read at import needs a fork server of its own."""
         if not settings:
             return shared_launcher(self.python)

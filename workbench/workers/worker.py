@@ -25,7 +25,7 @@ from workbench.outline.requests import Answer, Request
 from workbench.outline.user_script import UserScript
 from workbench.runtime.guard_records import users_lines
 from workbench.runtime.pickling import dumps
-from workbench.runtime.processes import STACK_SIGNAL, Stack, read_stack
+from workbench.runtime.processes import STACK_SIGNAL, ThreadStack, read_stack
 from workbench.runtime.protocol import Block, Failure, Message, Reply, blames_memory
 from workbench.runtime.requests import Configure, TimeBlock
 from workbench.workers.cleanup import remove_folder
@@ -162,7 +162,7 @@ class Worker:
         stack = read_stack(str(self.folder), lambda: os.kill(self.pid, STACK_SIGNAL), STACK_SECONDS)
         return next((Site(*line) for line in self._as_written(users_lines(stack))), None)
 
-    def _as_written(self, stack: Stack) -> Stack:
+    def _as_written(self, stack: ThreadStack) -> ThreadStack:
         """Number the lines as the user's files do. The worker may be running edited text."""
         old, new = self._script.written, self._script.texts
         return tuple(

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from workbench.errors import format_bytes
-from workbench.outline.captured import Captured, Pipeline
+from workbench.outline.captured import Captured, CapturedPipeline
 from workbench.outline.situation import FrozenBase, ModelWork
 
 # They are held three times over as they are joined and handed to Keras, perhaps in two workers.
@@ -55,19 +55,19 @@ def _with_data(base: FrozenBase, captured: Captured) -> FrozenBase:
     return base
 
 
-def _examples(pipeline: Pipeline) -> int | None:
+def _examples(pipeline: CapturedPipeline) -> int | None:
     if pipeline.batches and pipeline.batch_size:
         return pipeline.batches * pipeline.batch_size
     return pipeline.examples
 
 
-def _after_cache(pipeline: Pipeline) -> int:
+def _after_cache(pipeline: CapturedPipeline) -> int:
     """What lies ahead of a cache runs only once as it is."""
     caches = [at for at, x in enumerate(pipeline.stages) if x.kind == "cache" and not x.name]
     return max(caches, default=0)
 
 
-def _varies(pipeline: Pipeline, training: bool) -> str | None:
+def _varies(pipeline: CapturedPipeline, training: bool) -> str | None:
     """Why one pass does not stand for them all. A sample is as good as any to validate on."""
     start, reordered = _after_cache(pipeline), False
     for stage, facts in zip(pipeline.stages[start:], pipeline.facts[start:], strict=True):
@@ -82,7 +82,7 @@ def _varies(pipeline: Pipeline, training: bool) -> str | None:
     return None
 
 
-def _shuffles(pipeline: Pipeline) -> bool | None:
+def _shuffles(pipeline: CapturedPipeline) -> bool | None:
     """None where `fit` decides, as it does for arrays."""
     if pipeline.stages[0].kind == "arrays":
         return None

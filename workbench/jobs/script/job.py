@@ -14,7 +14,7 @@ from workbench.edit.sources import LiveCells, Source, open_source
 from workbench.errors import Failure, WorkbenchError
 from workbench.jobs.base import NO_MODEL, BaseJob
 from workbench.jobs.job import JobContext
-from workbench.jobs.overview import Code
+from workbench.jobs.overview import CodeView
 from workbench.jobs.plan import Plan
 from workbench.jobs.script import handing_back, meaning
 from workbench.jobs.script.editable import EditableScript
@@ -195,11 +195,11 @@ class ScriptJob(BaseJob):
         live = dict.fromkeys(("patch", "apply"), "A running notebook has no file to edit.")
         return {"inference": NO_MODEL, **(live if isinstance(self._main, LiveCells) else {})}
 
-    def code(self, start: Config, knobs: Config, context: JobContext) -> Code:
+    def code(self, start: Config, knobs: Config, context: JobContext) -> CodeView:
         script, sources = self._script(self.config(knobs)), self._known.sources
         diff = "".join(sources[file].diff(text) for file, text in script.texts.items())
         cells = self._main.changed_cells(script.text) if isinstance(self._main, LiveCells) else ()
-        return Code(script.text, diff, {cell.name: cell.after for cell in cells})
+        return CodeView(script.text, diff, {cell.name: cell.after for cell in cells})
 
     def export(self, knobs: Config, path: Path, context: JobContext) -> Sequence[str]:
         return handing_back.export(self._main, self._checked_edits(knobs, context), path)

@@ -6,12 +6,12 @@ import re
 from typing import Any
 
 from workbench.edit import Unplaceable, records, splitting
+from workbench.edit.parsed import callee
 from workbench.edit.patch import Patches
-from workbench.edit.source import callee
 from workbench.edit.stages import NOT_TF_DATA, same
 from workbench.errors import format_bytes
 from workbench.knobs import own_caches
-from workbench.outline.captured import Captured, Pipeline
+from workbench.outline.captured import Captured, CapturedPipeline
 from workbench.outline.outline import Outline
 
 MEMORY_SHARE = 0.5  # of what is free; a comparison may hold the cache in two workers
@@ -163,12 +163,12 @@ def check_storable(captured: Captured, outline: Outline, on_disk: bool) -> None:
             raise Unplaceable(advice, shuffle.site or source.site)
 
 
-def _cached_bytes(pipeline: Pipeline, stages: Any) -> int | None:
+def _cached_bytes(pipeline: CapturedPipeline, stages: Any) -> int | None:
     count, size = _cached(pipeline, stages)
     return count * size if count and size else None
 
 
-def _cached(pipeline: Pipeline, stages: Any) -> tuple[int | None, int | None]:
+def _cached(pipeline: CapturedPipeline, stages: Any) -> tuple[int | None, int | None]:
     """How many elements a new cache would hold, and the bytes of each."""
     at = next((at for at, stage in enumerate(stages) if stage.role == "cache"), None)
     if at is None:

@@ -9,7 +9,7 @@ from workbench.edit.model import calls_of
 from workbench.edit.patch import Patches
 from workbench.edit.writer import assignments
 from workbench.knobs import own_caches
-from workbench.outline.captured import Call, Captured, Pipeline
+from workbench.outline.captured import Call, Captured, CapturedPipeline
 from workbench.outline.outline import AUTOTUNE, Optimizer, Outline, Situation, Stage, Storage
 
 # The knobs that add a statement, by the function that it calls.
@@ -101,7 +101,7 @@ def values_as_written(outline: Outline, patches: Patches) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def _folded(pipeline: Pipeline, patches: Patches) -> Pipeline:
+def _folded(pipeline: CapturedPipeline, patches: Patches) -> CapturedPipeline:
     stages: list[Stage] = []
     facts = []
     for stage, fact in zip(pipeline.stages, pipeline.facts, strict=True):

@@ -8,7 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from workbench.outline.captured import Call, Opaque, Pipeline, StageFacts
+from workbench.outline.captured import Call, CapturedPipeline, Opaque, StageFacts
 from workbench.outline.outline import AUTOTUNE, Stage
 from workbench.runtime.capture import batches, halves, randomness, sampling, threads
 from workbench.runtime.capture.calls import UNKNOWN, Calls, plain
@@ -37,7 +37,7 @@ _OPTIONS = (
 )
 
 
-def describe_dataset(dataset: Any, calls: Calls) -> Pipeline:
+def describe_dataset(dataset: Any, calls: Calls) -> CapturedPipeline:
     described = _describe(dataset, calls)
     stages, facts = zip(*described, strict=True)
     batch_size = _batch_size(dataset, stages)
@@ -53,7 +53,7 @@ def describe_dataset(dataset: Any, calls: Calls) -> Pipeline:
             break
     specs = tf.nest.flatten(dataset.element_spec)
     shapes = [spec.shape for spec in specs if isinstance(spec, tf.TensorSpec)]
-    return Pipeline(
+    return CapturedPipeline(
         stages,
         facts,
         batch_size=batch_size,

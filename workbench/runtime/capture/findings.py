@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from workbench.errors import format_bytes
-from workbench.outline.captured import Captured, Model, Pipeline
+from workbench.outline.captured import Captured, CapturedPipeline, Model
 from workbench.outline.outline import Site
 
-Finding = tuple[Site | None, str]
+CodeWarning = tuple[Site | None, str]
 
 
 def find(captured: Captured, has_gpu: bool) -> tuple[tuple[Site, str], ...]:
@@ -26,8 +26,8 @@ def find(captured: Captured, has_gpu: bool) -> tuple[tuple[Site, str], ...]:
 
 
 def pipeline_findings(
-    pipeline: Pipeline, free_memory: int | None, training: bool = True
-) -> Iterator[Finding]:
+    pipeline: CapturedPipeline, free_memory: int | None, training: bool = True
+) -> Iterator[CodeWarning]:
     for at, (stage, facts) in enumerate(zip(pipeline.stages, pipeline.facts, strict=True)):
         if stage.kind == "cache" and not stage.name:
             if training:
@@ -54,7 +54,7 @@ def pipeline_findings(
             yield stage.site, text
 
 
-def model_findings(model: Model, has_gpu: bool) -> Iterator[Finding]:
+def model_findings(model: Model, has_gpu: bool) -> Iterator[CodeWarning]:
     for call, arguments in model.without_cudnn:
         where = "" if has_gpu else " on a GPU"
         yield call.site, f"With {arguments}, this layer cannot use cuDNN's fast kernel{where}."
@@ -66,7 +66,7 @@ def model_findings(model: Model, has_gpu: bool) -> Iterator[Finding]:
         yield model.frozen_base.site, text
 
 
-def _frozen(pipeline: Pipeline, at: int) -> Iterator[Finding]:
+def _frozen(pipeline: CapturedPipeline, at: int) -> Iterator[CodeWarning]:
     site, stages = pipeline.stages[at].site, pipeline.stages
     ahead = list(zip(stages[:at], pipeline.facts, strict=False))
     for stage, facts in ahead:

@@ -10,7 +10,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from workbench.outline.outline import Site, Split
+from workbench.outline.outline import MapSplit, Site
 from workbench.runtime.capture import randomness, sampling
 
 _COSTLY = ("Decode", "ReadFile", "Parse", "Resize")
@@ -18,7 +18,7 @@ _UNSTEADY = ("PyFunc", "Variable")
 _PLAIN = (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Expr)  # a branch may go either way
 
 
-def split_of(dataset: Any, is_own: Callable[[str], bool]) -> Split | None:
+def split_of(dataset: Any, is_own: Callable[[str], bool]) -> MapSplit | None:
     """After the most statements that draw nothing, and hand only tensors on to the rest."""
     mapped = getattr(dataset._map_func._func, "python_function", dataset._map_func._func)
     if not inspect.isfunction(mapped):
@@ -71,7 +71,7 @@ def split_of(dataset: Any, is_own: Callable[[str], bool]) -> Split | None:
         isinstance(node, ast.Name) and node.id == function.__name__
         for node in ast.walk(ast.parse("".join(linecache.getlines(file))))
     )
-    return Split(Site(file, body[count].lineno), names, second, size, used_once=uses == 1)
+    return MapSplit(Site(file, body[count].lineno), names, second, size, used_once=uses == 1)
 
 
 def _any_of(types: set[str], words: tuple[str, ...]) -> bool:

@@ -6,14 +6,16 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from workbench.outline.captured import Call, Pipeline, StageFacts
+from workbench.outline.captured import Call, CapturedPipeline, StageFacts
 from workbench.outline.outline import Stage
 from workbench.runtime.capture.calls import Calls
 from workbench.runtime.capture.datasets import describe_dataset
 from workbench.runtime.capture.sequences import describe_sequence
 
 
-def describe_data(data: Any, calls: Calls | None = None, batch_size: int | None = None) -> Pipeline:
+def describe_data(
+    data: Any, calls: Calls | None = None, batch_size: int | None = None
+) -> CapturedPipeline:
     """The stages of a dataset, a Sequence, a generator or arrays.
 
     Without the `calls` of an installed recorder they have no sites. `batch_size` is for arrays.
@@ -22,7 +24,7 @@ def describe_data(data: Any, calls: Calls | None = None, batch_size: int | None 
     """
     calls = calls or Calls()
     if data is None:
-        return Pipeline()
+        return CapturedPipeline()
     if isinstance(data, tf.distribute.DistributedDataset):
         data = getattr(data, "_original_dataset", data)
     if isinstance(data, tf.data.Dataset):
@@ -32,14 +34,16 @@ def describe_data(data: Any, calls: Calls | None = None, batch_size: int | None 
     first = None if isinstance(data, Iterator) else _first_array(data)
     if first is None:
         stage = Stage("generator", name=getattr(data, "__name__", type(data).__name__), random=True)
-        return Pipeline((stage,), (StageFacts(Call(stage.name), varies="unknown", python=True),))
+        return CapturedPipeline(
+            (stage,), (StageFacts(Call(stage.name), varies="unknown", python=True),)
+        )
     return describe_arrays(int(first.shape[0]), batch_size)
 
 
-def describe_arrays(examples: int | None, batch_size: int | None) -> Pipeline:
+def describe_arrays(examples: int | None, batch_size: int | None) -> CapturedPipeline:
     batches = -(-examples // batch_size) if examples and batch_size else None
     facts = StageFacts(Call("arrays"), examples)
-    return Pipeline((Stage("arrays"),), (facts,), batch_size, batches, examples)
+    return CapturedPipeline((Stage("arrays"),), (facts,), batch_size, batches, examples)
 
 
 def _first_array(data: Any) -> Any:

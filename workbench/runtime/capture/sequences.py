@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.outline.captured import Call, Opaque, Pipeline, StageFacts
+from workbench.outline.captured import Call, CapturedPipeline, Opaque, StageFacts
 from workbench.outline.outline import Stage
 from workbench.runtime.capture import randomness, sampling, threads
 from workbench.runtime.capture.calls import Calls
@@ -25,7 +25,7 @@ _AUGMENTS = (
 )
 
 
-def describe_sequence(sequence: Any, calls: Calls) -> Pipeline:
+def describe_sequence(sequence: Any, calls: Calls) -> CapturedPipeline:
     if type(sequence).__name__ == "CachedBatches" and hasattr(sequence, "source"):
         call = Call("cache_batches", calls.of(sequence).stack[1:])
         return _cached(describe_sequence(sequence.source, calls), call)
@@ -55,18 +55,20 @@ def describe_sequence(sequence: Any, calls: Calls) -> Pipeline:
         shared_state=threads.shared_state(sequence, calls.is_own),
     )
     facts = StageFacts(call, batches, element_bytes, varies, python=True)
-    pipeline = Pipeline((stage,), (facts,), size, batches, examples, endless=batches is None)
+    pipeline = CapturedPipeline(
+        (stage,), (facts,), size, batches, examples, endless=batches is None
+    )
     if "_get_batches_of_transformed_samples" in vars(sequence):
         return _cached(pipeline, Call("cache_images"))
     return pipeline
 
 
-def _cached(pipeline: Pipeline, call: Call) -> Pipeline:
+def _cached(pipeline: CapturedPipeline, call: Call) -> CapturedPipeline:
     """With the stage that one of the cache knob's snippets stands for."""
     last = pipeline.facts[-1]
     stages = (*pipeline.stages, Stage("cache", name=call.name, site=call.site))
     facts = (*pipeline.facts, StageFacts(call, last.count, last.element_bytes))
-    return Pipeline(stages, facts, pipeline.batch_size, pipeline.batches, pipeline.examples)
+    return CapturedPipeline(stages, facts, pipeline.batch_size, pipeline.batches, pipeline.examples)
 
 
 def _length(sequence: Any) -> int | None:

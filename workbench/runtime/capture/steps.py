@@ -13,7 +13,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from workbench.outline.captured import Function, Step
+from workbench.outline.captured import CustomLoop, StepFunction
 from workbench.outline.outline import Site
 from workbench.runtime.capture import hooks
 from workbench.runtime.capture.calls import Calls, is_inside, site_of
@@ -61,10 +61,10 @@ class StepWatcher:
         hooks.before(_EagerTensorBase, "numpy", self._on_sync)
         hooks.before(_EagerTensorBase, "__float__", self._on_sync)
 
-    def step(self, loop: Site, epoch_loop: Site | None) -> Step:
+    def step(self, loop: Site, epoch_loop: Site | None) -> CustomLoop:
         stack, gradient = self._taken_in(loop)
         if gradient is None:
-            return Step(loop, epoch_loop)
+            return CustomLoop(loop, epoch_loop)
         depth = next(at for at in range(len(stack)) if is_inside(stack[at : at + 1], loop))
         functions = [
             _function(code, tuple(sorted(varying & set(_parameters(code)))))
@@ -72,7 +72,7 @@ class StepWatcher:
         ]
         traced = inspect.unwrap(gradient.traced.python_function) if gradient.traced else None
         values = gradient.values[depth]
-        return Step(
+        return CustomLoop(
             loop,
             epoch_loop,
             stack,
@@ -186,8 +186,8 @@ def _is_under_if(site: Site, loop: Site) -> bool:
     return any(x.lineno < site.line <= (x.end_lineno or 0) for x in tests)
 
 
-def _function(code: CodeType, varying: tuple[str, ...] = ()) -> Function:
-    return Function(code.co_name, Site(code.co_filename, code.co_firstlineno), varying)
+def _function(code: CodeType, varying: tuple[str, ...] = ()) -> StepFunction:
+    return StepFunction(code.co_name, Site(code.co_filename, code.co_firstlineno), varying)
 
 
 def _parameters(code: CodeType) -> tuple[str, ...]:

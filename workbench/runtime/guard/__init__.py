@@ -38,7 +38,7 @@ from workbench.runtime.guard.network import Network
 from workbench.runtime.guard.refusal import raise_if_refused
 from workbench.runtime.guard.remote_files import RemoteFiles
 from workbench.runtime.guard.shadow import ShadowTree, Use
-from workbench.runtime.guard.trial import Trial
+from workbench.runtime.guard.trial import TrialState
 from workbench.runtime.guard_settings import GuardSettings
 
 __all__ = [
@@ -60,7 +60,7 @@ NO_GUARD = (
 )
 _HUB_FOLDERS = ("HF_HOME", "HF_HUB_CACHE", "HF_DATASETS_CACHE")
 
-_trial: Trial | None = None
+_trial: TrialState | None = None
 _downloads: Downloads | None = None
 _since_ns = 0  # by the file system's clock
 
@@ -93,7 +93,7 @@ def install(scratch: Path, settings: GuardSettings, notebook: bool = False) -> N
     store = tempfile.mkdtemp(prefix="files-", dir=own)
     _since_ns = os.stat(store).st_ctime_ns
     real = tuple(sorted({own, cuda_cache(kept), *map(os.path.realpath, settings.writable)}))
-    trial = Trial(own, store, real, settings.allowed, os.getpid(), os.getppid(), supervisor)
+    trial = TrialState(own, store, real, settings.allowed, os.getpid(), os.getppid(), supervisor)
 
     if layers := choice != "redirect" and overlay.enter(store, real, mirrors):
         trial, tree = replace(trial, mechanism="overlay"), None
@@ -126,7 +126,9 @@ def join() -> None:
     _guard_python(trial, tree, [])
 
 
-def _guard_python(trial: Trial, tree: ShadowTree | None, layers: list[tuple[str, str]]) -> None:
+def _guard_python(
+    trial: TrialState, tree: ShadowTree | None, layers: list[tuple[str, str]]
+) -> None:
     global _trial, _downloads
     _trial, _downloads = trial, (downloads := Downloads(trial.scratch, layers, tree))
     downloads.install()

@@ -12,19 +12,19 @@ from workbench.runtime.guard import destinations
 from workbench.runtime.guard.patching import when_imported
 from workbench.runtime.guard.remote_files import RemoteFiles
 from workbench.runtime.guard.shadow import Use
-from workbench.runtime.guard.trial import Trial
+from workbench.runtime.guard.trial import TrialState
 
 _SMTP_COMMANDS = "ehlo helo ehlo_or_helo_if_needed starttls login auth noop rset quit"
 
 
-def install(trial: Trial, remote: RemoteFiles) -> None:
+def install(trial: TrialState, remote: RemoteFiles) -> None:
     os.environ["HF_HUB_DISABLE_XET"] = "1"  # or the hub's files would pass through compiled code
     when_imported("smtplib", functools.partial(_smtp, trial))
     when_imported("grpc", functools.partial(_grpc, trial))
     when_imported("pyarrow.parquet", functools.partial(_parquet, remote))
 
 
-def _smtp(trial: Trial, smtplib: Any) -> None:
+def _smtp(trial: TrialState, smtplib: Any) -> None:
     connect = smtplib.SMTP.connect
 
     @functools.wraps(connect)
@@ -45,7 +45,7 @@ def _smtp(trial: Trial, smtplib: Any) -> None:
     smtplib.SMTP.connect = pretending
 
 
-def _grpc(trial: Trial, grpc: Any) -> None:
+def _grpc(trial: TrialState, grpc: Any) -> None:
     def guarded(open_channel: Any) -> Any:
         @functools.wraps(open_channel)
         def channel(target: str, *args: Any, **kwargs: Any) -> Any:

@@ -16,7 +16,7 @@ from typing import Any
 from workbench.runtime.guard import child_python
 from workbench.runtime.guard.command_rules import Effect, programs_of
 from workbench.runtime.guard.patching import replace_everywhere
-from workbench.runtime.guard.trial import Trial
+from workbench.runtime.guard.trial import TrialState
 from workbench.runtime.processes import family
 
 SHELL = "/bin/sh"
@@ -24,7 +24,9 @@ DO_NOTHING, READ_ALL = [SHELL, "-c", "true"], [SHELL, "-c", "cat > /dev/null"]
 
 
 class Commands:
-    def __init__(self, trial: Trial, before_start: Callable[[Sequence[str], Effect], None]) -> None:
+    def __init__(
+        self, trial: TrialState, before_start: Callable[[Sequence[str], Effect], None]
+    ) -> None:
         self._trial, self._before_start = trial, before_start
 
     def install(self) -> None:

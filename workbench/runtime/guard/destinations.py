@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from urllib.parse import urlsplit
 
 from workbench.runtime.guard.paths import is_within
-from workbench.runtime.guard.trial import Trial
+from workbench.runtime.guard.trial import TrialState
 from workbench.runtime.processes import family
 
 DNS_PORT = 53
@@ -22,7 +22,7 @@ _SYSTEM_SOCKETS = re.compile(
 )
 
 
-def host_is_open(trial: Trial, host: str, port: int | None) -> bool:
+def host_is_open(trial: TrialState, host: str, port: int | None) -> bool:
     """Whether the user has opened this host. `host` is a name or an address."""
     host = host.lower().rstrip(".")
     by_address = host == "localhost" or _address(host)
@@ -34,14 +34,14 @@ def host_is_open(trial: Trial, host: str, port: int | None) -> bool:
     return False
 
 
-def address_is_open(trial: Trial, address: str, port: int) -> bool:
+def address_is_open(trial: TrialState, address: str, port: int) -> bool:
     """Whether anything may be sent to this IP address."""
     if port == DNS_PORT or host_is_open(trial, address, port):
         return True
     return _is_local(address) and _is_own(trial, _internet_sockets(port))
 
 
-def socket_is_open(trial: Trial, path: str) -> bool:
+def socket_is_open(trial: TrialState, path: str) -> bool:
     """The same for a Unix socket. An abstract one starts with @."""
     if not path or _SYSTEM_SOCKETS.fullmatch(path) or path in trial.allowed:
         return True
@@ -116,7 +116,7 @@ def _table(name: str, splits: int = -1) -> list[list[str]]:
         return []
 
 
-def _is_own(trial: Trial, inodes: list[str]) -> bool:
+def _is_own(trial: TrialState, inodes: list[str]) -> bool:
     """Whether a process of the trial holds one of these sockets. A cluster has several workers."""
     wanted = {f"socket:[{inode}]" for inode in inodes}
     root = trial.server if "TF_CONFIG" in os.environ else trial.worker

@@ -25,7 +25,7 @@ _SENDS_ALL_THE_SAME = re.compile(
 )
 
 
-class Request(NamedTuple):
+class HttpRequest(NamedTuple):
     method: str
     host: str
     port: int | None
@@ -40,7 +40,7 @@ class Request(NamedTuple):
         return bool(_READS_ALL_THE_SAME.fullmatch(place))
 
 
-def parse_request(data: bytes) -> Request | None:
+def parse_request(data: bytes) -> HttpRequest | None:
     """Return the request that these bytes begin, or None if they begin none."""
     if not (line := _REQUEST_LINE.match(data)):
         return None
@@ -53,9 +53,9 @@ def parse_request(data: bytes) -> Request | None:
     return request._replace(upgrades=bool(re.search(r"(?im)^upgrade:", head)))
 
 
-def request_for(method: str, url: str) -> Request:
+def request_for(method: str, url: str) -> HttpRequest:
     try:
         parts = urlsplit(url)
-        return Request(method, parts.hostname or "", parts.port, parts.path)
+        return HttpRequest(method, parts.hostname or "", parts.port, parts.path)
     except ValueError:
-        return Request(method, "", None, "")
+        return HttpRequest(method, "", None, "")

@@ -18,7 +18,7 @@ from typing import Any
 from workbench.runtime.guard import destinations
 from workbench.runtime.guard.http_requests import parse_request
 from workbench.runtime.guard.patching import when_imported
-from workbench.runtime.guard.trial import Trial
+from workbench.runtime.guard.trial import TrialState
 
 WATCHED = os.O_APPEND  # means nothing on a socket, and tells the supervisor that it is watched here
 _LONGEST_HEAD = 1 << 16
@@ -35,7 +35,7 @@ class _Connection:
 
 
 class Network:
-    def __init__(self, trial: Trial, on_read: Callable[[], None]) -> None:
+    def __init__(self, trial: TrialState, on_read: Callable[[], None]) -> None:
         self._trial, self._on_read = trial, on_read
         self._connections: weakref.WeakKeyDictionary[Any, _Connection] = weakref.WeakKeyDictionary()
         self._hosts: dict[str, str] = {}  # by address, as they were looked up

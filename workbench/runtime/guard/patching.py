@@ -11,7 +11,7 @@ def when_imported(name: str, patch: Callable[[Any], object]) -> None:
     if name in sys.modules:
         patch(sys.modules[name])
     else:
-        sys.meta_path.insert(0, _Watcher(name, patch))
+        sys.meta_path.insert(0, _ImportHook(name, patch))
 
 
 def set_when_imported(name: str, **attributes: Any) -> None:
@@ -31,7 +31,7 @@ def replace_everywhere(replacements: dict[Any, Any], aliases: tuple[str, ...] = 
                     members[name] = by_identity.get(id(members[name]), members[name])
 
 
-class _Watcher:
+class _ImportHook:
     def __init__(self, name: str, patch: Callable[[Any], object]) -> None:
         self._name, self._patch, self._busy = name, patch, False
 

@@ -218,7 +218,7 @@ def _hiding_the_tree(tree: ShadowTree) -> dict[Any, Function]:
         apart = not (is_within(folder, [tree.root]) or is_within(tree.root, [folder]))
         if apart and folder == tree.resolve(os.fsdecode(path)):
             return real_scandir(path)
-        return _Entries([_Entry(path, name) for name in os.listdir(path)])
+        return _Entries([_DirEntry(path, name) for name in os.listdir(path)])
 
     return {
         builtins.open: open_,
@@ -233,7 +233,7 @@ def _hiding_the_tree(tree: ShadowTree) -> dict[Any, Function]:
     }
 
 
-class _Entry:
+class _DirEntry:
     """An `os.DirEntry` of a folder in the tree."""
 
     def __init__(self, folder: Any, name: Any) -> None:
@@ -262,13 +262,13 @@ class _Entry:
 
 
 class _Entries:
-    def __init__(self, entries: list[_Entry]) -> None:
+    def __init__(self, entries: list[_DirEntry]) -> None:
         self._entries = iter(entries)
 
-    def __iter__(self) -> Iterator[_Entry]:
+    def __iter__(self) -> Iterator[_DirEntry]:
         return self._entries
 
-    def __next__(self) -> _Entry:
+    def __next__(self) -> _DirEntry:
         return next(self._entries)
 
     def __enter__(self) -> "_Entries":

@@ -7,13 +7,13 @@ from collections.abc import Callable
 
 from workbench.runtime.guard.paths import is_within
 from workbench.runtime.guard.shadow import Use
-from workbench.runtime.guard.trial import Trial
+from workbench.runtime.guard.trial import TrialState
 
 _REMOTE = re.compile(r"(?!ram:|file:)([a-z][a-z0-9+]*)://([^/]*)(.*)", re.DOTALL)
 
 
 class RemoteFiles:
-    def __init__(self, trial: Trial, on_read: Callable[[], None]) -> None:
+    def __init__(self, trial: TrialState, on_read: Callable[[], None]) -> None:
         self._trial, self._on_read = trial, on_read
         self.root = os.path.join(trial.scratch, "remote")
         self.written = False

@@ -46,7 +46,7 @@ _RECEIVE, _SEND, _CONTINUE = 0xC0502100, 0xC0182101, 1
 _NOTICE = struct.Struct("=QIIiIQ6Q")
 
 
-class Call(NamedTuple):
+class SystemCall(NamedTuple):
     id: int
     thread: int
     name: str
@@ -79,7 +79,7 @@ def listen_for(names: Iterable[str]) -> int | None:
     return listener if listener >= 0 else None
 
 
-def receive(listener: int) -> Call | None:
+def receive(listener: int) -> SystemCall | None:
     """Wait for a call. None if a signal has interrupted it, after which it is made again."""
     notice = bytearray(_NOTICE.size)
     try:
@@ -87,10 +87,10 @@ def receive(listener: int) -> Call | None:
     except (FileNotFoundError, InterruptedError):
         return None
     identity, thread, _, number, _, _, *arguments = _NOTICE.unpack(notice)
-    return Call(identity, thread, _NAMES[number], tuple(arguments))
+    return SystemCall(identity, thread, _NAMES[number], tuple(arguments))
 
 
-def answer(listener: int, call: Call, error: int) -> None:
+def answer(listener: int, call: SystemCall, error: int) -> None:
     """Fail the call with this error number, or with 0 let it go on."""
     reply = struct.pack("=QqiI", call.id, 0, -error, 0 if error else _CONTINUE)
     with contextlib.suppress(FileNotFoundError, InterruptedError):

@@ -7,7 +7,7 @@ import socket
 import sys
 
 from workbench.runtime.guard import child_python, seccomp
-from workbench.runtime.guard.trial import Trial
+from workbench.runtime.guard.trial import TrialState
 
 _PR_SET_PTRACER = 0x59616D61
 _BOOTSTRAP = os.path.abspath(os.path.join(__file__, "../../bootstrap.py"))
@@ -24,7 +24,7 @@ def start() -> tuple[int, socket.socket | None]:
         return os.posix_spawn(sys.executable, command, os.environ, file_actions=files), ours
 
 
-def submit(trial: Trial, channel: socket.socket | None) -> bool:
+def submit(trial: TrialState, channel: socket.socket | None) -> bool:
     """Return whether the supervisor now judges connections, and under redirection writes too."""
     if channel is None:
         return False
@@ -39,7 +39,7 @@ def submit(trial: Trial, channel: socket.socket | None) -> bool:
     return False
 
 
-def stay_readable(trial: Trial) -> None:
+def stay_readable(trial: TrialState) -> None:
     """Let the supervisor read this process and its forks. Many systems let only ancestors."""
 
     def permit() -> None:

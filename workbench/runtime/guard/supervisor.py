@@ -18,7 +18,7 @@ from workbench.runtime import guard_records
 from workbench.runtime.guard import child_python, destinations, seccomp
 from workbench.runtime.guard.network import WATCHED
 from workbench.runtime.guard.paths import is_device, is_exclusive, is_within
-from workbench.runtime.guard.trial import Trial
+from workbench.runtime.guard.trial import TrialState
 from workbench.runtime.guard_records import SHM
 from workbench.runtime.processes import STACK_SIGNAL, read_stack
 
@@ -62,7 +62,7 @@ class _Refusal(NamedTuple):
 
 
 class Supervisor:
-    def __init__(self, trial: Trial) -> None:
+    def __init__(self, trial: TrialState) -> None:
         self._trial = trial
         proxy = os.environ.get("https_proxy") or os.environ.get("HTTPS_PROXY")
         self._through_proxy = replace(trial, allowed=(*trial.allowed, *filter(None, [proxy])))
@@ -80,7 +80,7 @@ class Supervisor:
                     self._report(call, refusal)
                 seccomp.answer(listener, call, refusal.error if refusal else 0)
 
-    def _judge(self, call: seccomp.Call) -> _Refusal | None:
+    def _judge(self, call: seccomp.SystemCall) -> _Refusal | None:
         try:
             return self._connect(call) if call.name == "connect" else self._write(call)
         except (FileNotFoundError, NotADirectoryError):
@@ -90,7 +90,7 @@ class Supervisor:
         except (OSError, ValueError, IndexError, OverflowError, struct.error) as error:
             return _Refusal(getattr(error, "errno", None) or errno.EINVAL, "")
 
-    def _report(self, call: seccomp.Call, refusal: _Refusal) -> None:
+    def _report(self, call: seccomp.SystemCall, refusal: _Refusal) -> None:
         """The signal has the thread log its stack, and then make the same call again."""
         self._reported.add(refusal.action)
 
@@ -100,7 +100,7 @@ class Supervisor:
         stack = read_stack(self._trial.scratch, interrupt, _STACK_SECONDS)
         self._trial.hold_back(refusal.action, refusal.name, stack)
 
-    def _connect(self, call: seccomp.Call) -> _Refusal | None:
+    def _connect(self, call: seccomp.SystemCall) -> _Refusal | None:
         process, descriptor = f"/proc/{call.thread}", ctypes.c_int(call.arguments[0]).value
         with open(f"{process}/fdinfo/{descriptor}") as info:
             flags = re.search(r"flags:\s*(\d+)", info.read())
@@ -134,7 +134,7 @@ class Supervisor:
             return None
         return _Refusal(errno.ECONNREFUSED, f"connects to {name} from compiled code", name)
 
-    def _write(self, call: seccomp.Call) -> _Refusal | None:
+    def _write(self, call: seccomp.SystemCall) -> _Refusal | None:
         for argument in _WRITES[call.name]:
             follows = argument.use == "write" and _follows_links(call)
             path = _path_of(call, argument, follows)
@@ -159,7 +159,7 @@ class Supervisor:
             return True
 
 
-def _follows_links(call: seccomp.Call) -> bool:
+def _follows_links(call: seccomp.SystemCall) -> bool:
     if call.name in seccomp.FLAGS_AT:
         return not is_exclusive(call.arguments[seccomp.FLAGS_AT[call.name]])
     flags = call.arguments[_NO_FOLLOW_AT[call.name]] if call.name in _NO_FOLLOW_AT else 0
@@ -170,7 +170,7 @@ def _is_special(path: str) -> bool:
     return not path.startswith("/") or is_device(path)  # a pipe has no path
 
 
-def _path_of(call: seccomp.Call, argument: _Path, follows: bool) -> str:
+def _path_of(call: seccomp.SystemCall, argument: _Path, follows: bool) -> str:
     """Return the real path that a call would change."""
     process = f"/proc/{call.thread}"
     pointer = 0 if argument.at is None else call.arguments[argument.at]

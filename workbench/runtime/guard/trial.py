@@ -9,11 +9,11 @@ from types import FrameType
 
 from workbench.runtime import guard_records
 from workbench.runtime.guard_records import HeldBack, users_lines
-from workbench.runtime.processes import Stack
+from workbench.runtime.processes import ThreadStack
 
 
 @dataclass(frozen=True)
-class Trial:
+class TrialState:
     scratch: str  # the worker's own folder
     store: str  # in there, the copy-on-write view
     real: tuple[str, ...]  # the folders in which writes are real
@@ -24,7 +24,7 @@ class Trial:
     mechanism: str = ""
     _held: set[HeldBack] = field(default_factory=set, init=False, repr=False, compare=False)
 
-    def hold_back(self, action: str, name: str = "", lines: Stack | None = None) -> None:
+    def hold_back(self, action: str, name: str = "", lines: ThreadStack | None = None) -> None:
         """Record it for the user. By default, with the lines that this thread is running."""
         found = running_lines() if lines is None else users_lines(lines)
         # A generated script lies in the worker's folder, and is none of the user's.
@@ -42,7 +42,7 @@ class Trial:
         return any((code.co_filename, n) in held for code in codes for *_, n in code.co_lines())
 
 
-def running_lines() -> Stack:
+def running_lines() -> ThreadStack:
     """Return the user's lines that are running, the innermost first.
 
     A library's thread has none, and works for the line at which the main thread waits.
@@ -50,10 +50,10 @@ def running_lines() -> Stack:
     return lines_of(sys._getframe()) or main_threads_lines()
 
 
-def main_threads_lines() -> Stack:
+def main_threads_lines() -> ThreadStack:
     return lines_of(sys._current_frames().get(threading.main_thread().ident or 0))
 
 
-def lines_of(frame: FrameType | None) -> Stack:
+def lines_of(frame: FrameType | None) -> ThreadStack:
     frames = traceback.walk_stack(frame) if frame else ()
     return users_lines((each.f_code.co_filename, line) for each, line in frames)

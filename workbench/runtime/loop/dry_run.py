@@ -14,7 +14,7 @@ from workbench.outline.script_requests import DryRun, LoopRecord, Reading, RunDr
 from workbench.runtime.loop.errors import error_of, shortage_of
 from workbench.runtime.loop.fit_loop import FitLoop, runs_users_code
 from workbench.runtime.loop.hand_loop import HandLoop
-from workbench.runtime.loop.loop import Event, Loop, Steering
+from workbench.runtime.loop.loop import Loop, LoopEvent, Steering
 from workbench.runtime.loop.running import ScriptRun
 from workbench.runtime.loop.shortening import cut_short
 from workbench.runtime.loop.watchdog import Watchdog
@@ -71,7 +71,7 @@ def dry_run(
             watchdog.start(deadline, when_idle=len(records) >= request.loops)
 
     event = yield run
-    while event is Event.FOUND:
+    while event is LoopEvent.FOUND:
         assert run.loop
         watchdog.cancel()
         if len(run.sites) == len(records):  # the same loop, once more
@@ -87,7 +87,7 @@ def dry_run(
 
 def _recorded(
     loop: Loop, steps: int, seconds: float, keep: Callable[[LoopRecord], None]
-) -> Steering[Event]:
+) -> Steering[LoopEvent]:
     """Cut the loop short, and `keep` its record as soon as it has ended."""
     train: list[_Reader] = []
     validation: list[_Reader] = []

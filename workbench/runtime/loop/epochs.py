@@ -9,7 +9,7 @@ from typing import Any
 from workbench.outline.parts import EPOCH_START, VALIDATION
 from workbench.runtime import devices
 from workbench.runtime.loop.hand_loop import HandLoop
-from workbench.runtime.loop.loop import Event, Fetches, Loop, Steering
+from workbench.runtime.loop.loop import Fetches, Loop, LoopEvent, Steering
 from workbench.runtime.loop.projection import Pass, parts_of, steady
 
 VALIDATION_SHARE = 0.4  # of the time that the training steps get
@@ -19,7 +19,7 @@ BUFFERED_CALLS = 24  # an iterator that lives on has filled its buffers since th
 
 
 @dataclass(frozen=True)
-class Limit:
+class PassLimit:
     """When to cut a pass short. Its first call does not count towards the seconds."""
 
     seconds: float = 0.0
@@ -48,7 +48,7 @@ class TimedEpoch:
     validation: Pass
     parts: dict[str, float]
     cores_used: float
-    next_event: Event
+    next_event: LoopEvent
     stalls: tuple[bool, ...]  # for each iterator that was freed, whether that blocked
 
     @property
@@ -59,7 +59,7 @@ class TimedEpoch:
 def run_epoch(
     loop: Loop,
     fetches: Fetches,
-    limit: Limit,
+    limit: PassLimit,
     after_step: Callable[[int], None] | None = None,
     began: float | None = None,
 ) -> Steering[TimedEpoch]:
@@ -82,9 +82,9 @@ def run_epoch(
             done.seconds[-1] += lap()
 
     event = yield True
-    while event in (Event.STEP, Event.VALIDATION_STEP, Event.VALIDATED):
-        done = train if event is Event.STEP else validation
-        if event is Event.VALIDATED:
+    while event in (LoopEvent.STEP, LoopEvent.VALIDATION_STEP, LoopEvent.VALIDATED):
+        done = train if event is LoopEvent.STEP else validation
+        if event is LoopEvent.VALIDATED:
             if validation.seconds:
                 validation.seconds[0] += lap()  # it is paid once, as the start is
         else:

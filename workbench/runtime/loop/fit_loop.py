@@ -13,7 +13,7 @@ from workbench.outline.outline import Site
 from workbench.runtime import guard
 from workbench.runtime.fetching import watched_step
 from workbench.runtime.keras_internals import validation_batches
-from workbench.runtime.loop.loop import Event, Fetches, Loop, Notify, length_of
+from workbench.runtime.loop.loop import Fetches, Loop, LoopEvent, Notify, length_of
 
 EPOCH_HOOKS = ("on_epoch_begin", "on_epoch_end")
 OTHER_HOOKS = ("on_train_begin", "on_train_end", "on_test_begin", "on_test_end")
@@ -152,7 +152,7 @@ class _Steering(keras.callbacks.Callback):
         # Or the side with a lucky early score would save less often for ever after.
         for checkpoint, best in self._checkpoints if self._loop.endless else ():
             checkpoint.best = best
-        self._loop.notify(Event.EPOCH)
+        self._loop.notify(LoopEvent.EPOCH)
 
     def on_test_begin(self, logs: Any = None) -> None:
         self._retire_training_iterator()
@@ -166,7 +166,7 @@ class _Steering(keras.callbacks.Callback):
     def on_test_end(self, logs: Any = None) -> None:
         self._validating = False
         self._retire_iterator()
-        self._loop.notify(Event.VALIDATED)
+        self._loop.notify(LoopEvent.VALIDATED)
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         self._retire_training_iterator()
@@ -195,7 +195,7 @@ class _Steering(keras.callbacks.Callback):
             loop.logs, fetched = watched_step(self._train, iterator)
             if fetched.in_graph and fetched.seconds is not None:  # where `fetches` cannot see
                 loop.fetches.add(fetched.seconds)
-        if not loop.notify(Event.STEP):
+        if not loop.notify(LoopEvent.STEP):
             if loop.keeps_iterator:
                 loop.model.stop_training = True
             else:
@@ -208,7 +208,7 @@ class _Steering(keras.callbacks.Callback):
         self._end_if_cut()
         self._iterator = iterator
         logs = self._test(iterator)
-        self._cut = not self._loop.notify(Event.VALIDATION_STEP)
+        self._cut = not self._loop.notify(LoopEvent.VALIDATION_STEP)
         return logs
 
     def _end_if_cut(self) -> None:

@@ -18,9 +18,9 @@ import tensorflow as tf
 
 from workbench.outline.outline import Site
 from workbench.runtime.loop.loop import (
-    Event,
     Fetches,
     Loop,
+    LoopEvent,
     Notify,
     is_training_thread,
     length_of,
@@ -161,14 +161,14 @@ class LoopHooks:
             while (loop := self._loop) and loop.outermost == place and loop.endless:
                 loop.passes += 1
                 if loop.epoch_place is None:
-                    self.notify(Event.EPOCH)
+                    self.notify(LoopEvent.EPOCH)
                 yield
         finally:  # also after a `return` from inside it
             if ours := self._loop and self._loop.outermost == place:
                 self._loop = None
                 self.forget_updates()
         if ours:
-            self.notify(Event.LEFT)
+            self.notify(LoopEvent.LEFT)
 
     def _items(self, running: Running, iterable: Any) -> Iterator[Any]:
         fetched, items = self._fetches.count, iter(iterable)
@@ -199,14 +199,14 @@ class LoopHooks:
         elif running.place == loop.epoch_place:
             if loop.leaving:
                 return False
-            self.notify(Event.EPOCH)
+            self.notify(LoopEvent.EPOCH)
         elif running.place == loop.step_place and loop.on_item:
             loop.on_item(item)
         return True
 
     def _after_turn(self, running: Running) -> bool:
         if self._loop:
-            return running.place != self._loop.step_place or self.notify(Event.STEP)
+            return running.place != self._loop.step_place or self.notify(LoopEvent.STEP)
         due = running.turns <= FIRST_TURNS or running.turns.bit_count() == 1
         if not due or self._updates() == running.updates:
             return True
@@ -215,8 +215,8 @@ class LoopHooks:
         depth = around.index(steps)
         self._loop = HandLoop(self, steps, around[depth - 1] if depth else None)
         self._found(self._loop)
-        self.notify(Event.EPOCH)
-        return all(self.notify(Event.STEP) for _ in range(steps.turns))
+        self.notify(LoopEvent.EPOCH)
+        return all(self.notify(LoopEvent.STEP) for _ in range(steps.turns))
 
     def _skip(self, items: Iterator[Any]) -> None:
         """The rest of an epoch that was cut short, for a request that looks at the data."""

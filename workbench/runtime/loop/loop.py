@@ -18,7 +18,7 @@ import tensorflow as tf
 from workbench.outline.outline import Site
 
 
-class Event(enum.Enum):
+class LoopEvent(enum.Enum):
     FOUND = enum.auto()  # a loop is about to begin
     EPOCH = enum.auto()  # the last epoch has ended, callbacks and all, and another will begin
     STEP = enum.auto()  # has ended
@@ -29,8 +29,8 @@ class Event(enum.Enum):
 
 
 T = TypeVar("T")
-Steering = Generator[Any, Event, T]
-Notify = Callable[[Event], bool]
+Steering = Generator[Any, LoopEvent, T]
+Notify = Callable[[LoopEvent], bool]
 
 
 class Loop:

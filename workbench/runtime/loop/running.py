@@ -30,7 +30,7 @@ from workbench.runtime.guard_settings import GuardSettings
 from workbench.runtime.loop.fit_loop import FitLoop
 from workbench.runtime.loop.hand_loop import LoopHooks
 from workbench.runtime.loop.instrumenting import HOOK, compile_with_hooks
-from workbench.runtime.loop.loop import Event, Fetches, Loop, is_training_thread
+from workbench.runtime.loop.loop import Fetches, Loop, LoopEvent, is_training_thread
 
 THREAD_SECONDS = 10
 
@@ -51,7 +51,7 @@ class ScriptRun:
         self.began = 0.0
         self._last_fit: tuple[Site, Any] | None = None
 
-    def run(self, program: Generator[Any, Event, Any]) -> Any:
+    def run(self, program: Generator[Any, LoopEvent, Any]) -> Any:
         self._program = program
         self._take_the_scripts_place()
         self._hook_imports()
@@ -81,7 +81,7 @@ class ScriptRun:
         if self.error and not self.sites:
             guard_records.append(str(self._scratch), guard_records.FAILED_EARLY, True)
         while True:
-            self._program.send(Event.ENDED)
+            self._program.send(LoopEvent.ENDED)
 
     def _wait_for_threads(self) -> None:
         """Python would too, and one of them may be about to train."""
@@ -114,7 +114,7 @@ class ScriptRun:
         for module, name in ((random, "seed"), (np.random, "seed"), (tf.random, "set_seed")):
             setattr(module, name, shifted(getattr(module, name)))
 
-    def _notify(self, event: Event) -> bool:
+    def _notify(self, event: LoopEvent) -> bool:
         return bool(self._program.send(event))
 
     def _found(self, loop: Loop) -> None:
@@ -125,7 +125,7 @@ class ScriptRun:
         self._last_fit = (loop.site, loop.model) if loop.model is not None else None
         self.loop = loop
         guard.keep_downloads(training=True)
-        self._notify(Event.FOUND)
+        self._notify(LoopEvent.FOUND)
 
     def _take_the_scripts_place(self) -> None:
         script = self.script
@@ -195,7 +195,7 @@ class ScriptRun:
             finally:
                 self.hooks.paused = False
                 self.hooks.forget_updates()
-            self._notify(Event.LEFT)
+            self._notify(LoopEvent.LEFT)
             return history
 
         keras.Model.fit = hooked

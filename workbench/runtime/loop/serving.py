@@ -43,7 +43,7 @@ def serve(kernel: Kernel, script: UserScript, folder: Path, settings: GuardSetti
                 return timed.block(seconds, finish_within)
             case requests.TimeSynthetic(count, seconds):
                 return timed.synthetic_blocks(count, seconds)
-            case requests.Trace(logdir, count):
+            case requests.RecordTrace(logdir, count):
                 return timed.trace(logdir, count)
             case requests.ReadPeakMemory():
                 return steps.peak_memory()

@@ -3,12 +3,12 @@
 import time
 from collections.abc import Callable
 
-from workbench.runtime.loop.loop import Event, Loop, Steering
+from workbench.runtime.loop.loop import Loop, LoopEvent, Steering
 
 # Later code may count on a result or a checkpoint for each epoch, so all run if that is quick.
 LONGEST_SECONDS = 3
 FEWEST_EPOCHS = 2
-OUTSIDE = (Event.FOUND, Event.LEFT, Event.ENDED)
+OUTSIDE = (LoopEvent.FOUND, LoopEvent.LEFT, LoopEvent.ENDED)
 
 
 def cut_short(
@@ -16,21 +16,21 @@ def cut_short(
     first_calls: int = 1,
     after_epoch: Callable[[int], None] | None = None,
     after_loop: Callable[[], None] | None = None,
-) -> Steering[Event]:
+) -> Steering[LoopEvent]:
     """Call it at the loop's FOUND event. Returns the next FOUND, or ENDED."""
     epochs, calls, deadline = 0, 0, 0.0
     event = yield True
     while True:
-        if epochs and after_epoch and (event is Event.EPOCH or event in OUTSIDE):
+        if epochs and after_epoch and (event is LoopEvent.EPOCH or event in OUTSIDE):
             after_epoch(epochs)
-        if event is Event.LEFT and after_loop:
+        if event is LoopEvent.LEFT and after_loop:
             after_loop()
         if event in OUTSIDE:
-            return (yield True) if event is Event.LEFT else event
-        if event is Event.EPOCH:
+            return (yield True) if event is LoopEvent.LEFT else event
+        if event is LoopEvent.EPOCH:
             epochs, calls = epochs + 1, 0
             if epochs == FEWEST_EPOCHS:  # the first also compiled
                 deadline = time.monotonic() + LONGEST_SECONDS
             loop.leaving = epochs > FEWEST_EPOCHS and time.monotonic() > deadline
-        calls += event is Event.STEP
-        event = yield event is Event.STEP and epochs == 1 and calls < first_calls
+        calls += event is LoopEvent.STEP
+        event = yield event is LoopEvent.STEP and epochs == 1 and calls < first_calls

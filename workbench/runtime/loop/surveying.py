@@ -18,7 +18,7 @@ from workbench.runtime.guard_records import is_own_file
 from workbench.runtime.loop.errors import KERAS_2, error_of, shortage_of
 from workbench.runtime.loop.fit_loop import FitLoop
 from workbench.runtime.loop.hand_loop import HandLoop
-from workbench.runtime.loop.loop import Event, Steering
+from workbench.runtime.loop.loop import LoopEvent, Steering
 from workbench.runtime.loop.running import ScriptRun
 from workbench.runtime.loop.shortening import cut_short
 from workbench.runtime.loop.watchdog import Watchdog
@@ -58,7 +58,7 @@ def survey(
         watchdog.start(min(deadline, time.monotonic() + COUNTING_SECONDS), when_idle=False)
 
     event = yield run
-    while event is Event.FOUND:
+    while event is LoopEvent.FOUND:
         loop = run.loop
         assert loop
         _check_backend()

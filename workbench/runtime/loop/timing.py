@@ -10,9 +10,9 @@ from statistics import fmean
 from workbench.errors import WorkbenchError
 from workbench.outline.parts import INPUT, STEPS, VALIDATION
 from workbench.runtime import devices, keras_internals, learning, racing, steps
-from workbench.runtime.loop.epochs import Limit, TimedEpoch, run_epoch
+from workbench.runtime.loop.epochs import PassLimit, TimedEpoch, run_epoch
 from workbench.runtime.loop.errors import failure_of
-from workbench.runtime.loop.loop import Event, Loop, Steering
+from workbench.runtime.loop.loop import Loop, LoopEvent, Steering
 from workbench.runtime.loop.running import ScriptRun
 from workbench.runtime.loop.shortening import cut_short
 from workbench.runtime.protocol import Block, EpochParts, Failure, FirstEpoch, Started, Warmup
@@ -21,8 +21,8 @@ from workbench.runtime.tracing import StepTracer, describe_model
 # Of CPU time, which other load does not lengthen. A worker forks after this import.
 IMPORT_SECONDS = time.process_time()
 LONGEST_FIRST_EPOCH = 45
-FIRST_EPOCH = Limit(seconds=0.3, finish_within=1.0, fewest_calls=6)  # the first two may compile
-WHOLE_FIRST_EPOCH = Limit(LONGEST_FIRST_EPOCH, finish_within=10, fewest_calls=6)
+FIRST_EPOCH = PassLimit(seconds=0.3, finish_within=1.0, fewest_calls=6)  # the first two may compile
+WHOLE_FIRST_EPOCH = PassLimit(LONGEST_FIRST_EPOCH, finish_within=10, fewest_calls=6)
 UNTRACED_CALLS = 1
 NOT_FILLED = (
     f"The first epoch takes over {LONGEST_FIRST_EPOCH} s, so it was cut short and its cache is "
@@ -93,7 +93,7 @@ class TimedLoop:
     def block(self, seconds: float, finish_within: float) -> Steering[Block]:
         read = steps.disk_bytes()
         began = time.monotonic()
-        epoch = yield from self._epoch(Limit(seconds, finish_within, may_hurry=True))
+        epoch = yield from self._epoch(PassLimit(seconds, finish_within, may_hurry=True))
         train, parts = epoch.train, dict(epoch.parts)
         total, calls = sum(parts.values()), len(train.seconds) + train.calls_skipped
         waited: float | None = parts[INPUT]
@@ -139,7 +139,7 @@ class TimedLoop:
 
         self._run.fetches.around = tracer.input_wait
         after_step(0)
-        yield from self._epoch(Limit(fewest_calls=last, most_calls=last), after_step)
+        yield from self._epoch(PassLimit(fewest_calls=last, most_calls=last), after_step)
         self._run.fetches.around = contextlib.nullcontext
         steps.return_free_memory()
         return files[0] if files else tracer.stop()
@@ -165,7 +165,7 @@ class TimedLoop:
         while len(losses) < count and all(map(math.isfinite, losses)):
             before_step()
             left = count - len(losses)
-            yield from self._epoch(Limit(fewest_calls=left, most_calls=left), after_step)
+            yield from self._epoch(PassLimit(fewest_calls=left, most_calls=left), after_step)
         if rates:
             ends = (n for n in range(1, count) if learning.diverged(losses[:n]))
             return [loss for loss in losses[: next(ends, count)] if math.isfinite(loss)]
@@ -184,7 +184,7 @@ class TimedLoop:
             if loop.model is None and (loss := loop.loss()) is not None:
                 losses.append(loss)
 
-        epoch = yield from self._epoch(Limit(math.inf), note_loss)
+        epoch = yield from self._epoch(PassLimit(math.inf), note_loss)
         seconds = sum(epoch.parts.values()) - epoch.parts.get(VALIDATION, 0.0)
         if is_first:
             seconds -= epoch.train.excess
@@ -198,23 +198,23 @@ class TimedLoop:
     def _reach_loop(self) -> Steering[None]:
         run = self._run
         event = yield run
-        while event is Event.FOUND and len(run.sites) < run.script.loop:
+        while event is LoopEvent.FOUND and len(run.sites) < run.script.loop:
             assert run.loop
             event = yield from cut_short(run.loop)
-        if event is Event.FOUND and run.loop:
+        if event is LoopEvent.FOUND and run.loop:
             self._loop, run.loop.endless = run.loop, True
             event = yield True
-        if event is not Event.EPOCH:
+        if event is not LoopEvent.EPOCH:
             raise self._ended("The script ended before its training loop.")
 
     def _epoch(
         self,
-        limit: Limit,
+        limit: PassLimit,
         after_step: Callable[[int], None] | None = None,
         began: float | None = None,
     ) -> Steering[TimedEpoch]:
         epoch = yield from run_epoch(self.loop, self._run.fetches, limit, after_step, began)
-        if epoch.next_event is not Event.EPOCH:
+        if epoch.next_event is not LoopEvent.EPOCH:
             raise self._ended(
                 f"The script left its loop at {self.loop.site} while that was being timed. Let "
                 "the loop end with `break`, and not with `return` or an exception."

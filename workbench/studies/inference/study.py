@@ -46,7 +46,7 @@ FLATTERED = (
 
 
 @dataclass(frozen=True)
-class Request:
+class InferenceOptions:
     variants: tuple[Config, ...]  # the original first
     batch_size: int
     train_seconds: float | None
@@ -56,7 +56,7 @@ class Request:
     @classmethod
     def checked(
         cls, variants: Any, batch: Any, train: Any, tune: Any, seconds: Any, python: Interpreter
-    ) -> "Request":
+    ) -> "InferenceOptions":
         given = map(accept_variant, [{}, *_listed(variants, python)])
         every = list(map(_with_known_model, given))
         for options in every:
@@ -89,7 +89,7 @@ class InferenceStudy:
         self,
         job: Job,
         knobs: Config,
-        request: Request,
+        request: InferenceOptions,
         context: RunContext,
         add: bool = False,
     ) -> Inference:
@@ -129,7 +129,7 @@ class InferenceStudy:
         )
 
     def _artifacts_for(
-        self, job: Job, knobs: Config, request: Request, context: RunContext
+        self, job: Job, knobs: Config, request: InferenceOptions, context: RunContext
     ) -> ModelArtifacts:
         model = job.trained_model(
             {**knobs, **held_for(Purpose.INFERENCE, job.config(knobs))}, context
@@ -177,7 +177,7 @@ def _with_known_model(options: Config) -> Config:
 def _measure(
     artifacts: ModelArtifacts,
     options: Config,
-    request: Request,
+    request: InferenceOptions,
     expected: Any,
     with_accuracy: bool,
     context: RunContext,

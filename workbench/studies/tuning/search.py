@@ -21,7 +21,7 @@ LEAST_SAVING = 0.015  # of the run. A trial could not tell anything smaller from
 WORTH_OFFERING = LONG_SHOT = 0.05
 
 
-class Runner(Protocol):
+class TrialMeasurer(Protocol):
     """The measuring, which a test of the search replaces by made-up timings."""
 
     def has_time(self, knobs_kept: int, long_shot: bool = False) -> bool: ...
@@ -38,7 +38,9 @@ class Runner(Protocol):
 class Search:
     """`knobs` is the best so far at every moment, so the search may be cut short anywhere."""
 
-    def __init__(self, job: Job, knobs: Config, permissions: Permissions, runner: Runner) -> None:
+    def __init__(
+        self, job: Job, knobs: Config, permissions: Permissions, runner: TrialMeasurer
+    ) -> None:
         self.knobs, self.trials = dict(knobs), list[Trial]()
         self.gains: list[Comparison] = []  # the results of the kept trials
         self.first_run: Run | None = None

@@ -12,7 +12,7 @@ from workbench.measure import sentences
 from workbench.studies.sweep import Point, Sweep
 from workbench.views.charts import chart, runs
 
-Span = tuple[float | None, float | None, float | None]  # a value, and its interval
+ErrorBar = tuple[float | None, float | None, float | None]  # a value, and its interval
 
 GPU_USE, CPU_USE = "GPU utilisation", "CPU use (no GPU)"
 
@@ -27,7 +27,7 @@ def _lines(sweep: Sweep) -> Figure:
     points, (knob,) = sweep.points, sweep.knobs
     on_gpu = any(point.gpu_utilization is not None for point in points)
     memory = [(point.peak_gpu_memory if on_gpu else point.peak_memory) for point in points]
-    panels: dict[str, list[Span]] = {
+    panels: dict[str, list[ErrorBar]] = {
         f"{sweep.unit.capitalize()}/s": [(p.examples_per_second, p.low, p.high) for p in points],
         "Seconds per epoch": [_epoch(point) for point in points],
         GPU_USE: [(point.gpu_utilization, None, None) for point in points],
@@ -56,7 +56,7 @@ def _lines(sweep: Sweep) -> Figure:
     return figure
 
 
-def _epoch(point: Point) -> Span:
+def _epoch(point: Point) -> ErrorBar:
     seconds = point.seconds_per_epoch
     if not (seconds and point.examples_per_second and point.low and point.high):
         return seconds, None, None
@@ -64,7 +64,7 @@ def _epoch(point: Point) -> Span:
     return seconds, examples / point.high, examples / point.low
 
 
-def _draw_spans(axes: Axes, spans: Sequence[Span], joined: bool) -> None:
+def _draw_spans(axes: Axes, spans: Sequence[ErrorBar], joined: bool) -> None:
     values, lows, highs = np.array(spans, dtype=float).T
     axes.plot(values, "o-" if joined else "o", color=chart.BLUE, markersize=4, linewidth=1)
     axes.vlines(range(len(spans)), lows, highs, color=chart.INK, linewidth=1)

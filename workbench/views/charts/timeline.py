@@ -4,7 +4,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from workbench.diagnostics.report import Profile
-from workbench.diagnostics.spans import Span, Spans, intersect, merge
+from workbench.diagnostics.spans import Spans, TimeSpan, intersect, merge
 from workbench.diagnostics.trace import Timeline
 from workbench.views.charts import chart
 from workbench.views.charts.diagnosis import WIDTH
@@ -41,7 +41,7 @@ def mean_step_shown(timeline: Timeline) -> float:
     return sum(end - start for start, end in steps) / len(steps)
 
 
-def _window(timeline: Timeline) -> Span:
+def _window(timeline: Timeline) -> TimeSpan:
     """The first steps, up to any pause that would dwarf them."""
     start, end = timeline.steps[0]
     for next_start, next_end in timeline.steps[1:STEPS_SHOWN]:
@@ -51,7 +51,7 @@ def _window(timeline: Timeline) -> Span:
     return start, end
 
 
-def _lanes(timeline: Timeline, window: Span) -> list[tuple[str, Spans, str]]:
+def _lanes(timeline: Timeline, window: TimeSpan) -> list[tuple[str, Spans, str]]:
     lanes = [
         ("input: working", intersect(timeline.pipeline, [window]), chart.ORANGE),
         ("host: waits for input", intersect(timeline.input_wait, [window]), chart.RED),

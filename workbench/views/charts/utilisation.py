@@ -14,7 +14,7 @@ from workbench.views.charts import chart
 from workbench.views.charts.diagnosis import WIDTH
 
 
-class Panel(NamedTuple):
+class Subplot(NamedTuple):
     title: str
     unit: str
     scale: float
@@ -28,17 +28,17 @@ class Line(NamedTuple):
 
 
 GPU_PANELS = (
-    Panel("GPU utilisation (NVML)", "%", 100, {"utilization": ""}),
-    Panel("GPU memory", "GB", 1e-9, {"memory": ""}),
-    Panel("GPU power", "W", 1, {"power": ""}),
-    Panel("GPU temperature", "°C", 1, {"temperature": ""}),
-    Panel("PCIe", "MB/s", 1e-6, {"pcie_to_gpu": "in", "pcie_from_gpu": "out"}),
+    Subplot("GPU utilisation (NVML)", "%", 100, {"utilization": ""}),
+    Subplot("GPU memory", "GB", 1e-9, {"memory": ""}),
+    Subplot("GPU power", "W", 1, {"power": ""}),
+    Subplot("GPU temperature", "°C", 1, {"temperature": ""}),
+    Subplot("PCIe", "MB/s", 1e-6, {"pcie_to_gpu": "in", "pcie_from_gpu": "out"}),
 )
 HOST_PANELS = (
-    Panel("CPU use", "%", 100, {"user": "user", "system": "system", "io_wait": "I/O wait"}),
-    Panel("Host memory", "GB", 1e-9, {"memory": ""}),
-    Panel("Disk", "MB/s", 1e-6, {"disk_read": "read", "disk_write": "write"}),
-    Panel("Network, whole machine", "MB/s", 1e-6, {"network_in": "in", "network_out": "out"}),
+    Subplot("CPU use", "%", 100, {"user": "user", "system": "system", "io_wait": "I/O wait"}),
+    Subplot("Host memory", "GB", 1e-9, {"memory": ""}),
+    Subplot("Disk", "MB/s", 1e-6, {"disk_read": "read", "disk_write": "write"}),
+    Subplot("Network, whole machine", "MB/s", 1e-6, {"network_in": "in", "network_out": "out"}),
 )
 COLOURS = (chart.BLUE, chart.ORANGE, chart.GREEN, chart.PURPLE, chart.RED)
 DASHES = ("-", "--", ":", "-.")
@@ -64,7 +64,7 @@ def utilisation_figure(profile: Profile) -> Figure | None:
     return figure
 
 
-def _panels(samples: Samples) -> list[tuple[Panel, list[Line]]]:
+def _panels(samples: Samples) -> list[tuple[Subplot, list[Line]]]:
     several = len(samples.gpus) > 1
     gpus = [(gpu.name.partition(" (")[0] if several else "", gpu.samples) for gpu in samples.gpus]
     panels = []
@@ -80,7 +80,7 @@ def _panels(samples: Samples) -> list[tuple[Panel, list[Line]]]:
     return panels
 
 
-def _draw_lines(axes: Axes, panel: Panel, lines: list[Line], step: float) -> None:
+def _draw_lines(axes: Axes, panel: Subplot, lines: list[Line], step: float) -> None:
     highest = 0.0
     for line, colour, dash in zip(lines, itertools.cycle(COLOURS), itertools.cycle(DASHES)):
         points = [(sample.seconds / step, getattr(sample, line.counter)) for sample in line.samples]

@@ -20,7 +20,7 @@ FOLDED = (*(group.GROUP for group in DEEPER_GROUPS), BY_HAND, NOT_HERE)
 LEGEND = "≈ may change what the model learns"
 
 
-class Row:
+class KnobRow:
     def __init__(self, knob: Knob, on_change: Callable[[str, Any], None]) -> None:
         self._control = control_for(knob, functools.partial(on_change, knob.name))
         self._card = widgets.HTML()
@@ -38,7 +38,7 @@ class Row:
 class ChecklistView:
     def __init__(self, on_change: Callable[[str, Any], None]) -> None:
         self._on_change = on_change
-        self._rows: dict[str, Row] = {}
+        self._rows: dict[str, KnobRow] = {}
         self._headings: dict[str, widgets.HTML] = {}
         self._folds = {title: Fold() for title in FOLDED}
         self._legend = widgets.HTML(markup.faint(LEGEND))
@@ -54,7 +54,7 @@ class ChecklistView:
         for state in overview.knobs:
             name = state.knob.name
             if name not in self._rows:
-                self._rows[name] = Row(state.knob, self._on_change)
+                self._rows[name] = KnobRow(state.knob, self._on_change)
             value = wanted.get(name, state.value)
             self._rows[name].show(state, value, advice.get(name))
             groups.setdefault(_group_of(state), []).append(state)

@@ -16,7 +16,7 @@ from workbench.knobs.knob import Config
 from workbench.measure.history import alike
 from workbench.views.panel import markup
 from workbench.views.panel.parts import button, free_path, set_visible, toolbar
-from workbench.views.panel.snapshot import Snapshot
+from workbench.views.panel.snapshot import PanelState
 
 if TYPE_CHECKING:
     from workbench.bench import Workbench
@@ -38,7 +38,7 @@ class CodePage:
         buttons = toolbar(self._patch, self._export, self._apply, self._check)
         self.root = widgets.VBox([buttons, self._exported, self._page])
 
-    def show(self, now: Snapshot) -> None:
+    def show(self, now: PanelState) -> None:
         overview, code = now.overview, now.overview.code
         has_files = "patch" not in overview.refusals
         set_visible(self._patch, has_files)

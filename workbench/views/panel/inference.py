@@ -18,7 +18,7 @@ from workbench.knobs.values import OneOf
 from workbench.studies.inference.result import Inference
 from workbench.views.html.markup import code
 from workbench.views.panel import markup
-from workbench.views.panel.checklist import Row
+from workbench.views.panel.checklist import KnobRow
 from workbench.views.panel.parts import (
     COMPACT,
     button,
@@ -28,7 +28,7 @@ from workbench.views.panel.parts import (
     styled,
     toolbar,
 )
-from workbench.views.panel.snapshot import Snapshot
+from workbench.views.panel.snapshot import PanelState
 
 if TYPE_CHECKING:
     from workbench.bench import Workbench
@@ -47,7 +47,7 @@ class InferencePage:
     ) -> None:
         self._bench, self._start, self._refuse = bench, start, refuse
         self._options = accept_variant({})
-        self._now: Snapshot | None = None
+        self._now: PanelState | None = None
         self._tables: list[Inference] = []
         self._drawn: Inference | None = None
         runtimes = OneOf(offered_runtimes(find_interpreter(bench.python)))
@@ -56,7 +56,7 @@ class InferencePage:
             for knob in INFERENCE
             if knob.name != "model"
         ]
-        self._rows = [Row(knob, self._change) for knob in self._knobs]
+        self._rows = [KnobRow(knob, self._change) for knob in self._knobs]
         self._batch = widgets.BoundedIntText(32, min=1, max=4096, description="At batch", **COMPACT)
         self._table = widgets.Dropdown(description="Show", **COMPACT)
         self._table.observe(lambda _: self._draw(), "value")
@@ -77,7 +77,7 @@ class InferencePage:
         )
         self._show_options()
 
-    def show(self, now: Snapshot) -> None:
+    def show(self, now: PanelState) -> None:
         self._now, refusal = now, now.overview.refusals.get("inference")
         set_visible(self._controls, not refusal)
         tables = _tables(now)
@@ -157,7 +157,7 @@ def _free_name() -> str:
     return next(n for n in names if not [*Path().glob(f"{n}.*"), *Path().glob(f"{n}_predict.py")])
 
 
-def _tables(now: Snapshot) -> list[Inference]:
+def _tables(now: PanelState) -> list[Inference]:
     """The newest first. One is left out only if a later one of its kind has all its variants."""
     kept: list[tuple[Inference, str, set[str]]] = []
     for result in reversed(now.study.results):
@@ -168,7 +168,7 @@ def _tables(now: Snapshot) -> list[Inference]:
     return [result for result, _, _ in kept]
 
 
-def _name(table: Inference, now: Snapshot) -> str:
+def _name(table: Inference, now: PanelState) -> str:
     if not table.measured:
         return "Nothing measured"
     others = any(variant.options["model"] for variant in table.variants)

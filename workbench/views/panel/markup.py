@@ -7,7 +7,7 @@ from typing import Any
 from markupsafe import Markup
 
 from workbench.diagnostics.suggestions import Suggestion
-from workbench.jobs.overview import Code, KnobState, Overview
+from workbench.jobs.overview import CodeView, KnobState, Overview
 from workbench.measure import sentences
 from workbench.measure.results import Comparison, Run
 from workbench.studies.storage.study import Study
@@ -120,7 +120,7 @@ def all_warnings(run: Run | None, result: Comparison | None) -> Markup:
     return warnings([warning for each in sources if each for warning in each.warnings])
 
 
-def code_page(now: Code | None, last: Comparison | None, has_files: bool) -> Markup:
+def code_page(now: CodeView | None, last: Comparison | None, has_files: bool) -> Markup:
     parts = []
     if now is None:
         parts.append(Markup("<p>{}</p>").format(faint("The code follows once the job is at rest.")))

@@ -17,7 +17,7 @@ from workbench.views.panel.checklist import ChecklistView
 from workbench.views.panel.code import CodePage
 from workbench.views.panel.inference import InferencePage
 from workbench.views.panel.parts import button, close_all, set_visible, styled, toolbar
-from workbench.views.panel.snapshot import Snapshot
+from workbench.views.panel.snapshot import PanelState
 from workbench.views.panel.studies import StudiesPage
 from workbench.views.panel.tabs import Tabs
 from workbench.views.panel.task_queue import Kind, TaskQueue
@@ -37,7 +37,7 @@ class Panel:
         self._drawing, self._refreshing = threading.RLock(), threading.RLock()
         if in_callback:
             _ = bench.config  # which waits until the knobs are known, since no thread may draw them
-        self._now = Snapshot.of(bench)
+        self._now = PanelState.of(bench)
         self._progress: Progress | None = None  # of the work under way, whoever began it
         self._live: Progress | None = None  # the latest of it that had a comparison
         self._failure: str | None = None  # why the job cannot run
@@ -163,7 +163,7 @@ class Panel:
         with self._refreshing:
             if self._closed:
                 return
-            self._now, live = Snapshot.of(self._bench), self._live
+            self._now, live = PanelState.of(self._bench), self._live
             self._draw()
             fresh = live and live.phase == "verdict" and self._toggling()
             self._tabs.show(self._now, live.comparison if live and fresh else None)

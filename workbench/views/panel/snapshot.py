@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class PanelState:
     overview: Overview
     study: Study
     gain: Gain | None  # since the start
@@ -25,7 +25,7 @@ class Snapshot:
     run: Run | None  # the latest profiled run of the knobs as they are set
 
     @classmethod
-    def of(cls, bench: "Workbench") -> "Snapshot":
+    def of(cls, bench: "Workbench") -> "PanelState":
         overview, study = bench.overview, bench.study
         history = study.history
         standing = next((row for row in reversed(history) if row.verdict != "failed"), None)

@@ -27,7 +27,7 @@ from workbench.views.panel.parts import (
     set_visible,
     toolbar,
 )
-from workbench.views.panel.snapshot import Snapshot
+from workbench.views.panel.snapshot import PanelState
 
 if TYPE_CHECKING:
     from workbench.bench import Workbench
@@ -42,7 +42,7 @@ ALIGNMENT_SWEEPS = (
 class StudiesPage:
     def __init__(self, bench: "Workbench", start: Callable[[str, Callable[[], str]], None]) -> None:
         self._bench, self._start = bench, start
-        self._now: Snapshot | None = None
+        self._now: PanelState | None = None
         self._studies: list[Result] = []
         self._drawn: Result | None = None
         self._knob = widgets.Dropdown(description="Sweep over", **COMPACT)
@@ -72,7 +72,7 @@ class StudiesPage:
     def race_last_toggle(self) -> None:
         self._start("Racing", lambda: self._race_back(self._bench.history[-1].changes))
 
-    def show(self, now: Snapshot) -> None:
+    def show(self, now: PanelState) -> None:
         self._now, overview = now, now.overview
         set_options(self._knob, _sweeps(overview), self._knob.value)
         untouched = None if now.standing else "Toggle a knob first."

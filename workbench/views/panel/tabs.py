@@ -14,7 +14,7 @@ from workbench.views.hosts import caveat
 from workbench.views.html.markup import history as history_table
 from workbench.views.panel import markup
 from workbench.views.panel.parts import button, set_visible, styled, toolbar
-from workbench.views.panel.snapshot import Snapshot
+from workbench.views.panel.snapshot import PanelState
 
 TITLES = (
     "Result", "Code", "Diagnosis", "Timeline", "Utilisation", "Studies", "Inference", "Doctor",
@@ -30,7 +30,7 @@ class Tabs:
         self._own_pages, self._aside, self._python = own_pages, aside, python
         self._pages = {title: widgets.HTML() for title in (*OF_THE_JOB, "Doctor")}
         self._drawing = threading.RLock()
-        self._now: Snapshot | None = None
+        self._now: PanelState | None = None
         self._fresh: Comparison | None = None
         self._drawn: dict[str, tuple[object, ...]] = {}
         self._caption = styled(widgets.HTML(), "wb-caption")
@@ -50,7 +50,7 @@ class Tabs:
             self.root.set_title(index, title)
         self.root.observe(lambda _: self._draw(), "selected_index")
 
-    def show(self, now: Snapshot, fresh: Comparison | None = None) -> None:
+    def show(self, now: PanelState, fresh: Comparison | None = None) -> None:
         """`fresh` is a toggle that has its verdict, and is still being profiled."""
         with self._drawing:
             if self._now and now.run is not self._now.run:
@@ -61,7 +61,7 @@ class Tabs:
             set_visible(self._tensorboard, profile and profile.trace_file)
             self._draw()
 
-    def label(self, now: Snapshot, running: str | None) -> None:
+    def label(self, now: PanelState, running: str | None) -> None:
         """Say which knobs the charts belong to."""
         text = "The job as it starts"
         if now.standing:
@@ -100,7 +100,7 @@ class Tabs:
                 shown = (now.run, now.before)
                 self._redraw(title, self._pages[title], shown, lambda: _profile_page(title, now))
 
-    def _draw_result(self, now: Snapshot) -> None:
+    def _draw_result(self, now: PanelState) -> None:
         result = self._fresh or now.standing
         run = self._fresh.after if self._fresh else now.run
         self._redraw(
@@ -150,7 +150,7 @@ class Tabs:
 # These import the charts only when there is one to draw, so the panel appears before matplotlib.
 
 
-def _result_page(result: Comparison | None, now: Snapshot) -> str:
+def _result_page(result: Comparison | None, now: PanelState) -> str:
     drawn = result if result and result.pairs else now.run
     if drawn is None:
         return markup.faint("Nothing has been measured with these knobs yet.")
@@ -160,7 +160,7 @@ def _result_page(result: Comparison | None, now: Snapshot) -> str:
     return markup.focusable(to_svg(drawn.plot(), description))
 
 
-def _history_chart(now: Snapshot) -> str:
+def _history_chart(now: PanelState) -> str:
     if len(now.study.history) < 2:
         return ""
     from workbench.views.charts.chart import to_svg
@@ -170,7 +170,7 @@ def _history_chart(now: Snapshot) -> str:
     return to_svg(figure, "Speed-up and utilisation across the toggles") if figure else ""
 
 
-def _profile_page(title: str, now: Snapshot) -> str:
+def _profile_page(title: str, now: PanelState) -> str:
     if not now.run:
         return markup.faint("These knobs have not been profiled yet.")
     from workbench.views.html.profile import run_sections

@@ -29,7 +29,7 @@ class Unplaceable(WorkbenchError):
         return f"{self.site}: {self.advice}" if self.site else self.advice
 
 
-class Source:
+class ParsedFile:
     def __init__(self, file: str, text: str) -> None:
         self.file, self.text = file, text
         self.lines = io.StringIO(text, newline="").readlines()
@@ -134,8 +134,8 @@ class Source:
 
 
 @functools.lru_cache(maxsize=64)
-def parsed(file: str, text: str) -> Source:
-    return Source(file, text)
+def parsed(file: str, text: str) -> ParsedFile:
+    return ParsedFile(file, text)
 
 
 def callee(call: Any) -> str:
