@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from workbench.edit.sources.lines import split_lines, unified_diff, with_line_ends_of
+from workbench.common.diffs import unified_diff
+from workbench.edit.sources.lines import normalised, split_lines, with_line_ends_of
 from workbench.edit.sources.magics import CellCode, RefusedMagic
 from workbench.edit.sources.source import Source, syntax_error
 from workbench.errors import WorkbenchError
@@ -55,8 +56,10 @@ class Cells(Source):
         return self.path.name
 
     def diff(self, text: str) -> str:
-        changed = self.changed_cells(text)
-        return "".join(unified_diff(cell.before, cell.after, cell.name) for cell in changed)
+        return "".join(
+            unified_diff(normalised(cell.before), normalised(cell.after), cell.name, cell.name)
+            for cell in self.changed_cells(text)
+        )
 
     def changed_cells(self, text: str) -> list[ChangedCell]:
         """The cells that this edited text changes, with their magics back in place."""

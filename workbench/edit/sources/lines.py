@@ -86,9 +86,3 @@ def _numbers_before_edit(before: str, after: str) -> list[int]:
         last = origins.get(index, last + rewritten)
         numbers.append(max(last, 0) + 1)
     return numbers
-
-
-def unified_diff(before: str, after: str, name: str) -> str:
-    """For reading: line ends are not compared."""
-    old, new = split_lines(normalised(before)), split_lines(normalised(after))
-    return "".join(difflib.unified_diff(old, new, name, name))

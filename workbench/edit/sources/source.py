@@ -7,11 +7,11 @@ import tokenize
 import warnings
 from pathlib import Path
 
+from workbench.common.diffs import unified_diff
 from workbench.edit.sources.lines import (
     encoded_like,
     normalised,
     split_lines,
-    unified_diff,
     with_line_ends_of,
 )
 from workbench.errors import WorkbenchError
@@ -116,7 +116,7 @@ class PythonFile(Source):
             ) from None
 
     def diff(self, text: str) -> str:
-        return unified_diff(self.text, self._head_first(text), self.path.name)
+        return unified_diff(self.text, self._head_first(text), self.path.name, self.path.name)
 
     def _head_first(self, text: str) -> str:
         """A #! line and an encoding's name count only at the very top."""

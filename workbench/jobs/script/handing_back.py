@@ -1,13 +1,12 @@
 """Gives edits back to the user: as a patch, as an edited copy, or in place."""
 
 import ast
-import difflib
-import io
 import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from workbench.common.diffs import unified_diff
 from workbench.common.writing import atomic_write, copy_permissions, file_path, keep_aside
 from workbench.edit.sources import LiveCells, Source, open_source
 from workbench.errors import WorkbenchError
@@ -16,7 +15,7 @@ Edits = Sequence[tuple[Source, str]]  # each source with its edited text
 
 
 def patch(edits: Edits, root: Path) -> str:
-    """A unified diff that `git apply` and `patch -p1` take in `root`.
+    """Return a unified diff that `git apply` and `patch -p1` take in `root`.
 
     If a file lies outside `root`, the diff opens by naming the folder to apply it in. Live cells
     come first, whole and ready to copy. Bytes that are not UTF-8 are held as surrogate escapes, so
@@ -41,7 +40,7 @@ def patch(edits: Edits, root: Path) -> str:
 
 
 def patch_bytes(text: str) -> bytes:
-    """What to write to a file or to `sys.stdout.buffer`. Text mode would change its line ends."""
+    """Encode a patch for a file or `sys.stdout.buffer`. Text mode would change its line ends."""
     return text.encode("utf-8", "surrogateescape")
 
 
@@ -142,15 +141,12 @@ def _changed_files(edits: Edits) -> list[tuple[Source, bytes]]:
 
 
 def _diff(name: str, before: bytes, after: bytes) -> str:
-    """Without a `diff --git` line, which would make git skip the file in a subfolder, silently."""
-    old, new = (
-        [line.decode("utf-8", "surrogateescape") for line in io.BytesIO(content)]
-        for content in (before, after)
-    )
-    lines = difflib.unified_diff(old, new, _quoted(f"a/{name}"), _quoted(f"b/{name}"))
-    return "".join(
-        line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines
-    )
+    """Return one file's part of a patch.
+
+    It has no `diff --git` line, which would make git skip the file in a subfolder, silently.
+    """
+    old, new = (content.decode("utf-8", "surrogateescape") for content in (before, after))
+    return unified_diff(old, new, _quoted(f"a/{name}"), _quoted(f"b/{name}"))
 
 
 def _quoted(name: str) -> str:
@@ -161,7 +157,7 @@ def _quoted(name: str) -> str:
 
 
 def _helpers(main: Source) -> list[Path]:
-    """The modules beside `main` that it imports, directly or through each other."""
+    """Return the modules beside `main` that it imports, directly or through each other."""
     folder, found, texts = main.path.resolve().parent, [], [main.text]
     while texts:
         for node in ast.walk(ast.parse(texts.pop())):
