@@ -92,7 +92,7 @@ def export(args: Namespace) -> Answer:
 
 
 def _check_outputs(args: Namespace, *paths: str | None) -> None:
-    """Ahead of work that may take minutes."""
+    """Refuse bad output options early, ahead of work that may take minutes."""
     if (args.patch or args.apply) and not args.script:
         raise WorkbenchError("--patch and --apply edit a SCRIPT. Give one, or export instead.")
     for path in filter(None, (*paths, args.patch)):
@@ -103,7 +103,7 @@ def _check_outputs(args: Namespace, *paths: str | None) -> None:
 def _hand_back(
     bench: "Workbench", args: Namespace, copy: str | None
 ) -> tuple[list[str], dict[str, Any]]:
-    """What to print, and the same for --json."""
+    """Write the patch or the copy, or apply the edits. Return the output, as lines and JSON."""
     from workbench.jobs.script.handing_back import patch_bytes
 
     text: list[str] = []
@@ -213,7 +213,7 @@ def _parsed(checklist: Checklist, settings: Sequence[str]) -> dict[str, Any]:
 
 
 class _Announcer:
-    """Progress on standard error: a line for each stage, and on a terminal its share too."""
+    """Prints progress to stderr: a line for each stage, and on a terminal its percentage."""
 
     def __init__(self) -> None:
         self._message = ""

@@ -19,7 +19,7 @@ AUTORUN = Path(__file__).with_name("autorun")
 
 
 def lab(others: Sequence[str], args: Sequence[str], job: Mapping[str, Any]) -> NoReturn:
-    """`others` go to JupyterLab, but for a script among them. `args` and `job` go with that."""
+    """Start JupyterLab with the options in `others`. A script there gets `args` and `job`."""
     others, job = list(others), {name: value for name, value in job.items() if value is not None}
     if script := _script_among(others):
         others.remove(script)
@@ -36,7 +36,7 @@ def lab(others: Sequence[str], args: Sequence[str], job: Mapping[str, Any]) -> N
 
 
 def _script_among(words: Sequence[str]) -> str | None:
-    """A folder, or the value of one of JupyterLab's options, is no script."""
+    """Return the script among these words. A folder, or an option's value, is not one."""
     for previous, word in zip(["", *words], words, strict=False):
         named = word.lower().endswith((".py", ".ipynb")) or (
             not previous and not os.path.isdir(word)
@@ -58,7 +58,7 @@ def _options_for_notebooks() -> list[str]:
 
 
 def _options_for_script(script: str, job: Mapping[str, Any]) -> list[str]:
-    """Its notebook lives in the cache, so that nothing appears among the user's files."""
+    """Write the panel's notebook in the cache, not the user's folder. Return Lab's options."""
     import nbformat
 
     from workbench.edit.sources import open_source
@@ -108,7 +108,7 @@ def _copy_notebooks(folder: Path) -> None:
 
 
 def _let_jupyter_write() -> None:
-    """Jupyter does not start in a read-only home. The user's settings and kernels stay in use."""
+    """Move Jupyter's read-only folders to the cache, so it starts. Settings and kernels stay."""
     from jupyter_core import paths
 
     if not _is_writable(data := Path(paths.jupyter_data_dir())):
@@ -122,5 +122,5 @@ def _let_jupyter_write() -> None:
 
 
 def _is_writable(folder: Path) -> bool:
-    """Whether it could be written to, once made."""
+    """Whether the folder could be written to, once made."""
     return os.access(next(filter(os.path.exists, (folder, *folder.parents)), "."), os.W_OK)

@@ -1,4 +1,4 @@
-"""Arguments in, one result out. Exits 1 on a failed run or gate, and 2 on refused input."""
+"""Parses arguments and prints one result. Exits 1 on a failed run or gate, 2 on bad input."""
 
 import argparse
 import contextlib
@@ -65,7 +65,7 @@ def _cleaning_up_when_ended() -> Iterator[None]:
 
 
 def _as_json(document: Any) -> str:
-    """Return it with its secrets masked. A patch stays exact."""
+    """Return the document as JSON, with its secrets masked. A patch stays exact."""
     shown = masked(document)
     if isinstance(document, dict) and "patch" in document:
         shown = {**shown, "patch": document["patch"]}
@@ -73,7 +73,7 @@ def _as_json(document: Any) -> str:
 
 
 def _split_at_dashes(words: Sequence[str]) -> tuple[list[str], list[str]]:
-    """The command's own words, and those that are for the user's script."""
+    """Split the arguments at `--`, into the command's own and those of the user's script."""
     words = list(words)
     if "--" not in words or words[0] not in TAKE_A_SCRIPT:
         return words, []
