@@ -78,7 +78,7 @@ def _named_folder() -> Path | None:
 
 
 def _is_shared(folder: Path) -> bool:
-    """Whether it is someone else's, as a server's one setting for all users would be."""
+    """Whether the folder is another user's or world-writable, as a server-wide one would be."""
     try:
         owners, mode = {folder.stat().st_uid, folder.lstat().st_uid}, folder.stat().st_mode
     except OSError:

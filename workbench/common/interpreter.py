@@ -26,7 +26,7 @@ print({_MARK!r} + json.dumps([sys.executable, platform.python_version(), sys.pre
 
 @dataclass(frozen=True)
 class Interpreter:
-    """By default, the one that runs this process."""
+    """A Python that workers can run under. By default, the one that runs this process."""
 
     executable: str = sys.executable
     version: str = platform.python_version()
@@ -43,11 +43,11 @@ class Interpreter:
 
     @property
     def pip(self) -> str:
-        """The command that installs there, for messages."""
+        """The pip command for this Python, for messages."""
         return "pip" if self.is_own else f"{self.executable} -m pip"
 
     def command(self, code: str) -> list[str]:
-        """Runs code without the working folder on its path, as -P does from Python 3.11."""
+        """Return the command that runs `code` without the working folder on its path (as -P)."""
         return [self.executable, "-c", f"import sys; sys.path[:] = filter(None, sys.path)\n{code}"]
 
     def environment(self) -> dict[str, str]:
@@ -82,7 +82,7 @@ class Interpreter:
         return list(found.requires or ()) if found else []
 
     def versions(self) -> dict[str, str]:
-        """Of Python, TensorFlow, Keras and NumPy, whatever name their builds go by."""
+        """Return the versions of Python, TensorFlow, Keras and NumPy, under any package name."""
         found = {"python": self.version}
         for module in ("tensorflow", "keras", "numpy"):
             if version := self.version_of(module) or self._version_providing(module):
@@ -122,7 +122,7 @@ OWN = Interpreter()
 
 
 def find_interpreter(python: str | os.PathLike[str] | None) -> Interpreter:
-    """From the path of a Python or of its environment's folder, or a command on the PATH."""
+    """Find a Python by its path, its environment's folder, or a command on the PATH."""
     if python is None or python == OWN.executable:
         return OWN
     executable = _executable(python)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 @contextlib.contextmanager
 def uninterrupted() -> Iterator[None]:
-    """An interrupt waits until the block has ended, so the block must be short."""
+    """Delay Ctrl-C until the block has ended, so the block must be short."""
     handler = signal.getsignal(signal.SIGINT)
     if threading.current_thread() is not threading.main_thread() or not callable(handler):
         yield  # Python interrupts only the main thread, and only through a handler of its own

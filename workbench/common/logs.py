@@ -10,7 +10,7 @@ FORMAT = "%(asctime)s %(levelname)s %(name)s: %(message)s"
 
 
 class _DebugFile(logging.FileHandler):
-    """Told apart from any handlers that the user has added."""
+    """The debug log's handler, a class of its own to tell it from the user's handlers."""
 
 
 class _MaskingFormatter(logging.Formatter):

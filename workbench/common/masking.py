@@ -111,7 +111,7 @@ def remember(*texts: str) -> None:
 
 
 def _learn_from(text: str) -> None:
-    """Leaves out plain words: in prose, what follows `--token` may be `required`."""
+    """Remember the text's secrets, but no plain words: `--token` may precede `required`."""
     found = (text[start:end] for start, end in _spans(text))
     _learn(each for each in found if _looks_generated(each) or not re.fullmatch(r"\D+|\d+", each))
 
@@ -225,7 +225,7 @@ def _named_values(text: str) -> Iterator[_Span]:
 
 
 def _private_keys(text: str) -> Iterator[_Span]:
-    """Each line on its own, since a diff or a traceback may show only some of them."""
+    """Yield each line of a private key apart, since a diff or traceback may show only some."""
     for block in _KEY_BLOCK.finditer(text):
         shortest = 2 if block[2] else 16  # without its end, other text may follow
         line = re.compile(rf"(?<!\\)[A-Za-z0-9/][A-Za-z0-9+/=]{{{shortest},}}")

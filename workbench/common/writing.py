@@ -22,7 +22,7 @@ from workbench.errors import WorkbenchError
 
 
 def file_path(path: Any) -> Path:
-    """An absolute path that a file can be written to."""
+    """Return the path made absolute. Refuse one that a file cannot be written to."""
     if not isinstance(path, str | os.PathLike):
         raise WorkbenchError(f"Expected the path of a file. Received: {path!r}.")
     file = Path(path).expanduser().absolute()
@@ -54,7 +54,7 @@ def replace_file(path: Path, content: bytes) -> Path | None:
 
 
 def atomic_write(path: Path, content: bytes) -> None:
-    """A file that is replaced keeps its permissions, and a link to it stays a link."""
+    """Write a file whole or not at all. It keeps its permissions, and a link stays a link."""
     with writing(path):
         if path.exists() and not path.is_file():  # such as /dev/stdout
             path.write_bytes(content)
@@ -84,7 +84,7 @@ def keep_aside(path: Path, unless: bytes | None = None) -> Path | None:
 
 
 def tell(message: str) -> None:
-    """Not a warning, since many training notebooks turn those off."""
+    """Print a message to stderr. It is no warning, since many notebooks turn those off."""
     print(message, file=sys.stderr, flush=True)
 
 
@@ -105,7 +105,7 @@ class OwnFiles:
             return True
 
     def replace(self, path: Path, content: bytes) -> Path | None:
-        """As `replace_file`, but this writer's own earlier version is not kept."""
+        """Write as `replace_file` does, but keep no backup of this writer's own version."""
         if self.update(path, content):
             return None
         kept = replace_file(path, content)
@@ -114,7 +114,7 @@ class OwnFiles:
 
 
 def copy_permissions(source: Path, target: Path) -> None:
-    """With the owner and access lists, as far as this user and this file system allow."""
+    """Copy the mode, owner and access lists, as far as this user and file system allow."""
     status = source.stat()
     mode = stat.S_IMODE(status.st_mode)
     with contextlib.suppress(OSError):
@@ -131,7 +131,7 @@ def copy_permissions(source: Path, target: Path) -> None:
 
 @contextlib.contextmanager
 def _draft(beside: Path, content: bytes, like: Path) -> Iterator[Path]:
-    """A complete file under a passing name, at no moment more readable than `like`."""
+    """Yield a complete temporary file, which is at no moment more readable than `like`."""
     draft, exists = beside.with_name(f".{uuid.uuid4().hex}.draft"), like.exists()
     try:
         flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
@@ -149,7 +149,7 @@ def _draft(beside: Path, content: bytes, like: Path) -> Iterator[Path]:
 
 @contextlib.contextmanager
 def _exclusively(path: Path) -> Iterator[None]:
-    """Makes other workbenches wait. The lock is on the folder, so that it leaves no file."""
+    """Lock the path against other workbenches. The lock is on its folder, to leave no file."""
     with contextlib.ExitStack() as stack:
         with contextlib.suppress(OSError):  # some network file systems have no locks
             folder = os.open(os.path.dirname(os.path.realpath(path)), os.O_RDONLY)
