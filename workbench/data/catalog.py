@@ -57,7 +57,7 @@ def number_classes(
 
 
 def first_label(numbers: Collection[int], class_count: int) -> int:
-    """Whether these labels of `class_count` classes count from 0 or from 1."""
+    """Return the first label, 0 or 1, that these labels of `class_count` classes count from."""
     for first in (0, 1):
         if min(numbers) >= first and max(numbers) - first < class_count:
             return first
@@ -74,7 +74,7 @@ def first_few(names: Collection[str], most: int = 8) -> str:
 
 
 def in_natural_order(labels: Collection[str]) -> list[str]:
-    """Numbers by value, so that the label 10 is class 10 and not class 2."""
+    """Sort the labels, numbers by value, so that the label 10 is class 10 and not class 2."""
     numeric = all(map(_is_index, labels))
     return sorted(sorted(labels), key=int) if numeric else sorted(labels)
 
@@ -84,10 +84,10 @@ def _is_index(label: str) -> bool:
 
 
 def is_clutter(name: str) -> bool:
-    """What operating systems and editors leave behind."""
+    """Whether the name is of a hidden file, or one that systems and editors leave behind."""
     return name.startswith(".") or name.lower() in CLUTTER
 
 
 def words_of(name: str) -> list[str]:
-    """Of train_images, TrainImages or TRAIN-IMAGES: train, images."""
+    """Split a name such as train_images, TrainImages or TRAIN-IMAGES into lower-case words."""
     return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]

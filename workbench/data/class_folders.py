@@ -145,7 +145,7 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
 
 
 def _may_be_picture(entry: os.DirEntry[str]) -> bool:
-    """By name where that says enough, since opening every file of a large set takes long."""
+    """Whether the file may be an image: by its name if possible, as opening files is slow."""
     name = entry.name.lower()
     if PICTURE_NAME.search(name):
         return True

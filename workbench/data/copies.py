@@ -22,7 +22,7 @@ from workbench.errors import WorkbenchError
 def as_shards(
     images: ImageSet, shard_mb: float = 100, progress: ReportProgress | None = None
 ) -> Split:
-    """Shards of the encoded images in listing order. Data that is TFRecords already stays so."""
+    """Return the images as TFRecord shards, in listing order. Existing TFRecords are reused."""
     if not shard_mb > 0:
         raise WorkbenchError(f"shard_mb must be above 0; got {shard_mb!r}.")
     listing, report = images.train.listing, progress or quiet
@@ -57,7 +57,7 @@ def _examples(labelled: list[tuple[str, int]], progress: ReportProgress) -> Iter
 
 
 def as_presized(images: ImageSet, height: int, width: int, progress: ReportProgress) -> ImageSet:
-    """Files stay files, and records stay records."""
+    """Return a copy with the training images resized once, still as files or as TFRecords."""
     from workbench.data.presized import presized
 
     train, done = images.train, 0

@@ -43,7 +43,7 @@ Label = int | float | str
 
 
 class UnusableRecord(Exception):
-    """The message says what is wrong with it."""
+    """A record lacks a usable image or label. The message says what is wrong with it."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ def image_example(encoded: bytes, label: int) -> bytes:
 
 
 def find_keys(record: bytes, path: str, image_key: str | None, label_key: str | None) -> Keys:
-    """The keys as given, or else as this record suggests."""
+    """Return the image and label keys: those given, or else those that this record suggests."""
     try:
         features = _parse(record).features.feature
     except UnusableRecord:

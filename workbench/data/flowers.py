@@ -60,7 +60,7 @@ def _download(url: str, folder: Path, progress: ReportProgress) -> str:
 
 
 class _Bar:
-    """What pooch takes for a progress bar."""
+    """Reports a download's progress, through the interface of pooch's progress bar."""
 
     def __init__(self, progress: ReportProgress) -> None:
         self.progress, self.done, self.total = progress, 0, 0

@@ -127,7 +127,7 @@ def _in_fixed_order(shards: list[Shard]) -> list[Shard]:
 
 
 def _spare_shards(survey: FolderSurvey, shards: list[Shard]) -> list[Shard]:
-    """Every fifth shard, to be held out whole. None if they are few, or sorted by class."""
+    """Return every fifth shard, to hold out whole. Empty if too few, or sorted by class."""
     spare = _in_fixed_order(shards)[4::5]
     starts = [ref for shard in spare[:8] for ref in survey.first_labels(shard, 64)]
     return spare if starts and not is_sorted_by_class(starts) else []

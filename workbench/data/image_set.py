@@ -11,7 +11,7 @@ ReportProgress = Callable[[str, float | None], None]  # a message, and the share
 
 
 def quiet(message: str, share: float | None) -> None:
-    """The Progress that shows nothing."""
+    """Report no progress."""
 
 
 @dataclass(frozen=True)

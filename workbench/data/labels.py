@@ -41,7 +41,7 @@ def spellings(labels: Collection[str]) -> dict[str, str]:
 
 
 def _whole(label: str) -> str:
-    """Spreadsheets and pandas write the class 3 as 3.0, 3,00 or 3.0E+00."""
+    """Return a whole number that a spreadsheet wrote as 3.0, 3,00 or 3.0E+00 as "3", else ""."""
     if WHOLE_NUMBER.fullmatch(label) and (number := float(label.replace(",", "."))).is_integer():
         return str(int(number))
     return ""
@@ -77,7 +77,7 @@ def check_labels(file: str, column: str, counts: Counter[str]) -> list[str]:
 
 
 def _with_several_tags(texts: list[str], names: list[str]) -> list[str]:
-    """Unlike "golden retriever", tags recombine: each turns up in other labels, at any place."""
+    """Return labels made of tags, which recur in any order, unlike "golden retriever"."""
     if listed := [text for text in texts if re.fullmatch(r"[\[({]['\"].*,.*[\])}]", text)]:
         return listed
     marked = any(map(TAG_MARK.search, texts))

@@ -43,7 +43,7 @@ class PathRule(NamedTuple):
 
 
 def locate(file: str, rows: list[TableRow], role: str, image_folder: str | None) -> list[str]:
-    """A path for each row. All rows share one rule, or 1.jpg could be any 1.jpg."""
+    """Return each row's path. All rows share one rule, or 1.jpg could be any 1.jpg."""
     absolute = [bool(ABSOLUTE.match(_written(row))) for row in rows]
     rules = {}
     for kind in set(absolute):
@@ -141,7 +141,7 @@ def _given_folder(here: Path, image_folder: str) -> Path:
 
 
 def _folders_under(root: str) -> list[str]:
-    """A few levels, at a glance, since the list may lie in a large home folder."""
+    """List a limited number of subfolders, 3 levels deep: `root` may be a large home folder."""
     found: list[str] = []
     level = [root]
     for _ in range(3):

@@ -49,7 +49,7 @@ def masks_among(paths: list[str], class_name: str = "") -> list[str]:
 
 
 def _named_as_pair(images: str, masks: str) -> bool:
-    """Strictly, since with_mask and without_mask are ordinary classes."""
+    """Whether two folder names mean images and masks, unlike with_mask and without_mask."""
 
     def kinds(name: str) -> list[bool]:
         return [any(map(kind.fullmatch, words_of(name))) for kind in (IMAGE_WORDS, MASK_WORDS)]

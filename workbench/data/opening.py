@@ -1,4 +1,4 @@
-"""From what the user named to an ImageSet."""
+"""Opens the data that the user named as an ImageSet."""
 
 import dataclasses
 import os
@@ -42,7 +42,7 @@ def open_data(
 
 
 def is_current(images: ImageSet) -> bool:
-    """Whether opening the data again is needless. Also keeps it from being evicted for a while."""
+    """Whether the data is unchanged since it was opened. Also delays its cache eviction."""
     return all(map(store.keep_alive, images._entries)) and images._snapshot.still_holds()
 
 

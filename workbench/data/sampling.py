@@ -31,7 +31,7 @@ def name_hash(path: str, number: int = 0) -> int:
 
 
 def is_held_out(shard_path: str, position: int) -> bool:
-    """True for one in each run of five records: not always the same one, as classes may cycle."""
+    """Whether to hold a record out: one in five, at varying offsets, as classes may cycle."""
     run, offset = divmod(position, TRAIN_PER_VALIDATION + 1)
     return offset == name_hash(shard_path, run) % (TRAIN_PER_VALIDATION + 1)
 

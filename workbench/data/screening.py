@@ -18,7 +18,7 @@ LARGEST_FILE = PIXEL_LIMIT * 4
 
 
 class Outcome(NamedTuple):
-    """Neither field is set for a picture that can be used as it is."""
+    """The result of checking a picture. Neither field is set if it can be used as it is."""
 
     replacement: bytes | None = None
     problem: str | None = None

@@ -33,7 +33,7 @@ class ShardCatalog:
 
 
 def holds_shards(folder: str, depth: int = DEEPEST) -> bool:
-    """Judged at a glance, so that a large folder of pictures is not listed twice."""
+    """Whether a folder holds TFRecords, by its first entries: listing a large one is slow."""
     try:
         with os.scandir(folder) as entries:
             visible = (entry.path for entry in entries if not is_clutter(entry.name))

@@ -25,7 +25,7 @@ LIST_SUFFIXES = (".csv", ".tsv", ".tab", ".txt")
 
 
 def check_source(source: DataPath) -> None:
-    """Refuse what can be refused at once."""
+    """Refuse a source of the wrong type, a URL or a missing path, without reading any data."""
     if not isinstance(source, str | os.PathLike):
         raise WorkbenchError(
             f"data must be {FORMS}; got {type(source).__name__}. "

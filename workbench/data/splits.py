@@ -53,7 +53,10 @@ class Splits:
 
 
 def split_role(name: str) -> str:
-    """A key of ROLES, or "". The last such word counts, as a data set's own name comes first."""
+    """Return the split that a name stands for: a key of ROLES, or "".
+
+    The last such word counts, as a data set's own name comes first.
+    """
     matches = filter(None, map(ROLE_WORD.fullmatch, reversed(words_of(name))))
     return next((str(match.lastgroup) for match in matches), "")
 
@@ -65,10 +68,10 @@ def best_validation(names: Iterable[str]) -> str | None:
 
 
 def find_splits(top: Listing, inner: dict[str, Listing], are_classes: bool) -> Splits:
-    """`inner` lists each folder of `top`. With `are_classes`, the user named those as classes.
+    """Find the splits among the folders of `top`, each of which is listed in `inner`.
 
-    Splits are folders that hold the same subfolders. Names give them their roles, and decide where
-    the structure fits both readings.
+    Splits are folders with the same subfolders, unless the user says that they `are_classes`. Names
+    give them their roles, and decide where the structure fits both readings.
     """
     nested = {name: listing for name, listing in inner.items() if listing.is_nested}
     for name, listing in nested.items():
@@ -114,7 +117,7 @@ def find_splits(top: Listing, inner: dict[str, Listing], are_classes: bool) -> S
 
 
 def _share_classes(one: Collection[str], other: Collection[str]) -> bool:
-    """False for a test folder with a single stand-in, such as test/unknown."""
+    """Whether two folders share half their classes. A lone test/unknown shares none."""
     shared = {name.casefold() for name in one} & {name.casefold() for name in other}
     return 2 * len(shared) >= max(1, min(len(one), len(other)))
 
@@ -156,7 +159,7 @@ def _repeats_its_siblings(name: str, listing: Listing, top: Listing) -> bool:
 def _beside_the_classes(
     name: str, top: Listing, inner: dict[str, Listing], are_classes: bool
 ) -> Splits:
-    """A folder that holds its own siblings again: a test split, or an archive unpacked twice."""
+    """Find the splits where a folder repeats its siblings: a test split, or a second unpack."""
     rest = {each: paths for each, paths in top.groups.items() if each != name}
     inner_rest = {each: inner[each] for each in rest}
     found = find_splits(Listing(top.folder, rest, top.loose), inner_rest, are_classes)
@@ -172,7 +175,7 @@ def _holds_splits(listing: Listing) -> bool:
 
 
 def _splits_inside_classes(top: Listing, nested: dict[str, Listing]) -> Splits:
-    """As in cats/train and cats/test."""
+    """Collect the splits from inside each class's folder, as in cats/train and cats/test."""
     train, validation = dict(top.groups), {}
     for name, listing in nested.items():
         if _holds_splits(listing):

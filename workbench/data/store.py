@@ -26,7 +26,7 @@ MANIFEST = "manifest.json"
 
 
 def entry_path(kind: str, *identity: Any) -> Path:
-    """Where the entry lives whose contents follow from `identity` (JSON types)."""
+    """Return the path of the cache entry whose contents follow from `identity` (JSON types)."""
     digest = hashlib.sha256(json.dumps([FORMAT, identity]).encode()).hexdigest()
     return cache_folder("data") / f"{kind}-{digest[:20]}"
 
@@ -43,7 +43,7 @@ def keep_alive(entry: Path) -> bool:
 def build_once(
     entry: Path, build: Callable[[Path], Any], progress: ReportProgress, needs_bytes: int = 0
 ) -> Any:
-    """What `build(draft folder)` returned (JSON types) when it made this entry, now or earlier."""
+    """Make the entry with `build(draft folder)` unless cached. Return its result, as JSON."""
     manifest = _intact_manifest(entry)
     if manifest is None:
         lock = _lock(entry)
@@ -102,7 +102,7 @@ def _build(entry: Path, build: Callable[[Path], Any], needs_bytes: int) -> dict[
 
 
 def _intact_manifest(entry: Path) -> dict[str, Any] | None:
-    """Cleaners of temporary folders remove single files, so every one is looked for."""
+    """Return the manifest if every file is intact. Cleaners of /tmp remove single files."""
     try:
         manifest = json.loads((entry / MANIFEST).read_text())
         if any(os.stat(f"{entry}/{name}").st_size != n for name, n in manifest["sizes"].items()):

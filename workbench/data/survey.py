@@ -84,7 +84,7 @@ class FolderSurvey:
     def read_labels(
         self, shard: Shard, most: int | None = None, stride: int = 1
     ) -> list[RecordRef]:
-        """Every `stride`-th of the first `most` records. None of a damaged shard."""
+        """Label every `stride`-th of the first `most` records. Empty for a damaged shard."""
         refs, count = [], 0
         with self._noting_damage(shard):
             for position, record in read_records(shard, lambda index: index % stride == 0):
@@ -107,7 +107,7 @@ class FolderSurvey:
         return refs
 
     def first_labels(self, shard: Shard, most: int) -> list[RecordRef]:
-        """The same answer however much else was read, even if damage was found further on."""
+        """Label the first `most` records, whatever else was read or found damaged later."""
         refs = []
         with contextlib.suppress(DamagedShard):
             for position, record in itertools.islice(read_records(shard), most):
@@ -151,7 +151,7 @@ class FolderSurvey:
         ]
 
     def refusal(self) -> WorkbenchError:
-        """For a set in which nothing could be used."""
+        """Return the error for a data set in which no record could be used."""
         first = self.skipped()[0]
         fix = (
             "Write or copy the shards again."
@@ -173,7 +173,7 @@ class FolderSurvey:
                         yield wanted[position], record
 
     def _find_keys(self, image_key: str | None, label_key: str | None) -> Keys:
-        """From the first record that shows them, since the very first may be a broken one."""
+        """Find the keys in the first record that shows them. The very first may be broken."""
         refusals = []
         for shard in self._catalog.train:
             with self._noting_damage(shard):

@@ -180,7 +180,7 @@ def _find_layout(
 
 
 def _with_the_other_column(layout: _Layout, data: list[Numbered]) -> _Layout:
-    """No header names the label, but beside the path and the split there may be just one column."""
+    """Take the one column besides path and split as the label, where no header names it."""
     filled = {column for _, cells in data for column, cell in enumerate(cells) if cell}
     others = filled - {layout.path, layout.split}
     if layout.header and not layout.header[0]:  # the index that pandas writes
@@ -194,7 +194,7 @@ def _with_the_other_column(layout: _Layout, data: list[Numbered]) -> _Layout:
 
 
 def _with_one_hot(layout: _Layout, lines: list[str]) -> _Layout:
-    """A column of zeros and ones for each class."""
+    """Detect one-hot labels, a column of zeros and ones for each class, and set the layout."""
     columns = {at for at, cell in enumerate(layout.header) if cell} - {layout.path, layout.split}
     used: set[int] = set()
     others: Counter[int] = Counter()
@@ -217,7 +217,7 @@ def _with_one_hot(layout: _Layout, lines: list[str]) -> _Layout:
 
 @functools.lru_cache(maxsize=64)
 def _mark(cell: str) -> bool | None:
-    """None unless the cell is a one or a zero."""
+    """Return True for a one, False for a zero or an empty cell, and None for anything else."""
     return bool(ONE.fullmatch(cell)) if ONE.fullmatch(cell) or ZERO.fullmatch(cell) else None
 
 
@@ -272,5 +272,5 @@ def _cell(cells: RowCells, column: int | None) -> str:
 
 
 def _tidy(text: str) -> str:
-    """Without the differences that cannot be seen."""
+    """Normalise whitespace and Unicode, to remove the differences that cannot be seen."""
     return unicodedata.normalize("NFC", " ".join(text.split()))

@@ -1,4 +1,4 @@
-"""A script, since it loads TensorFlow: prepares the data set NAME and describes it in FILE."""
+"""Prepares the data set NAME and describes it in FILE. A script, since it loads TensorFlow."""
 
 import json
 import sys

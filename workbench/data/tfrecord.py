@@ -18,7 +18,7 @@ LARGEST_RECORD = 2**31  # no protocol buffer is larger
 
 
 class DamagedShard(Exception):
-    """The message says what is wrong with it."""
+    """A TFRecord file cannot be read. The message says what is wrong with it."""
 
 
 class Shard(NamedTuple):
@@ -136,7 +136,7 @@ def _open(shard: Shard) -> Iterator[io.BufferedIOBase]:
 
 
 class _ZlibStream(io.RawIOBase):
-    """The standard library has a file class for gzip, but none for zlib."""
+    """Reads a zlib file as a stream. The standard library has such a class only for gzip."""
 
     def __init__(self, file: io.BufferedIOBase) -> None:
         self.file, self.unpacker = file, zlib.decompressobj()
