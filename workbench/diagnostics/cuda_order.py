@@ -20,7 +20,7 @@ for index in range(1024):
 
 @functools.cache
 def cuda_order() -> tuple[str, ...]:
-    """Every GPU's UUID, hidden or not. Empty if CUDA does not say. Takes no GPU memory."""
+    """Return all GPUs' UUIDs in CUDA's order, hidden too, or (). Takes no GPU memory."""
     environment = {k: v for k, v in os.environ.items() if k != "CUDA_VISIBLE_DEVICES"}
     try:
         probe = subprocess.run(

@@ -53,7 +53,7 @@ def diagnose(
     nvml_utilization: float | None = None,
     operations: Sequence[Operation] = (),
 ) -> Diagnosis | None:
-    """None where neither a trace nor the evidence says how much the input costs."""
+    """Say what limits the job, or None if neither trace nor evidence gives the input's cost."""
     evidence = evidence or Evidence()
     measured = evidence.input_wait is not None or evidence.ceiling or evidence.epoch_parts
     if trace is None and not measured:
@@ -135,7 +135,7 @@ def diagnose(
 
 
 def advised_again(diagnosis: Diagnosis, evidence: Evidence) -> Diagnosis:
-    """With the advice that follows from what the evidence now rules out."""
+    """Return the diagnosis with new suggestions, given what the evidence now rules out."""
     assert diagnosis._findings and diagnosis._limit
     suggestions, by_hand = suggest(
         diagnosis._findings, evidence, diagnosis._limit, evidence.has_gpu, diagnosis._batch_size
@@ -191,7 +191,7 @@ def _gap_to_ceiling(evidence: Evidence) -> float | None:
 
 
 def _unexplained(evidence: Evidence, input_cost: float) -> str:
-    """The chart shows the ceiling, so the sentence must account for all of the gap to it."""
+    """Word any gap to synthetic data that the input does not explain, as the chart shows it."""
     gap = _gap_to_ceiling(evidence)
     if gap is None or gap - input_cost < UNEXPLAINED:
         return ""
@@ -225,7 +225,7 @@ def _untraced_split(trace: Trace, evidence: Evidence) -> StepSplit:
 
 
 def _untraced_gpu_split(trace: Trace, step_seconds: float, wait: float | None) -> StepSplit:
-    """Kernels and copies take as long as when traced. The host gets what is left of the step."""
+    """Split the untraced step: kernels and copies as when traced, and the rest for the host."""
     split, compute = trace.split, trace.over_untraced_step(step_seconds).gpu_utilization
     assert compute is not None
     scale = trace.step_seconds / step_seconds
@@ -237,7 +237,7 @@ def _untraced_gpu_split(trace: Trace, step_seconds: float, wait: float | None) -
 
 
 def _hidden_input_cost(evidence: Evidence) -> float:
-    """A prefetching pipeline can slow the job with no wait at all, by taking the model's cores."""
+    """Estimate the share of a step that prefetching costs by taking the model's cores."""
     rate, gap = evidence.examples_per_second, _gap_to_ceiling(evidence)
     if not (rate and gap):
         return 0.0
@@ -294,7 +294,7 @@ def _waits_on_storage(evidence: Evidence, stages: tuple[StageTime, ...]) -> bool
 
 
 def _python_waits_as_reads(stages: tuple[StageTime, ...], stalled: float) -> tuple[StageTime, ...]:
-    """Python code that uses no core is waiting for its data."""
+    """Rank the stages, counting the time that Python code used no core as reading data."""
     seconds = {"read": 0.0, "python": 0.0} | {stage.name: stage.seconds for stage in stages}
     waiting = min(seconds["python"], max(0.0, stalled * sum(seconds.values()) - seconds["read"]))
     seconds["read"] += waiting

@@ -63,7 +63,7 @@ class Checkup(Result):
 
 
 def examine(facts: TensorFlowFacts | None = None, python: Interpreter = OWN) -> Checkup:
-    """Takes as long as importing TensorFlow, unless its `facts` are given."""
+    """Check the machine. Takes as long as importing TensorFlow, unless its `facts` are given."""
     facts = facts or ask_tensorflow(python)
     found = python.versions()
     versions = {name: found.get(name) for name in FOR_WORKERS}

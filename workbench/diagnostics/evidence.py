@@ -13,7 +13,7 @@ def _never(knob: str, value: Any) -> bool:
 
 @dataclass(frozen=True)
 class Evidence:
-    """Rates are examples per second and shares run from 0 to 1. None means not measured."""
+    """A job's measurements. Rates are examples/s, shares are 0 to 1, None is not measured."""
 
     examples_per_second: float | None = None
     examples_per_second_low: float | None = None  # the low end of its interval

@@ -35,7 +35,7 @@ def utilization_window(device: Device) -> float:
 
 
 def read_gpu(device: Device, seconds: float, with_pcie: bool) -> GpuSample:
-    """PCIe is optional because each direction blocks for 20 ms."""
+    """Read a GPU's NVML counters. PCIe is optional, because each direction blocks for 20 ms."""
     rates = ask(pynvml.nvmlDeviceGetUtilizationRates, device.handle)
     memory = ask(pynvml.nvmlDeviceGetMemoryInfo, device.handle)
     milliwatts = ask(pynvml.nvmlDeviceGetPowerUsage, device.board)

@@ -31,7 +31,7 @@ def find_hardware(python: Interpreter = OWN) -> Hardware:
 
 
 def _usable_gpus(python: Interpreter) -> tuple[Gpu, ...]:
-    """Warns of a GPU that is there and will not work, since TensorFlow's own log is hidden."""
+    """Return the usable GPUs. Warn of any that will not work, as TensorFlow's log is hidden."""
     gpus = visible_gpus()
     problems = [unsupported_by_cudnn(gpu, python) for gpu in gpus]
     if gpus and not has_cuda_extra(python):
@@ -46,7 +46,7 @@ def _usable_gpus(python: Interpreter) -> tuple[Gpu, ...]:
 
 
 def _onednn_by_default() -> bool:
-    """TensorFlow's own rule on x86 Linux. It only decides which value is worth suggesting."""
+    """Whether oneDNN is on, by TensorFlow's rule on x86 Linux. It decides only suggestions."""
     if chosen := os.environ.get("TF_ENABLE_ONEDNN_OPTS"):
         return chosen.lower() in ("1", "true")
     return bool({"avx512_vnni", "avx512_bf16", "avx_vnni", "amx_tile"} & machine.cpu_flags())

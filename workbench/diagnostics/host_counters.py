@@ -61,7 +61,7 @@ class HostCounters:
 
 
 def _attempt(read: Callable[[], Any]) -> Any:
-    """None where the process has ended, or where this system or sandbox lacks the counter."""
+    """Return `read()`, or None if the process has ended or the system lacks the counter."""
     with contextlib.suppress(psutil.Error, OSError, AttributeError, NotImplementedError):
         return read()
     return None

@@ -1,4 +1,4 @@
-"""The edge to NVIDIA's management library: opening it, and the devices that CUDA would use."""
+"""Opens NVIDIA's management library (NVML), and lists the devices that CUDA would use."""
 
 import contextlib
 import os
@@ -25,7 +25,7 @@ def ask(query: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def ask_first(names: tuple[str, ...], *arguments: Any) -> Any:
-    """For a call that NVML has renamed: old drivers lack one name, and CUDA 14 drops the other."""
+    """Query NVML by each name of a renamed call: old drivers lack one, CUDA 14 the other."""
     answers = (ask(getattr(pynvml, name), *arguments) for name in names if hasattr(pynvml, name))
     return next((answer for answer in answers if answer is not None), None)
 
@@ -51,7 +51,7 @@ def open_devices(every: bool = False, chosen: str | None = None) -> Iterator[lis
 
 
 def _in_cuda_order(boards: list[Any]) -> list[Any]:
-    """NVML counts along the bus. So does CUDA, but only among GPUs of one kind, or if told to."""
+    """Sort GPUs as CUDA does. It shares NVML's bus order only for one kind or PCI_BUS_ID."""
     kinds = {ask(pynvml.nvmlDeviceGetName, board) for board in boards}
     if len(kinds) < 2 or os.environ.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID":
         return boards
@@ -86,7 +86,7 @@ def _matches(entry: str, boards: list[Any]) -> list[Device]:
 
 
 def _default_device(board: Any) -> Device:
-    """CUDA takes the first slice of a board that MIG has divided."""
+    """Return the device that CUDA takes on a board: its first MIG slice, or else the board."""
     return next(_mig_slices(board), Device(board, board))
 
 
@@ -98,7 +98,7 @@ def _mig_slices(board: Any) -> Iterator[Device]:
 
 
 def _old_name(device: Device) -> str:
-    """How drivers before R470 named a slice."""
+    """Return a MIG slice's name in the form that drivers before R470 used."""
     gpu_instance = ask(pynvml.nvmlDeviceGetGpuInstanceId, device.handle)
     compute_instance = ask(pynvml.nvmlDeviceGetComputeInstanceId, device.handle)
     return f"MIG-{_uuid(device.board)}/{gpu_instance}/{compute_instance}"

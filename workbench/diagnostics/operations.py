@@ -23,7 +23,7 @@ class Operation:
 
 
 def group_operations(seconds: OperationSeconds, layers: Mapping[str, str]) -> tuple[Operation, ...]:
-    """Slowest first. `layers` gives each layer's class by its name, and may be empty."""
+    """Sum the times by kind and layer, slowest first. `layers` maps any names to classes."""
     grouped: dict[tuple[str, str], float] = defaultdict(float)
     for (name, kind), time in seconds.items():
         grouped[re.sub(r"^_(MklNative|Mkl)?", "", kind), _layer_of(name, layers)] += time

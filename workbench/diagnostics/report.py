@@ -27,7 +27,7 @@ EMPTY_GPU_TRACE = (
 
 @dataclass(frozen=True, repr=False)
 class Profile(Result):
-    """Shares run from 0 to 1. None means not measured."""
+    """A run's trace, counters and diagnosis. Shares run from 0 to 1. None means not measured."""
 
     trace_file: Path | None = None
     # From a trace: the share of step time in which a kernel ran, the mean over GPUs that ran any.
@@ -161,7 +161,7 @@ def build_profile(
     evidence: Evidence | None = None,
     expect_gpu: bool = False,
 ) -> Profile:
-    """`model` comes from `describe_model`. `expect_gpu` says that the job ran on a GPU."""
+    """Read a trace into a profile. `model` is `describe_model`'s; `expect_gpu`: a GPU job."""
     trace = read_trace(trace_file) if trace_file else None
     return profile_of(trace, model or {}, samples, evidence, expect_gpu)
 
@@ -173,7 +173,7 @@ def profile_of(
     evidence: Evidence | None,
     expect_gpu: bool,
 ) -> Profile:
-    """As `build_profile`, for a trace that has been read."""
+    """Build a profile as `build_profile` does, from a trace that has been read."""
     if samples:
         samples = _of_own_gpus(samples, trace, expect_gpu)
     if trace and evidence and evidence.step_seconds:
@@ -220,7 +220,7 @@ def profile_of(
 
 
 def _of_own_gpus(samples: Samples, trace: Trace | None, expect_gpu: bool) -> Samples:
-    """The load on any other GPU is someone else's. Samples and traces both count as CUDA does."""
+    """Keep only the samples of the job's GPUs. Samples and traces number them as CUDA does."""
     used = {gpu.name for gpu in trace.gpus} if trace else set()
     if expect_gpu and not used:
         used = {"GPU:0"}  # TensorFlow's default

@@ -22,7 +22,7 @@ class GpuSample:
 
 @dataclass(frozen=True)
 class HostSample:
-    """The stretch that ends at `seconds`."""
+    """The host's counters over the interval that ends at `seconds`."""
 
     seconds: float
     user: float | None  # shares of the usable cores
@@ -46,7 +46,7 @@ class GpuSeries:
 
     @property
     def is_unused(self) -> bool:
-        """The driver and a display cause small blips on a GPU that no job has."""
+        """Whether no job used the GPU, allowing for blips from the driver and a display."""
         return max(self.utilizations, default=0) < UNUSED_BELOW
 
     @property
@@ -74,7 +74,7 @@ class Samples:
 
     @property
     def nvml_utilization(self) -> float | None:
-        """The mean over time and over the GPUs that did anything."""
+        """The mean utilisation over time, and over the GPUs that did anything."""
         return fmean(values) if (values := self._utilizations()) else None
 
     @property

@@ -25,7 +25,7 @@ class Sampler:
     """Samples for as long as the `with` block lasts: one process, or the machine if None."""
 
     def __init__(self, pid: int | None, gpus: Sequence[str] | None = None) -> None:
-        """`gpus` are entries of CUDA_VISIBLE_DEVICES. By default, all that this process sees."""
+        """Sample `gpus`, entries of CUDA_VISIBLE_DEVICES, or else all that this process sees."""
         self._pid, self._chosen = pid, None if gpus is None else ",".join(gpus)
         self._host: list[HostSample] = []
         self._gpus: list[tuple[str, list[GpuSample]]] = []
@@ -52,7 +52,7 @@ class Sampler:
 
     @property
     def settling_seconds(self) -> float:
-        """How long it takes until every GPU's utilisation is about the sampled time alone."""
+        """The time until every GPU's utilisation reading covers only the sampled period."""
         return STALE_WINDOWS * max(self._windows, default=0.0)
 
     def samples(self) -> Samples:

@@ -84,7 +84,7 @@ def not_a_log(path: Path, detail: str = "") -> WorkbenchError:
 
 
 def is_reading(row: LogRow) -> bool:
-    """Unlike a title, a header, or a line of units."""
+    """Whether the row is a reading, and not a title, a header or a line of units."""
     return any(QUANTITY.fullmatch(c) or TIME.fullmatch(c) or _is_gap(c) for c in row)
 
 
@@ -93,7 +93,7 @@ def is_header(row: LogRow) -> bool:
 
 
 def field_names(row: LogRow) -> tuple[str, ...]:
-    """Without units, as in "utilization.gpu [%]"."""
+    """Return the header's names, lower-cased and without units such as "[%]"."""
     return tuple(re.split(r"[\[(]", cell)[0].strip("# ").lower().replace(" ", "_") for cell in row)
 
 
@@ -183,14 +183,14 @@ def _guess_columns(rows: list[LogRow], path: Path) -> Columns:
 
 
 def _may_be_temperature(values: list[float]) -> bool:
-    """It would be moderate, and change slowly, however many GPUs take turns in the column."""
+    """Whether a column is moderate and slow like a temperature, even with GPUs interleaved."""
     strides = range(1, min(8, len(values) - 1) + 1)
     steps = (median(abs(a - b) for a, b in zip(values, values[n:], strict=False)) for n in strides)
     return 20 <= median(values) < 90 and min(steps, default=0) <= 2
 
 
 def _counts(values: list[float]) -> bool:
-    """Whether it rises evenly, as seconds or row numbers do."""
+    """Whether the column rises evenly, as seconds or row numbers do."""
     steps = {later - earlier for earlier, later in itertools.pairwise(values)}
     return len(values) > 4 and len(steps) == 1 and min(steps) > 0
 

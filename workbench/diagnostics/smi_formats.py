@@ -28,7 +28,7 @@ def parser_for(first_lines: list[str]) -> Parser:
 
 
 class _TableParser:
-    """What `nvidia-smi -l` draws: a date, then two lines for each GPU, of names and of figures."""
+    """Parses the table of `nvidia-smi -l`: a date, then a line of names and figures per GPU."""
 
     def __init__(self) -> None:
         self._time = self._gpu = ""

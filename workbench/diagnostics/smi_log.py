@@ -50,7 +50,7 @@ class SmiLog:
 
 @dataclass(frozen=True)
 class LoggedSeries(GpuSeries):
-    """`samples` may be thinned out. The figures are those of every reading."""
+    """A GPU's series from a log. `samples` may be thinned; the figures count every reading."""
 
     every_utilization: list[float] = field(default_factory=list, repr=False)
     figures: dict[str, Any] = field(default_factory=dict)
@@ -79,7 +79,7 @@ def read_smi_log(path: Path) -> SmiLog:
 
 
 def _row_blocks(path: Path) -> Iterator[list[LogRow]]:
-    """The first is long, to tell the columns from. Short ones then stay in the CPU's cache."""
+    """Yield rows in blocks: a long one to find the columns, then ones that fit the CPU cache."""
     parse = None
     for block in read_blocks(path, LARGEST_LOG):
         step = 2048 if parse else len(block)
@@ -145,7 +145,7 @@ class _Log:
         return SmiLog(Samples(gpus=tuple(series)), timed, tuple(notes))
 
     def _readings(self, rows: list[LogRow]) -> list[LogRow]:
-        """Without repeated headers, titles, totals and lines that were cut short."""
+        """Return the rows, less repeated headers, titles, totals and lines cut short."""
         width, at = self.layout.width, self.columns["utilization"]
         gpu = self.columns.get("gpu")
         whole = rows if set(map(len, rows)) == {width} else [x for x in rows if len(x) == width]
@@ -168,7 +168,7 @@ class _Log:
         return readings
 
     def _is_left_out(self, row: tuple[str, ...]) -> bool:
-        """False for what is no loss: a blank line, the header again, or its line of units."""
+        """Whether skipping the row is a loss, unlike a blank line, a header or its units."""
         cells = [cell.strip() for cell in row]
         if not any(cells) or field_names(cells) == self.layout.header:
             return False
@@ -192,7 +192,7 @@ class _Log:
             )
 
     def _times(self, rows: list[LogRow]) -> list[datetime]:
-        """Empty unless every row has one."""
+        """Return each row's time, or an empty list unless every row has one."""
         at = [self.columns[name] for name in ("date", "time") if name in self.columns]
         times: list[datetime] = []
         days = timedelta()
@@ -205,7 +205,7 @@ class _Log:
         return times
 
     def _count_gpus(self, rows: list[LogRow]) -> int:
-        """Several GPUs are logged in a burst, with a much longer pause before the next."""
+        """Infer the number of GPUs from the times: they are logged in bursts, with pauses."""
         gaps = [later - earlier for earlier, later in itertools.pairwise(self._times(rows))]
         seconds = [gap.total_seconds() for gap in gaps]
         for count in range(2, min(16, len(seconds)) + 1):
@@ -292,7 +292,7 @@ def _is_value(cell: str) -> bool:
 
 
 def _value(cell: str, meaning: str) -> float | None:
-    """None for "[N/A]" and the like, which is not zero."""
+    """Parse a cell as a number. "[N/A]" and the like give None, which is not zero."""
     if meaning == "memory":  # whole mebibytes, so such a mark can only group thousands
         cell = re.sub(r"(?<=\d)[.,\s](?=\d{3}\b)", "", cell)
     if not (match := QUANTITY.fullmatch(cell.strip())):

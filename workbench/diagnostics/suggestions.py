@@ -25,7 +25,7 @@ ON_THE_MODEL = (*UNPREDICTABLE, "batch_size", "tf_function", "steps_per_executio
 
 @dataclass(frozen=True)
 class Suggestion:
-    """Gains are ratios of throughputs, and None where the measurements do not tell."""
+    """A knob to try. Gains are throughput ratios, or None where the measurements do not tell."""
 
     knob: str
     value: Any
@@ -35,7 +35,7 @@ class Suggestion:
 
     @property
     def gain(self) -> str:
-        """In words. Empty if nothing is known of it."""
+        """The gain in words. Empty if nothing is known of it."""
         parts = [f"about {self.expected_gain:.1f}x"] if self.expected_gain else []
         if self.max_gain:
             parts.append(f"at most {self.max_gain:.1f}x")
@@ -47,7 +47,7 @@ class Suggestion:
 
 
 def input_bound(evidence: Evidence, found: Findings, gpu_busy: float | None) -> float | None:
-    """No pipeline makes the steps faster than they are on synthetic data, or than the GPU allows.
+    """Return the most that faster input could gain: up to synthetic data, or the GPU's limit.
 
     It might take away all of an epoch's start and of its validation, but none of its callbacks.
     """
@@ -64,7 +64,7 @@ def input_bound(evidence: Evidence, found: Findings, gpu_busy: float | None) -> 
 
 
 def pipeline_bound(evidence: Evidence, batch_size: int | None) -> float | None:
-    """While the pipeline does the same work, the job cannot outrun it."""
+    """Return the most that a faster model could gain, since a job cannot outrun its pipeline."""
     alone, job = evidence.pipeline_rate, evidence.examples_per_second
     if not (alone and job) or (batch_size and batch_size / alone < SHORTEST_TIMED_BATCH):
         return None

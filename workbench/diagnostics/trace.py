@@ -75,7 +75,7 @@ class Trace:
         return fmean(gpu.utilization for gpu in self.gpus) if self.gpus else None
 
     def over_untraced_step(self, seconds: float) -> "Trace":
-        """With each GPU's kernel time as a share of a step that was timed without the profiler.
+        """Return the trace with GPU utilisation over a step timed without the profiler.
 
         Tracing lengthens a step, and buffers that filled while it started shorten the first few.
         Neither changes how long the kernels take.
@@ -151,12 +151,12 @@ def _spans(operations: Iterable[tuple[TimeSpan, str, str]]) -> list[TimeSpan]:
 
 
 def _outermost(marks: Iterable[TimeSpan]) -> Spans:
-    """Marks that overlap are one step, but marks that only touch stay apart."""
+    """Merge step marks that overlap into one step. Marks that only touch stay apart."""
     return merge(marks, gap=-1e-9)
 
 
 def _inferred_steps(host: HostEvents, gpus: list[GpuEvents]) -> Spans:
-    """Without marks, a step runs from one fetch of a batch to the next."""
+    """Infer the steps of a trace without marks: each runs from one batch's fetch to the next."""
     work = _spans(host.operations) + host.pipeline + host.fetches + host.xla_programs
     work += [span for gpu in gpus for span in _spans(gpu.kernels)]
     if not work:

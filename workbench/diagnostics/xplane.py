@@ -56,7 +56,7 @@ _SCHEMA: dict[str, dict[str, tuple[int, str | list[str]]]] = {
 
 
 class Event(NamedTuple):
-    """Times are seconds since the earliest line of the file."""
+    """A trace event. Times are seconds since the earliest line of the file."""
 
     start: float
     end: float
