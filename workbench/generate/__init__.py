@@ -1,1 +1,1 @@
-"""Configuration -> source text."""
+"""Turns a configuration into source text."""

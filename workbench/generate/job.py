@@ -43,12 +43,12 @@ class JobParts:
 
     @property
     def stamp(self) -> str:
-        """Changes when a file behind the script's text does."""
+        """A fingerprint that changes when a file behind the script's text does."""
         parts = (self.model, self.dataset, self.loss)
         return " ".join(getattr(part, "digest", getattr(part, "stamp", "")) for part in parts)
 
     def own_code(self) -> dict[str, UserCode]:
-        """By the names that the script gives it."""
+        """Return the user's code in this job, by the names that the script gives it."""
         parts = {
             "your_model": self.model,
             "your_dataset": self.dataset,
@@ -112,7 +112,7 @@ class JobSource:
         self._seed = _whole_number("seed", seed, 0) or 0
 
     def with_other(self, model: Any = None, dataset: Any = None) -> "JobSource":
-        """Another version of this job."""
+        """Return a copy of this job with another model or dataset."""
         other = copy.copy(self)
         if model is not None:
             other._model = _model_source(model, self.folder)

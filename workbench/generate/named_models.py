@@ -61,7 +61,7 @@ MODELS: tuple[NamedModel, ...] = (
 
 
 def find_model(name: str) -> NamedModel | None:
-    """Case, underscores and a leading 'keras.applications.' make no difference."""
+    """Look a model up by name, ignoring case, underscores and 'keras.applications.'."""
 
     def simplified(text: str) -> str:
         return text.removeprefix("keras.applications.").lower().replace("_", "").replace("-", "")

@@ -26,7 +26,7 @@ class NoSource(Exception):
 
 
 class OwnSource:
-    """Their names live inside `your_code`, so they cannot clash with the script's own."""
+    """The user's code as one function, `your_code`, so its names cannot clash with a script."""
 
     def __init__(self, roots: Mapping[str, Any]) -> None:
         self.captured: dict[str, Any] = {}  # values that have no literal
@@ -171,7 +171,7 @@ def _free_names(table: symtable.SymbolTable) -> Iterator[str]:
 
 
 def _check_defaults(name: str, value: Any, node: Any, scope: Mapping[str, Any]) -> None:
-    """A default was fixed at the definition, and its variable may have changed since."""
+    """Refuse a function if the variable behind a default has changed since its definition."""
     if isinstance(node, ast.FunctionDef | ast.Lambda):
         actual = _functions_of(value)[0].__defaults__ or ()
         for written, default in zip(node.args.defaults, actual, strict=False):

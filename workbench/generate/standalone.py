@@ -9,7 +9,7 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class WholeData:
-    """From class folders, from a listing beside the script, or from the spec's shards."""
+    """Where an export finds all the data: class folders, a listing beside it, or shards."""
 
     class_names: tuple[str, ...]
     train_folder: Path | None = None

@@ -36,7 +36,7 @@ def listed(values: Iterable[Any], opening: str) -> str:
 
 @functools.lru_cache(maxsize=256)
 def _wrapped(statement: str, indent: int) -> str:
-    """Laid out to stand at this indent. Its first line has no margin."""
+    """Wrap a statement to fit at this indent. Its first line has no margin."""
     if indent + len(statement) <= LINE_LENGTH:
         return statement
     import black
@@ -46,7 +46,7 @@ def _wrapped(statement: str, indent: int) -> str:
 
 
 def filled(text: str, values: Mapping[str, str]) -> str:
-    """With each `{name}` replaced. Other braces are code, and stay."""
+    """Replace each `{name}` in the text by its value. Other braces are code, and stay."""
     return re.sub(r"\{(\w+)\}", lambda found: values.get(found[1], found[0]), text)
 
 
@@ -75,7 +75,7 @@ def read_snippet(snippet: Snippet) -> tuple[tuple[str, ...], str]:
 
 
 def import_block(imports: set[str], environment: Mapping[str, str]) -> str:
-    """Sorted, with the variables that TensorFlow reads set ahead of its import."""
+    """Return the imports sorted, with TensorFlow's environment variables set before its own."""
     if environment:
         imports = imports | {"import os"}
     standard, _, others = _sorted_imports(frozenset(imports)).rpartition("\n\n")
@@ -88,7 +88,7 @@ def import_block(imports: set[str], environment: Mapping[str, str]) -> str:
 
 @functools.cache
 def _sorted_imports(lines: frozenset[str]) -> str:
-    """The standard library's, a blank line, and the others."""
+    """Sort import lines: the standard library's, a blank line, and the others."""
     import isort
 
     config = isort.Config(

@@ -35,7 +35,7 @@ class UserCode:
 
 
 def capture(function: Any, argument: str, folder: Path) -> UserCode:
-    """The present state of a function or of 'file.py:function'."""
+    """Capture the present state of a function, of 'file.py:function' or of data."""
     if isinstance(function, str):
         return _capture_file(function, argument)
     code = capture_object(function, argument, folder)
@@ -77,7 +77,7 @@ def capture_object(value: Any, argument: str, folder: Path) -> UserCode:
 
 
 def _digest(code: bytes) -> str:
-    """Of the code, and of the environment variables that it names."""
+    """Hash the code, with the environment variables that it names."""
     named = sorted(item for item in os.environb.items() if len(item[0]) > 1 and item[0] in code)
     return hashlib.sha256(code + repr(named).encode()).hexdigest()[:16]
 
@@ -107,7 +107,7 @@ def pickle_with_sources(value: Any) -> tuple[bytes, bool]:
 
 @contextlib.contextmanager
 def _own_modules_by_value(value: Any) -> Iterator[None]:
-    """By reference, a worker would miss what has been assigned in the module since its import."""
+    """Pickle the user's modules by value, or a worker would miss assignments since import."""
     import cloudpickle
 
     owners = value.values() if isinstance(value, dict) else [getattr(value, "func", value)]
@@ -139,7 +139,7 @@ def _unpicklable_variable(function: Any) -> str | None:
 
 
 def absolute_reference(reference: str, argument: str) -> str:
-    """'file.py:function', made independent of the working folder."""
+    """Return 'file.py:function' with an absolute path."""
     file, _, name = reference.rpartition(":")
     if not file.endswith(".py") or not name.isidentifier():
         raise WorkbenchError(
@@ -149,7 +149,7 @@ def absolute_reference(reference: str, argument: str) -> str:
 
 
 def _capture_file(reference: str, argument: str) -> UserCode:
-    """Reads the signature without running the file, which would load TensorFlow in the kernel."""
+    """Capture 'file.py:function' by parsing. Running it would load TensorFlow in the kernel."""
     file, _, name = reference.rpartition(":")
     try:
         source = Path(file).read_bytes()

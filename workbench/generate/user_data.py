@@ -15,7 +15,7 @@ AS_IT_STANDS = (
 
 
 def data_source(data: Any, argument: str) -> Any:
-    """Something that can be sent to a worker, and read there more than once."""
+    """Return the data in a form that can be sent to a worker, and read there more than once."""
     if isinstance(data, types.GeneratorType):
         return _from_its_start(data, argument)
     if _holds_arrays(data) or (comes_from(data, "keras") and hasattr(data, "__getitem__")):
@@ -39,7 +39,7 @@ def _holds_arrays(data: Any) -> bool:
 
 
 def _from_its_start(generator: Any, argument: str) -> Any:
-    """The call that made it. The user's own generator is not advanced."""
+    """Return a call that makes this generator afresh. The user's own is not advanced."""
     code, frame = generator.gi_code, generator.gi_frame
     starred = code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)
     names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
