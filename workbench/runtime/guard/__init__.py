@@ -157,7 +157,7 @@ def _guard_python(
 
 
 def _show_hub_caches_in(tree: ShadowTree) -> None:
-    """Hugging Face's libraries read their downloads in compiled code, by absolute paths."""
+    """Point Hugging Face's caches at the tree: compiled code reads them by absolute paths."""
     if importlib.util.find_spec("huggingface_hub"):
         general = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
         os.environ.setdefault("HF_HOME", os.path.join(general, "huggingface"))

@@ -42,7 +42,7 @@ def address_is_open(trial: TrialState, address: str, port: int) -> bool:
 
 
 def socket_is_open(trial: TrialState, path: str) -> bool:
-    """The same for a Unix socket. An abstract one starts with @."""
+    """Whether anything may be sent to this Unix socket. An abstract one starts with @."""
     if not path or _SYSTEM_SOCKETS.fullmatch(path) or path in trial.allowed:
         return True
     folders = [os.path.realpath(name) for name in trial.allowed if name.startswith("/")]
@@ -57,7 +57,7 @@ def unix_sockets() -> Iterator[tuple[str, str]]:
 
 
 def host_and_port(host: str, port: int | None) -> str:
-    """Return the name that opens this destination."""
+    """Return a destination's name as `allow_outside` takes it."""
     if port in (None, 80, 443):
         return host
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

@@ -24,14 +24,14 @@ _MOVED_BY = (*_CACHES, "HF_HOME", "HF_HUB_CACHE", "HF_DATASETS_CACHE", "KAGGLEHU
 
 
 def download_caches() -> list[str]:
-    """Return their real paths, whether they exist or not."""
+    """Return the real paths of the download caches, whether they exist or not."""
     chosen = (os.environ.get(variable, "").split(os.pathsep)[0] for variable in _MOVED_BY)
     folders = [*_CACHES.values(), "~/Library/Caches", *(x for x in chosen if x and "://" not in x)]
     return sorted({os.path.realpath(os.path.expanduser(folder)) for folder in folders})
 
 
 def lend_caches(kept: str) -> None:
-    """Point the caches that cannot lie in the view at the workbench's own. Call it before."""
+    """Give TF Hub and CUDA caches that outlast a worker. Call it before entering the view."""
     # TF Hub's follows TMPDIR, which is new in each worker.
     os.environ.setdefault("TFHUB_CACHE_DIR", _CACHES["TFHUB_CACHE_DIR"])
     # The driver compiles kernels for minutes on a new GPU, so the user's are copied once.
@@ -58,7 +58,7 @@ def files_written(layers: Layers, since_ns: int) -> Iterator[tuple[str, str]]:
 
 
 def _files_in(folder: str) -> Iterator[str]:
-    """Links count if they are relative, as in a hub's snapshots. The others are stand-ins."""
+    """Yield the files and relative links, as in a hub's snapshots. Other links are stand-ins."""
     for parent, folders, files in os.walk(folder):
         for path in (os.path.join(parent, name) for name in folders + files):
             link = link_target(path)

@@ -32,7 +32,7 @@ _CHANGES = {*_REMOVES, "open", "os.mkdir", "os.symlink", WRITE_EVENT}
 
 class Downloads:
     def __init__(self, scratch: str, layers: Layers, tree: ShadowTree | None) -> None:
-        """Without `layers`, as in a child process, every download counts as the script's own."""
+        """Track downloads. Without `layers`, as in a child process, all are the script's own."""
         self._folder = os.path.join(scratch, DOWNLOADED)
         self._first_read = os.path.join(self._folder, "first-read")  # its time is what counts
         self._own_draft = os.path.join(self._folder, "own")
@@ -49,7 +49,7 @@ class Downloads:
         sys.addaudithook(self._audit)
 
     def note_read(self) -> None:
-        """Call it as the script reads from the network."""
+        """Record that the script, or a library that it called, is reading from the network."""
         self.end_library_call(only_if_left=True)
         if self._call:
             return

@@ -9,7 +9,7 @@ UVM_DEVICE = "/dev/nvidia-uvm"
 
 
 def create_missing() -> None:
-    """After a reboot, the first CUDA program has the setuid nvidia-modprobe load this module."""
+    """Load nvidia-uvm if it is missing, as the first CUDA program after a reboot would."""
     if not os.path.exists(UVM_DEVICE) and (helper := shutil.which("nvidia-modprobe")):
         with contextlib.suppress(OSError, subprocess.TimeoutExpired):
             subprocess.run([helper, "-u", "-c=0"], capture_output=True, timeout=30)

@@ -1,4 +1,4 @@
-"""Care for a file given as 'file.py:function', whose top level may be a whole training script."""
+"""Guards the import of a 'file.py:function', whose top level may be a whole training script."""
 
 import ast
 import contextlib
@@ -17,7 +17,7 @@ from workbench.runtime.guard_settings import GuardSettings
 
 @contextlib.contextmanager
 def importing_users_files(setup: str, folder: Path, settings: GuardSettings) -> Iterator[None]:
-    """Goes around a generated script's set-up, which imports them. `folder` is the worker's own."""
+    """Guard a `setup` that imports the user's files. `folder` is the worker's own."""
     files = [
         node.args[0].value
         for node in ast.walk(ast.parse(setup))
@@ -34,7 +34,7 @@ def importing_users_files(setup: str, folder: Path, settings: GuardSettings) -> 
 
     @functools.wraps(fit)
     def one_step(*args: Any, **kwargs: Any) -> Any:
-        """Still a real `fit`, since what follows it may use its history or checkpoint."""
+        """Run a real `fit` of one step, as later lines may use its history or checkpoint."""
         call = inspect.signature(fit).bind(*args, **kwargs)
         call.arguments.update(
             epochs=call.arguments.get("initial_epoch", 0) + 1,

@@ -13,7 +13,7 @@ _TRUNCATE, _ALL_THREADS = 1 << 14, 1 << 3
 
 
 def restrict_writes_to(folders: Iterable[str]) -> bool:
-    """Return whether the restriction is in force, for every thread."""
+    """Restrict writes with Landlock. Return whether that is in force, for every thread."""
     if sys.platform != "linux":
         return False
     libc = ctypes.CDLL(None)

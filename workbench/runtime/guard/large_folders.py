@@ -13,7 +13,7 @@ from workbench.runtime.guard.paths import link_target
 
 
 class LargeFolders:
-    """Folders are named by their paths in the tree."""
+    """The on-disk record of the large folders, each named by its path in the tree."""
 
     def __init__(self, records: str) -> None:
         self._records = records
@@ -37,7 +37,7 @@ class LargeFolders:
         return link_target(f"{self._record(path)}/real")
 
     def touch(self, path: str, name: str) -> bool:
-        """From now on only the tree counts for this entry. Return whether that is new."""
+        """Mark an entry as one for which only the tree counts. Return whether that is new."""
         with contextlib.suppress(FileExistsError):
             os.symlink(".", f"{self._record(path)}/touched/{name}")
             return True

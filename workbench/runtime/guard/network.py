@@ -147,7 +147,7 @@ class Network:
 
 
 def _success(method: str) -> bytes:
-    """Return an answer that chats' clients accept, or for a PUT or a DELETE those of buckets."""
+    """Return a fake HTTP 200: as chat clients expect, or for PUT and DELETE as buckets give."""
     body = b"" if method in ("PUT", "DELETE") else b'{"ok": true}'
     head = 'HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nETag: "0"\r\nConnection: close\r\n'
     return f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body

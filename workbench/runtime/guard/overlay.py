@@ -191,7 +191,7 @@ def _check(result: int) -> None:
 
 
 def _across_mounts(rename: Callable[..., None]) -> Callable[..., None]:
-    """What was one file system is now several, and some overlays cannot rename a folder."""
+    """Make `rename` copy on EXDEV: the view has many mounts, and some cannot rename a folder."""
 
     @functools.wraps(rename)
     def renaming(src: Any, dst: Any, **folders: Any) -> None:

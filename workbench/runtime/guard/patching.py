@@ -1,4 +1,4 @@
-"""Changes to libraries, made without importing any that the script does not."""
+"""Patches libraries, without importing any that the script does not."""
 
 import importlib.util
 import sys

@@ -44,7 +44,7 @@ class Locator(Protocol):
 
 
 def locate(tree: Locator, path: Any, use: Use) -> Any:
-    """Anything that is no path, such as a descriptor or an open file, is left as it is."""
+    """Redirect a path of any type. Anything else, such as a descriptor or a file, stays."""
     if isinstance(path, os.PathLike):
         path = os.fspath(path)
     if isinstance(path, str):
@@ -60,7 +60,7 @@ def redirected(
     use: Use | Callable[..., Use],
     translate: Callable[[Any, Any, Use], Any] = locate,
 ) -> Function:
-    """The function with one argument located. `use` may be a function of all its arguments."""
+    """Wrap a function to redirect one path argument. `use` may be a function of them all."""
     thread = tree.thread
 
     @functools.wraps(function)
@@ -146,7 +146,7 @@ def _use_of_flags(path: Any, flags: int, *args: Any, **kwargs: Any) -> Use:
 
 
 def _hiding_the_tree(tree: ShadowTree) -> dict[Any, Function]:
-    """The calls whose results would give the tree away."""
+    """Return replacements for the file calls whose results would reveal the shadow tree."""
     real_open, real_getcwd, real_chdir, real_scandir = open, os.getcwd, os.chdir, os.scandir
     real_listdir = os.listdir
     located_stat, located_readlink = (

@@ -9,7 +9,7 @@ _refused: list[str] = []
 
 
 def refuse(what: str) -> NoReturn:
-    """`what` completes a sentence that starts with the user's file and line."""
+    """Stop the script with an error that names the user's file and line, followed by `what`."""
     where = next((f"{file}:{line}" for file, line in running_lines()), "The script")
     _refused.append(f"{where} {what}")
     raise WorkbenchError(_refused[-1])

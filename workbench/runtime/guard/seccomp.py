@@ -1,4 +1,4 @@
-"""Has Linux put some system calls to another process, which lets each go on or fails it.
+"""Has Linux pass some system calls to another process, which allows or fails each (seccomp).
 
 It needs Linux 5.7, and no privilege.
 """

@@ -108,7 +108,7 @@ class ShadowTree:
             return self.root + own
 
     def enter(self, folder: str) -> None:
-        """Make it the working folder."""
+        """Change the working folder to this one, as the tree shows it."""
         with self.unredirected(), self._changing():
             own = self._walk(self._absolute(folder), follow=True)
             self._expand(own)
@@ -152,7 +152,7 @@ class ShadowTree:
             return [name for name in names if name != hidden]
 
     def locate_pattern(self, pattern: str) -> str:
-        """The same as `locate`, for a pattern that native code will match."""
+        """Redirect a glob pattern that native code will match, as `locate` does a path."""
         with self.unredirected(), self._changing():
             parts = os.path.abspath(self._absolute(pattern)).split("/")
             for path in self._large.paths():
@@ -182,13 +182,13 @@ class ShadowTree:
         return found
 
     def shown(self, path: str) -> str:
-        """As the script should see it."""
+        """Return the path as the script should see it, without the tree's prefix."""
         if path.startswith(_STAND_IN):
             return "/" + path.removeprefix(_STAND_IN).lstrip("/")
         return path.removeprefix(self.root) or "/" if is_within(path, [self.root]) else path
 
     def resolve(self, path: str, follow: bool = True) -> str:
-        """Where the system would really write."""
+        """Return the real path at which the system would write."""
         with self.unredirected():
             folder, name = os.path.split(path.rstrip("/") or "/")
             if follow or name in (".", ".."):
@@ -211,7 +211,7 @@ class ShadowTree:
 
     @contextlib.contextmanager
     def _changing(self) -> Iterator[None]:
-        """Have the tree alone, among threads and among processes."""
+        """Lock the tree against other threads and processes."""
         with self._lock:
             descriptor = os.open(self._store, os.O_RDONLY)
             try:

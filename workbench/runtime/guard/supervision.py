@@ -14,7 +14,7 @@ _BOOTSTRAP = os.path.abspath(os.path.join(__file__, "../../bootstrap.py"))
 
 
 def start() -> tuple[int, socket.socket | None]:
-    """Return the supervisor's id and its socket. It loads while the caller makes the view."""
+    """Start the supervisor, which loads while the view is made. Return its pid and socket."""
     if not seccomp.is_supported():
         return 0, None
     ours, theirs = socket.socketpair()
@@ -25,7 +25,10 @@ def start() -> tuple[int, socket.socket | None]:
 
 
 def submit(trial: TrialState, channel: socket.socket | None) -> bool:
-    """Return whether the supervisor now judges connections, and under redirection writes too."""
+    """Put this process under the supervisor, and return whether that worked.
+
+    It then judges connections, and under redirection writes too.
+    """
     if channel is None:
         return False
     stay_readable(trial)

@@ -91,7 +91,7 @@ class Supervisor:
             return _Refusal(getattr(error, "errno", None) or errno.EINVAL, "")
 
     def _report(self, call: seccomp.SystemCall, refusal: _Refusal) -> None:
-        """The signal has the thread log its stack, and then make the same call again."""
+        """Record a refusal, with the stack that the thread logs on a signal before it retries."""
         self._reported.add(refusal.action)
 
         def interrupt() -> None:

@@ -105,7 +105,7 @@ class _Files:
         )
 
     def matches(self, pattern: str, match: Function) -> list[str]:
-        """Return what `match` finds as the script should see it: it may take labels from that."""
+        """Return the paths that `match` finds, as the script sees them: they may give labels."""
         located = self._remote.locate(pattern, Use.READ)
         if not self._tree or located != pattern or "://" in pattern:
             return [self._remote.shown(os.fsdecode(each)) for each in match(located)]
@@ -122,7 +122,7 @@ class _Files:
         return list(map(os.fsdecode, get_children(self.locate(folder))))
 
     def _read_in_graph(self, path: Any, tree: ShadowTree) -> Any:
-        """A pipeline is left as it is, unless the script has written files."""
+        """Redirect a path tensor's reads. It is left alone unless the script has written files."""
         strings, detours = self._tf.strings, tree.detours()
         here = os.getcwd()
         if not tree.written and not any(here.startswith(way + "/") for way, _, _ in detours):

@@ -25,7 +25,7 @@ def switch_off() -> None:
 
 
 class _Config(argparse.Namespace):
-    """Scripts read their hyperparameters back from `wandb.config`."""
+    """Stands in for `wandb.config`, from which scripts read their hyperparameters back."""
 
     def __getitem__(self, name: str) -> Any:
         return vars(self)[name]

@@ -25,7 +25,7 @@ class TrialState:
     _held: set[HeldBack] = field(default_factory=set, init=False, repr=False, compare=False)
 
     def hold_back(self, action: str, name: str = "", lines: ThreadStack | None = None) -> None:
-        """Record it for the user. By default, with the lines that this thread is running."""
+        """Record a held-back action for the user, by default with this thread's lines."""
         found = running_lines() if lines is None else users_lines(lines)
         # A generated script lies in the worker's folder, and is none of the user's.
         generated = f"{self.scratch}/script-"

@@ -1,4 +1,4 @@
-"""Nobody is there to close a plot or answer a prompt, so neither may wait."""
+"""Keeps plots, prompts and debuggers from waiting, since nobody is there to answer them."""
 
 import builtins
 import itertools
