@@ -10,7 +10,7 @@ MOST_PARTS = 8
 
 
 def breakdown_figure(after: Run, before: Run | None = None) -> Figure | None:
-    """None where the job has no whole run to account for."""
+    """Draw where a whole run's time goes. None if the job has no whole run to account for."""
     if not after.breakdown:
         return None
     sides = [("after", after.breakdown, chart.AFTER)]

@@ -1,4 +1,4 @@
-"""What every chart shares: figures without pyplot, the palette, and the two ways out."""
+"""What every chart shares: figures without pyplot, the palette, and PNG and SVG output."""
 
 import io
 import re
@@ -27,7 +27,7 @@ _drawing = threading.Lock()  # matplotlib's font cache is not safe across thread
 
 
 class Chart(Figure):
-    """Shows in a notebook, which a plain Figure does only once pyplot has been used."""
+    """A Figure that shows in a notebook, which a plain one does only after pyplot is used."""
 
     def _repr_png_(self) -> bytes:
         return to_png(self)
@@ -71,7 +71,7 @@ def to_png(figure: Figure) -> bytes:
 
 
 def to_svg(figure: Figure, description: str) -> Markup:
-    """Markup to place inline, which follows the page's theme and shrinks to fit."""
+    """Return the figure as inline SVG, which follows the page's theme and shrinks to fit."""
     buffer = io.StringIO()
     with _drawing:
         figure.savefig(buffer, format="svg", transparent=True)

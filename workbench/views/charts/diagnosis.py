@@ -20,7 +20,7 @@ PARTS = {
 
 
 def diagnosis_figure(after: Profile, before: Profile | None = None) -> Figure | None:
-    """None where there is nothing to draw."""
+    """Draw the step's split, the ceilings and the stages. None if there is nothing to draw."""
     sides = {"before": before, "after": after} if before and before.split else {"step": after}
     lower = [name for name, has in (("rates", _rates(after)), ("stages", after.stages)) if has]
     rows, heights = [], []

@@ -15,7 +15,7 @@ LINES = ((chart.BLUE, "o-"), (chart.ORANGE, "s--"), (chart.GREEN, "^:"), (chart.
 
 
 def history_figure(history: History) -> Figure | None:
-    """Throughput is drawn against the start, since the machine's own speed drifts."""
+    """Draw utilisation, and throughput against the start, since the machine's speed drifts."""
     pairs = zip(history, history.since_start(), strict=True)
     rows = [(result, gain) for result, gain in pairs if result.pairs]
     if not rows:

@@ -28,7 +28,7 @@ def plot(result: Result) -> Figure:
 
 
 def figure_of(result: Result) -> Figure | None:
-    """None where nothing was measured."""
+    """Return the result's chart, or None where nothing was measured."""
     match result:
         case Run() if result.examples_per_second is not None:
             return runs.run_figure(result)

@@ -116,7 +116,7 @@ def _on_gpu(runs: Sequence[Run]) -> bool:
 
 
 def _input_wait(run: Run) -> float | None:
-    """Of a step, as the diagnosis has it. A whole epoch also holds validation and callbacks."""
+    """Return a step's input wait, as diagnosed. An epoch also has validation and callbacks."""
     evidence = run.profile.evidence if run.breakdown and run.profile else None
     return evidence.input_wait if evidence else run.input_wait
 

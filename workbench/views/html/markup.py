@@ -49,7 +49,7 @@ def folded(title: str, content: Markup, is_open: bool = False) -> Markup:
 
 
 def table(columns: Sequence[str], rows: Iterable[Sequence[str]], numbers_from: int = 99) -> Markup:
-    """Columns from `numbers_from` on are aligned right."""
+    """Return an HTML table. Columns from `numbers_from` on are aligned right."""
 
     def line(tag: str, texts: Sequence[str], style: str) -> Markup:
         cell, cells = Markup('<{0} style="{1};{2};text-align:{3}">{4}</{0}>'), []
@@ -73,7 +73,7 @@ def code(text: str, diff: bool = False) -> Markup:
 
 
 def _diff_lines(lines: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """Each with its class. A file's two header lines become its name."""
+    """Yield each line of a diff with its CSS class. A file's two headers become its name."""
     kinds = {"+": "wb-added", "-": "wb-removed", "@": "wb-faint"}
     starts = {
         index

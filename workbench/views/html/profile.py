@@ -30,7 +30,7 @@ RESCALED = (
 
 
 def run_sections(after: Run, before: Run | None = None) -> dict[str, Callable[[], Markup]]:
-    """As `profile_sections`, with what only a whole run has. `after` has a profile."""
+    """Return `profile_sections`, plus what only a whole run has. `after` must have a profile."""
     assert after.profile
     profile, earlier = after.profile, before.profile if before else None
 
@@ -46,7 +46,7 @@ def run_sections(after: Run, before: Run | None = None) -> dict[str, Callable[[]
 
 
 def _as_timed(run: Run) -> Profile | None:
-    """Its profile, with the trace stretched so that a step lasts as long as in the comparison."""
+    """Return the run's profile, scaled so that a step lasts as long as in the comparison."""
     profile = run.profile
     if not (profile and profile.timeline and (then := profile.evidence)):
         return None

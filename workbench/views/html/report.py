@@ -100,7 +100,7 @@ def _diagnosis(run: Run | None, before: Run | None = None) -> str:
 
 
 def _comparisons(study: Study) -> list[Comparison]:
-    """Undone ones too. One that was measured again stands once."""
+    """Return the comparisons, undone ones too. One that was measured again is listed once."""
     every = [each for each in study.results if isinstance(each, Comparison)]
     keys = ((config_key(e.before.config), config_key(e.after.config), e.diff) for e in every)
     return list(dict(zip(keys, every, strict=True)).values())
@@ -124,7 +124,7 @@ def _without_notes(result: Result) -> Result:
 
 
 def _notes(study: Study) -> Markup:
-    """Each once, though most come with every result."""
+    """Return the study's warnings and notes, each once, though most come with every result."""
     runs = [each.after for each in study.results if isinstance(each, Comparison)]
 
     def texts(name: str) -> list[str]:
@@ -136,7 +136,7 @@ def _notes(study: Study) -> Markup:
 
 
 def _shortened(text: str) -> str:
-    """A report is passed on, and folders' names are private."""
+    """Remove the folders from paths, since a report is passed on and their names are private."""
     return _FOLDERS.sub("…/", text)
 
 

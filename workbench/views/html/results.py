@@ -23,7 +23,7 @@ LEGEND = "★ is a best trade-off: no other variant is as fast, as small and as 
 
 
 def cell_html(result: Result) -> Markup:
-    """Its chart is an image, since viewers such as GitHub's drop inline SVG."""
+    """Return a result's HTML for a cell. Its chart is a PNG, as GitHub drops inline SVG."""
     match result := masked(result):
         case Profile():
             return profile_html(result)
@@ -49,7 +49,7 @@ def result_html(result: Result, with_chart: bool = True) -> Markup:
 
 
 def checkup_html(checkup: Checkup) -> Markup:
-    """What needs mending comes first."""
+    """Return the doctor's findings as a table, problems first."""
     with_fix = Markup("{}<br><b>Fix:</b> {}")
     rows = [
         (

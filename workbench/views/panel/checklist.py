@@ -73,7 +73,7 @@ class ChecklistView:
             close_all(self._rows.pop(name).root)
 
     def close(self) -> None:
-        """Also what is not under `root` now, such as the rows of a shut fold."""
+        """Close every widget, even those not under `root` now, such as a shut fold's rows."""
         rows = [row.root for row in self._rows.values()]
         folds = [fold.root for fold in self._folds.values()]
         for widget in (*rows, *folds, *self._headings.values(), self._legend, self._not_yet):
@@ -87,7 +87,7 @@ def _group_of(state: KnobState) -> str:
 
 
 def _title(group: str, members: Sequence[KnobState], advised: Container[str]) -> str:
-    """Says what the fold hides."""
+    """Return a fold's title, which says what the fold hides."""
     if group in (BY_HAND, NOT_HERE):
         return f"{group} ({len(members)})"
     changed = sum(not same(state.value, state.knob.default) for state in members)

@@ -14,7 +14,7 @@ OnChange = Callable[[Any], None]
 
 
 class Control:
-    """`show` sets what is displayed, and is not taken for the user's doing."""
+    """Base of a knob's controls. `show` sets the display, and does not count as a click."""
 
     def __init__(self, on_change: OnChange, *parts: widgets.Widget) -> None:
         self.parts, self._on_change = parts, on_change
@@ -72,7 +72,7 @@ class Switch(Control):
 
 
 class Menu(Control):
-    """By index, since a Dropdown takes None for no choice."""
+    """A drop-down menu of values, held by index, since a Dropdown takes None for no choice."""
 
     def __init__(self, name: str, choices: tuple[Any, ...], on_change: OnChange) -> None:
         self._choices = list(choices)

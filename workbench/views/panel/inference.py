@@ -152,13 +152,16 @@ class InferencePage:
 
 
 def _free_name() -> str:
-    """The job's own model is often called model.keras."""
+    """Return a name that no file here has, as the job's own model is often model.keras."""
     names = itertools.chain(["model"], (f"model_{number}" for number in itertools.count(2)))
     return next(n for n in names if not [*Path().glob(f"{n}.*"), *Path().glob(f"{n}_predict.py")])
 
 
 def _tables(now: PanelState) -> list[Inference]:
-    """The newest first. One is left out only if a later one of its kind has all its variants."""
+    """Return the inference results, the newest first.
+
+    One is left out only if a later one of its kind has all its variants.
+    """
     kept: list[tuple[Inference, str, set[str]]] = []
     for result in reversed(now.study.results):
         if isinstance(result, Inference) and (result.measured or not kept):

@@ -51,7 +51,7 @@ def banner(kind: str, headline: str, rest: str = "", notices: Sequence[Notice] =
 
 
 def verdict(result: Comparison) -> tuple[str, str, str]:
-    """For `banner`."""
+    """Return a comparison's verdict, headline and explanation, for `banner`."""
     headline = f"{sentences.subject(result.changes)}: {sentences.outcome(result)}."
     return result.verdict, f"{MARKS[result.verdict]} {headline}", sentences.explanation(result)
 
@@ -71,7 +71,7 @@ def resume_offer(study: Study) -> Markup:
 
 
 def outdated(changes: Mapping[str, tuple[Any, Any]]) -> Markup:
-    """For a result that was measured with other knobs than those that are set."""
+    """Return a warning that a result was measured with other knobs than those now set."""
     if not changes:
         return Markup()
     listed = ", ".join(f"{name}={then!r} (now {now!r})" for name, (then, now) in changes.items())
@@ -174,5 +174,5 @@ def _warm_up(run: Run | None) -> str:
 
 
 def focusable(content: Markup) -> Markup:
-    """So that a keyboard can scroll the tab that holds it."""
+    """Make the content focusable, so that a keyboard can scroll the tab that holds it."""
     return Markup('<div tabindex="0">{}</div>').format(content)

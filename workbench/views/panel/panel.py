@@ -31,7 +31,7 @@ UPDATE_SECONDS = 0.4
 
 class Panel:
     def __init__(self, bench: "Workbench", in_callback: bool = False) -> None:
-        """`in_callback` is explained at `TaskQueue`."""
+        """Build the panel. `in_callback` is explained at `TaskQueue`."""
         self._bench = bench
         self._tasks = TaskQueue(bench, self._refresh, in_callback)
         self._drawing, self._refreshing = threading.RLock(), threading.RLock()
@@ -255,12 +255,12 @@ class Panel:
 
 
 def _trouble_in(result: Any) -> str | None:
-    """A result that went well shows in the history and the tabs, and needs no line of its own."""
+    """Return a result's error, unless it was stopped. A good one shows in history and tabs."""
     stopped = getattr(result, "error_kind", None) == "stopped"
     return None if stopped else getattr(result, "error", None)
 
 
 def _load_charts() -> None:
-    """Ahead of the first verdict, and after the panel has appeared."""
+    """Import matplotlib ahead of the first verdict, but after the panel has appeared."""
     time.sleep(0.5)
     import workbench.views.html.results  # noqa: F401

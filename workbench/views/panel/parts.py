@@ -34,7 +34,7 @@ def set_visible(widget: Any, visible: object) -> None:
 
 
 def set_options(menu: widgets.Dropdown, options: Sequence[tuple[str, Any]], value: Any) -> None:
-    """Without `value` among them, the first is chosen."""
+    """Set a menu's options and select `value`, or the first if it is not among them."""
     if tuple(menu.options) != tuple(options):
         menu.options = tuple(options)
     values = [each for _, each in options]
@@ -42,7 +42,7 @@ def set_options(menu: widgets.Dropdown, options: Sequence[tuple[str, Any]], valu
 
 
 class Fold:
-    """In place of an Accordion, whose headers a keyboard cannot reach."""
+    """A collapsible section. It replaces Accordion, whose headers a keyboard cannot reach."""
 
     def __init__(self) -> None:
         self._title, self._open = "", False
@@ -74,7 +74,7 @@ def close_all(widget: Any) -> None:
 
 
 def free_path(name: str) -> Path:
-    """In the working folder. A file that is there already is left alone."""
+    """Return an unused path in the working folder, numbering the name if it is taken."""
     first = Path(name).absolute()
     others = (first.with_stem(f"{first.stem}_{number}") for number in itertools.count(2))
     return next(p for p in itertools.chain([first], others) if not os.path.lexists(p))

@@ -37,10 +37,10 @@ class PanelState:
 
     @property
     def before(self) -> Run | None:
-        """What `run` took turns with."""
+        """The baseline run that `run` was interleaved with, if there is one."""
         return self.standing.before if self.standing and self.standing.after is self.run else None
 
     def changed_since(self, result: Result) -> Mapping[str, tuple[Any, Any]]:
-        """The knobs that are no longer as they were when it arrived."""
+        """Return the knobs that have changed since the result arrived."""
         then = self.study.config_of(result)
         return changes_between(then, to_plain(self.overview.config)) if then else {}

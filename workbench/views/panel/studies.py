@@ -142,7 +142,7 @@ class StudiesPage:
 
 
 def _written(write: Callable[[Path], Path], file: Path, *more: str) -> str:
-    """What the call prints of a backup does not reach the panel."""
+    """Write the file, and return a message naming any backup: prints do not reach the panel."""
     pattern = f"{glob.escape(file.name)}.~*~"
     earlier = set(file.parent.glob(pattern))
     write(file)
@@ -153,7 +153,7 @@ def _written(write: Callable[[Path], Path], file: Path, *more: str) -> str:
 
 
 def _sweeps(overview: Overview) -> list[tuple[str, str]]:
-    """Those that can run with the knobs as they are."""
+    """Return the label and name of each sweep that can run with the knobs as they are."""
     usable = [s.knob for s in overview.knobs if not (s.unavailable or s.blocked)]
     knobs = [knob for knob in usable if usual_values(knob, 1) and knob.name != "lr_finder"]
     names = {knob.name for knob in knobs}

@@ -26,7 +26,7 @@ class Tabs:
     def __init__(
         self, own_pages: Mapping[str, Any], aside: Callable[[Callable[[], None]], None], python: str
     ) -> None:
-        """Each of `own_pages` has a `root`, and draws itself in `show`."""
+        """Build the tabs. Each of `own_pages` has a `root`, and draws itself in `show`."""
         self._own_pages, self._aside, self._python = own_pages, aside, python
         self._pages = {title: widgets.HTML() for title in (*OF_THE_JOB, "Doctor")}
         self._drawing = threading.RLock()
@@ -51,7 +51,7 @@ class Tabs:
         self.root.observe(lambda _: self._draw(), "selected_index")
 
     def show(self, now: PanelState, fresh: Comparison | None = None) -> None:
-        """`fresh` is a toggle that has its verdict, and is still being profiled."""
+        """Draw this state. `fresh` is a toggle with a verdict, which is still being profiled."""
         with self._drawing:
             if self._now and now.run is not self._now.run:
                 self._link.value = ""

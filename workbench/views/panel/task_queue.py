@@ -1,4 +1,4 @@
-"""What the user has asked for, done in order. Only Stop ends a study, and nothing is dropped."""
+"""Runs what the user asks for, in order. Only Stop ends a study, and nothing is dropped."""
 
 import threading
 import time
@@ -49,7 +49,8 @@ class TaskQueue:
     def __init__(
         self, bench: "Workbench", changed: Callable[[], None], in_callback: bool = False
     ) -> None:
-        """
+        """Queue tasks for one workbench.
+
         Args:
             bench: Does the work.
             changed: Is called when a task begins or has ended.
@@ -70,7 +71,7 @@ class TaskQueue:
 
     @property
     def tasks(self) -> list[Task]:
-        """Those that still count, the running one first."""
+        """The tasks that have not been replaced, the running one first."""
         with self._lock:
             running = self.running
             return [*([running] if running and not running.successor else []), *self.waiting]
@@ -93,7 +94,7 @@ class TaskQueue:
         return tasks[-1].kind == "toggle" or tasks[-1] is not self.running
 
     def want(self, name: str, value: Any) -> None:
-        """A toggle that has no verdict yet begins again, with this click as a part of it."""
+        """Queue a knob change. A toggle without a verdict yet restarts, with this in it."""
         with self._lock:
             self.notices, self._last_click = (), time.monotonic()
             last = next(reversed(self.tasks), None)
@@ -112,7 +113,7 @@ class TaskQueue:
         self._wake()
 
     def refuse(self, error: WorkbenchError) -> None:
-        """For input that is wrong on its face. Whatever is running goes on."""
+        """Show an error for input that is plainly wrong. Whatever is running goes on."""
         self.notices = (_refusal(error),)
 
     def undo(self) -> None:
@@ -145,7 +146,7 @@ class TaskQueue:
                 self._bench.stop()
 
     def aside(self, action: Callable[[], None]) -> None:
-        """For work that needs no workers, and so need not wait its turn."""
+        """Run an action outside the queue: it needs no workers, so need not wait its turn."""
         if self.in_callback:
             action()
         else:
