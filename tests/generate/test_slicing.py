@@ -1,12 +1,11 @@
-"""In each history, the cells that the last one needs are marked with a leading +."""
+"""In each history, the cells to replay are marked with a leading +. `@a` gives a cell's id."""
 
-import numpy as np
-import pandas as pd
+import re
+
 import pytest
 
 from workbench.edit.sources.slicing import needed_cells
 
-LIVE = {"x": np.zeros(1), "table": pd.DataFrame(), "size": 1}
 HISTORIES = {
     "redefined": ["a = 1", "b = 2", "+a = 3", "+fit(a)"],
     "built on itself": ["+ds = load()", "+ds = ds.batch(2)", "+ds = ds.batch(2)", "+fit(ds)"],
@@ -22,7 +21,7 @@ HISTORIES = {
         "+history = model.fit()",
         "+model.fit()",
     ],
-    "changes to an earlier object": ["m = M()", "m.compile()", "+m = M()", "+m.fit()"],
+    "run again from the top": ["@a m = M()", "@b m.compile()", "+@a m = M()", "+@b m.fit()"],
     "through a part": [
         "+base = B()",
         "+model = M(base)",
@@ -42,7 +41,6 @@ HISTORIES = {
         "+fit(x, table)",
     ],
     "globals are read at the call": [
-        "size = 1",
         "+def build(n):\n    other = 1\n    return M(size, other)",
         "other = n = 2",
         "+size = 2",
@@ -76,14 +74,53 @@ HISTORIES = {
         *["+import keras\nkeras.utils.set_random_seed(1)", "+m = keras.M()"],
         "+m.fit()",
     ],
-    "imports": ["+import a.b", "+import a", "import c", "+from d import *", "+a.b.fit()"],
+    "imports": ["+import a.b", "+import a", "+import c", "+from d import *", "+a.b.fit()"],
+    "a name in a string": ["+folder = 'a'", "+%cd $folder", "+fit()"],
+    "overwritten": ["+m = M()", "@a m.fit(1)", "+@a m.fit(2)", "+m.fit(3)"],
+    "overwritten, on itself": ["+d = f()", "@a d = d.batch(1)", "+@a d = d.batch(2)", "+g(d)"],
+    "overwritten, but used": ["+@a n = 1", "+m = M(n)", "@a n = 2", "+m.fit()"],
+    "overwritten, and still there": ["+@a m = M()", "+m.trainable = False", "+@a m.fit()"],
+    "a loop, overwritten": [
+        "@a for b in d:\n    if b:\n        loss = step(b)\n    print(loss)",
+        "report(loss)",
+        "+@a for b in d:\n    if b:\n        loss = step(b, 2)\n    print(loss)",
+    ],
+    "the same text twice": ["+m = M()", "+m.add(L())", "+m.add(L())", "+m.fit()"],
     "branches": ["+a = 1", "+if big():\n    a = 2", "+fit(a)"],
     "loop variables": ["for i in r: pass", "+a = [i for i in r]", "+for i in a: fit(i)"],
-    "magics": ["+%%time\na = 1", "%%bash\na=2", "+%time b = a", "+%%workbench\nfit(b)"],
+    "magics": ["+%%time\na = 1", "!a=2", "+%time b = a", "+%%workbench\nfit(b)"],
 }
 
 
+def replayed(history):
+    runs = [re.fullmatch(r"\+?(@\w )?(.*)", cell, re.DOTALL) for cell in history]
+    found = needed_cells([run[2] for run in runs], [run[1] for run in runs])
+    return [history[index] for index in found.cells]
+
+
 @pytest.mark.parametrize("history", HISTORIES.values(), ids=HISTORIES)
-def test_only_what_the_last_cell_needs_is_replayed(history):
-    found = needed_cells([cell.removeprefix("+") for cell in history], LIVE)
-    assert [history[index] for index in found.cells] == [c for c in history if c[0] == "+"]
+def test_only_cells_that_look_or_were_overwritten_are_left_out(history):
+    assert replayed(history) == [cell for cell in history if cell[0] == "+"]
+
+
+@pytest.mark.parametrize(
+    "freezing",
+    [
+        ["base.trainable = False"],
+        ["for layer in model.layers[:-1]:\n    layer.trainable = False"],
+        ["def freeze(net):\n    net.trainable = False", "done = freeze(base)"],
+        ["def show():\n    base.trainable = False", "print(show())"],
+        ["def freeze(x):\n    x.trainable = False", "print(max(model.layers, key=freeze))"],
+        ["class A:\n    def summary(self):\n        base.trainable = False", "A().summary()"],
+        ["from helpers import freeze", "count = freeze(model)"],
+        ["setattr(base, 'trainable', False)"],
+        ["[setattr(x, 'trainable', False) for x in model.layers]"],
+        ["list(map(lambda x: x.__setattr__('trainable', False), model.layers))"],
+        ["parts = {'a': [x for x in model.layers]}", "parts['a'][0].trainable = False"],
+        ["name = 'base'", "globals()[name].trainable = False"],
+        ["exec('base.trainable = False')"],
+    ],
+)
+def test_any_way_of_freezing_is_replayed(freezing):
+    history = ["base = B()", "model = M(base)", *freezing, "model.fit()"]
+    assert replayed(history) == history

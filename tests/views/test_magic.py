@@ -65,11 +65,26 @@ def test_other_workbench_cells_count_once_in_their_latest_form(shell):
     assert code(replayed(shell, "a.pop()", cell_id="second"))[1:] == ["a.append(2)", "a.pop()"]
 
 
+@pytest.mark.parametrize("loaded_first", [True, False])
+def test_a_cell_that_trained_before_it_got_the_magic_trains_once(shell, loaded_first):
+    run(shell, *["%load_ext workbench"] * loaded_first, "model = []")
+    run(shell, "history = model.append(1)", cell_id="fit")
+    run(shell, "copy = [history].copy()", "%load_ext workbench")
+    cells = replayed(shell, "history = model.append(1)", cell_id="fit")
+    assert code(cells) == ["model = []", "history = model.append(1)"]
+
+
+def test_cells_that_use_the_workbench_are_not_replayed(shell):
+    run(shell, "%load_ext workbench", "a = []", "import workbench as wb\ne = wb.WorkbenchError()")
+    run(shell, "e.with_traceback(None)")
+    assert code(replayed(shell, "a.pop()")) == ["a = []", "a.pop()"]
+
+
 def test_a_change_of_folder_is_replayed_from_the_start(shell, tmp_path):
     (tmp_path / "data").mkdir()
     run(shell, "%load_ext workbench", "%cd data")
     cells = replayed(shell, "fit()")
-    assert cells.path.parent == tmp_path and "chdir" in cells.text
+    assert cells.path.parent == tmp_path and "%cd data" in cells.text
 
 
 def test_a_wrong_option_is_refused(shell, capsys):

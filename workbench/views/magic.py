@@ -3,6 +3,7 @@
 import os
 import re
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any
 
 from IPython.core.error import UsageError
@@ -11,12 +12,17 @@ from IPython.core.magic import Magics, cell_magic, magics_class, no_var_expand
 from workbench.bench import Workbench
 from workbench.common.writing import tell
 from workbench.edit.sources import LiveCells
-from workbench.edit.sources.slicing import assigned_names, needed_cells
+from workbench.edit.sources.slicing import CellNames, Slice, needed_cells
 from workbench.errors import WorkbenchError
+
+_LOADS_US = re.compile(r"\s*%(re)?load_ext +workbench\s*")
+_CHANGES_FOLDER = re.compile(r"\bchdir\(|^\s*%?(cd|pushd) ", re.MULTILINE)
 
 
 @dataclass
 class _Run:
+    """One execution of a cell."""
+
     source: str
     count: int
     cell_id: str | None = None  # which JupyterLab sends, and some clients do not
@@ -69,7 +75,7 @@ class WorkbenchMagics(Magics):
         return bench
 
     def cells_for(self, line: str, cell: str) -> LiveCells:
-        """The cell that is being run, after the cells that it depends on."""
+        """Return the cell that is being run, after the cells that it depends on."""
         *earlier, this = self._runs
         if not _is_replayed(this.source):  # called through run_cell_magic
             this = _Run(f"%%workbench {line}".rstrip() + f"\n{cell}", this.count, this.cell_id)
@@ -78,36 +84,40 @@ class WorkbenchMagics(Magics):
         runs = [
             run
             for run in earlier
-            if not run.failed and (not _is_replayed(run.source) or latest[run.key] is run)
+            if not (run.failed or _LOADS_US.fullmatch(run.source))
+            and (not _is_replayed(run.source) or latest[run.key] is run)
         ]
         runs.append(this)
         live = self.shell.user_ns
-        found = needed_cells([run.source for run in runs], live, [run.key for run in runs])
+        ours = frozenset(name for name, value in live.items() if _is_ours(value)) | {"_"}
+        found = needed_cells([run.source for run in runs], [run.cell_id for run in runs], ours)
         runs = [runs[index] for index in found.cells]
-        self._check_failures(runs, found.undefined & live.keys())
+        self._check_failures(runs, found, latest)
         # A replayed change of folder has to start where the kernel did.
-        moves = any(re.search(r"\bchdir\(|^\s*%?cd ", run.source, re.MULTILINE) for run in runs)
+        moves = any(_CHANGES_FOLDER.search(run.source) for run in runs)
         folder = live["_dh"][0] if moves else os.getcwd()
         return LiveCells([run.source for run in runs], folder, [run.name for run in runs])
 
-    def _check_failures(self, replayed: list[_Run], undefined: set[str]) -> None:
-        """A cell that failed halfway may have made variables that the replay will lack."""
-        made = {name: run.count for run in replayed[:-1] for name in assigned_names(run.source)}
+    def _check_failures(self, replayed: list[_Run], found: Slice, latest: dict[str, _Run]) -> None:
+        """Report cells that failed halfway, since the replay lacks what they made or changed."""
+        undefined = found.undefined & self.shell.user_ns.keys() - {"get_ipython"}
+        made = {name for run in replayed[:-1] for name in CellNames(run.source).binds}
         for run in reversed([run for run in self._runs if run.failed]):
-            names = assigned_names(run.source)
-            if missing := sorted(names & undefined):
+            names = CellNames(run.source)
+            if missing := sorted(undefined & names.binds.keys()):
                 raise WorkbenchError(
                     f"{missing[0]} comes from {run.name}, which failed or was interrupted. "
                     "Run that cell to its end, or move its training into this cell."
                 )
-            if stale := sorted(name for name in names if made.get(name, run.count) < run.count):
+            if latest[run.key] is run and (used := sorted(made & {*names.reads, *names.binds})):
                 tell(
-                    f"{run.name} did not finish, so it is not replayed: "
-                    f"{stale[0]} comes from In [{made[stale[0]]}]."
+                    f"{run.name} did not finish, so it is not replayed, "
+                    f"nor is anything that it did to {', '.join(used)}."
                 )
-        if missing := sorted(undefined - {"get_ipython"}):
+        if undefined and not found.hides_names:
             raise WorkbenchError(
-                f"{missing[0]} was not made by a cell that can be replayed. Assign it in Python."
+                f"{min(undefined)} was not made by a cell that can be replayed. "
+                "Assign it in Python."
             )
 
     def _starting(self, info: Any) -> None:
@@ -130,6 +140,13 @@ def _options_in(line: str) -> tuple[str | None, list[str]]:
             f"Received: {line!r}."
         )
     return options[1], re.findall(allowing, line.partition("#")[0])
+
+
+def _is_ours(value: object) -> bool:
+    """Return whether this is the package, a workbench or a result: none is part of the job."""
+    kind = value if isinstance(value, type) else type(value)
+    module = value.__name__ if isinstance(value, ModuleType) else kind.__module__
+    return str(module).partition(".")[0] == "workbench"
 
 
 def _is_replayed(source: str) -> bool:

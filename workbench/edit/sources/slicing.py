@@ -1,365 +1,227 @@
-"""Picks, from the cells that a kernel has run, those that the last one depends on.
+"""Picks, from the cells that a kernel has run, those to replay before the last one.
 
-The cells are read in order, as if run on stand-in values. Where it is unsure whether a call changes
-an object, it takes the cell: one too many costs time, and one too few measures another job.
+One cell too many costs time, and one too few measures another job. So every cell is replayed,
+unless it is known only to look at things, or was overwritten. Even then it is replayed for a cell
+that reads a name which it gave.
 """
 
 import ast
 import builtins
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
-from workbench.edit.sources.magics import CellCode, RefusedMagic
+from workbench.edit.sources.magics import CellCode
 
-# Calls that only look at what they are given.
+# Calls that change neither their object nor their arguments. Files that they write exist already.
 _LOOKS = re.compile(
-    r"print|display|len|type|help|isinstance|show\w*|plot\w*|imshow|summary|evaluate|predict\w*"
-    r"|count_params|get_(config|weights|layer)|save\w*|export|head|tail|describe|info|keys|values"
-    r"|items|get|copy|numpy|transform|inverse_transform|format|join|range|enumerate|zip"
+    r"print|display|len|type|help|isinstance|range|enumerate|zip|str|repr|int|float|round|format"
+    r"|join|keys|values|items|open|close|listdir|summary|count_params|get_(config|weights|layer)"
+    r"|evaluate|predict|save|save_weights|savefig|numpy|take|astype|min|max|sum|mean|std|argmax"
+    r"|unique|DataFrame|head|tail|describe|info|groupby|size|value_counts|plot|hist|imshow|show"
+    r"|axis|legend|set_(title|[xy]label)|classification_report|confusion_matrix"
 )
-_DRAWING_MODULES = ("matplotlib", "seaborn", "plotly", "IPython")
-_PROCESS_WIDE = re.compile(
-    r"\w*seed\w*|(set|enable|disable|register)_\w+|\w*_enable_\w+|clear_session|chdir|putenv"
-    r"|run_functions_eagerly|load_dotenv"
-)
-_SETTINGS = ("environ", "path")
-# Arrays and tables change only through these, or with inplace=True.
-_IN_PLACE = {"sort", "fill", "resize", "put", "pop", "insert", "update", "shuffle", "partition"}
-_UNCHANGING = {"str", "bytes", "int", "float", "bool", "PurePath", "DatasetV2", "EagerTensor"}
-_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
+_DRAWING_MODULES = ("matplotlib", "seaborn", "plotly")
+_HIDE_NAMES = {"get_ipython", "exec", "globals", "*"}
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+_BRANCHES = (ast.If, ast.While, ast.Try, ast.Match, ast.IfExp, ast.BoolOp)
+_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
 @dataclass(frozen=True)
 class Slice:
     cells: list[int]  # in order, ending with the last one
-    undefined: set[str]  # names that they read and that no cell gives
+    undefined: set[str]  # names that they read and that no cell is seen to give
+    hides_names: bool  # whether they may give names unseen, as `import *` does
 
 
-@dataclass(eq=False)
-class _Value:
-    """What one assignment bound to a name."""
+class CellNames:
+    """The global names that a cell reads and binds."""
 
-    cells: set[int]  # that made or changed it
-    holds: list["_Value"] = field(default_factory=list)  # what it was made from
-    part_of: "_Value | None" = None  # as `layer` is of `model` in `for layer in model.layers`
-    code: ast.AST | None = None  # of a function or class, which reads globals when it is called
-    module: str | None = None  # where it was imported from
+    def __init__(self, source: str) -> None:
+        self.code = "\n".join(CellCode(source).lines)
+        self.reads: set[str] = set()  # before it binds them itself
+        self.binds: dict[str, ast.AST] = {}  # with the node that does
+        self.surely_binds: set[str] = set()
+        try:
+            self.tree = ast.parse(self.code)
+        except (SyntaxError, ValueError):
+            self.tree = ast.parse("exec(unknown)")  # so it is kept, and its error is reported
+        self.mentions = _free_names(self.tree)  # all that it reads, in its functions too
+        self._visit(self.tree, sure=True)
+
+    def _visit(self, node: ast.AST, sure: bool) -> None:
+        parts = list(ast.iter_child_nodes(node))
+        if isinstance(node, _FUNCTIONS):  # its body reads globals only when it is called
+            parts = [*getattr(node, "decorator_list", ()), node.args]
+        elif isinstance(node, (ast.Name, ast.ClassDef, *_COMPREHENSIONS)):
+            self.reads |= _free_names(node) - self.binds.keys()
+            parts = [x for x in ast.walk(node) if isinstance(x, ast.NamedExpr)]
+        elif isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
+            self.reads |= {node.target.id} - self.binds.keys()
+        first = getattr(node, "iter", None) or getattr(node, "value", None)
+        for part in sorted(parts, key=lambda part: part is not first):
+            self._visit(part, sure and not isinstance(node, _BRANCHES))
+        for name in _names_bound_by(node):
+            self.binds[name] = node
+            if sure:
+                self.surely_binds.add(name)
 
 
-def needed_cells(cells: Sequence[str], live: Mapping[str, Any], keys: Sequence[str] = ()) -> Slice:
-    """`live` is the kernel's namespace. Cells with the same key are runs of the same cell."""
-    history, keys = _History(live), keys or cells
-    for source in cells:
-        history.run(source)
-    last = len(cells) - 1
-    needed, repeated = {last}, set[str]()
-    for index in range(last, -1, -1):
-        if index in history.process_wide and keys[index] not in repeated:
-            needed.add(index)
-        if index in needed:
-            needed |= history.needs[index]
-            # A setting that is made again, before anything that is needed, need not be made twice.
-            repeated = repeated | {keys[index]} if index in history.process_wide else set()
-    undefined = {name for index in needed for name in history.undefined[index]}
-    return Slice(sorted(needed), set() if history.binds_unknown_names else undefined)
+def needed_cells(
+    sources: Sequence[str], ids: Sequence[str | None], left_out: frozenset[str] = frozenset()
+) -> Slice:
+    """Return the cells to replay.
 
-
-def assigned_names(source: str) -> set[str]:
-    history = _History({})
-    history.run(source)
-    return set(history.values)
+    Args:
+        sources: Each run of a cell, in order.
+        ids: The notebook's id of each run's cell, where it is known.
+        left_out: Names whose readers are replayed only for what they bind.
+    """
+    cells, last = [CellNames(source) for source in sources], len(sources) - 1
+    # A run from before the extension was loaded has no id, and is known by its code.
+    ids = [
+        ids[last] or "last" if n == last or (not id_ and _same(cells[n], cells[last])) else id_
+        for n, id_ in enumerate(ids)
+    ]
+    history = _History(cells, ids)
+    # What used the results of an earlier run of the last cell comes after that cell.
+    after = {n for n in range(last) if ids[n] == ids[last]}
+    for n in range(last):
+        if history.needs[n] & after:
+            after.add(n)
+    acting = {n for n in range(last) if history.acts[n] and not left_out & cells[n].mentions}
+    needed = history.with_needs({last, *acting - after - history.overwritten}, unwanted=after)
+    if needed & after:  # those results are still in use
+        needed = history.with_needs({last, *acting - history.overwritten}, unwanted=set())
+    return Slice(
+        sorted(needed),
+        {name for n in needed for name in history.undefined[n]},
+        any(_HIDE_NAMES & {*cells[n].reads, *cells[n].binds} for n in needed),
+    )
 
 
 class _History:
-    def __init__(self, live: Mapping[str, Any]) -> None:
-        self._live = live
-        self.values: dict[str, _Value] = {}
+    """For each run of a cell: whether it may change anything, and which runs gave its names."""
+
+    def __init__(self, cells: list[CellNames], ids: Sequence[str | None]) -> None:
+        self.acts: list[bool] = []
         self.needs: list[set[int]] = []
+        self.may_need: list[set[int]] = []  # for a name in a string, a branch or any method
         self.undefined: list[set[str]] = []
-        self.process_wide: set[int] = set()
-        self.binds_unknown_names = False
-        self._calling: list[ast.AST] = []
+        self._nodes: dict[str, ast.AST] = {}  # that last bound each name
+        self._functions: list[ast.AST] = []  # with methods and lambdas
+        binders: dict[str, set[int]] = {}
+        read_later: set[str] = set()
+        for n, cell in enumerate(cells):
+            functions = [x for x in ast.walk(cell.tree) if isinstance(x, _FUNCTIONS)]
+            self._functions += functions
+            self._nodes |= cell.binds
+            read_later.update(*map(_free_names, functions))
+            code = list(self._reached(cell.tree))
+            called = {x for each in code if isinstance(each, _FUNCTIONS) for x in _free_names(each)}
+            texts = " ".join(str(x.value) for x in code if isinstance(x, ast.Constant))
+            words = {*cell.mentions, *re.findall(r"\w+", texts)} - cell.surely_binds
+            self.acts.append(any(map(self._may_change, code)))
+            self.needs.append(set())
+            versions = {x for x in range(n) if ids[n] and ids[x] == ids[n]}
+            for name in cell.reads | (called - cell.binds.keys()):
+                given = binders.get(name, set())
+                self.needs[n].update(given - versions or given)
+            self.may_need.append({x for name in words | read_later for x in binders.get(name, ())})
+            shared = {name for x in code if isinstance(x, ast.Global) for name in x.names}
+            self.undefined.append(cell.reads - {*binders, *shared, *vars(builtins)})
+            for name in {*cell.binds, *shared}:
+                # `x = f(x)` may be overwritten, and its next version then starts from the same x.
+                replaces = name in cell.surely_binds and name not in cell.reads
+                binders[name] = {n} if replaces else binders.get(name, set()) - versions | {n}
+        self.overwritten = {
+            n
+            for later in range(len(cells))
+            for n in range(later)
+            if (ids[n] == ids[later] if ids[n] else self._run_afresh(cells, n, later))
+        }
 
-    def run(self, source: str) -> None:
-        self._cell = len(self.needs)
-        self.needs.append(set())
-        self.undefined.append(set())
-        try:
-            code = CellCode(source)
-            statements = ast.parse("\n".join(code.lines)).body
-        except (RefusedMagic, SyntaxError, ValueError):
-            return  # what it defines is reported as undefined
-        for statement in statements:
-            self._statement(statement, certain=True)
+    def with_needs(self, runs: set[int], unwanted: set[int]) -> set[int]:
+        """Return these runs with all that they need. A doubt brings in no `unwanted` one."""
+        for n in range(max(runs), -1, -1):
+            if n in runs:
+                runs = runs | self.needs[n] | (self.may_need[n] - self.overwritten - unwanted)
+        return runs
 
-    def _statement(self, node: ast.AST, certain: bool) -> None:
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            self._import(node)
-        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
-            holds = [value for part in _run_at_definition(node) for value in self._evaluate(part)]
-            self._bind(node.name, _Value({self._cell}, holds, code=node), certain)
-        elif isinstance(node, ast.Assign):
-            self._assign(node.targets, node.value, certain)
-        elif isinstance(node, ast.AnnAssign | ast.AugAssign) and node.value:
-            if isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
-                old = self._read(node.target.id)
-                holds = [*self._evaluate(node.value), *filter(None, [old])]
-                self._change(node.target.id)
-                self.values[node.target.id] = _Value({self._cell}, holds, part_of=old)
-            else:
-                self._evaluate(getattr(node, "annotation", ast.Constant(None)))
-                self._assign([node.target], node.value, certain)
-        elif isinstance(node, ast.For):
-            self._assign([node.target], node.iter, certain)
-            for child in node.body + node.orelse:
-                self._statement(child, certain)
-        elif isinstance(node, ast.withitem):
-            self._assign(list(filter(None, [node.optional_vars])), node.context_expr, certain)
-        elif isinstance(node, ast.Delete):
-            for target in node.targets:
-                self._evaluate(target)
-                if not isinstance(target, ast.Name):
-                    self._change(_root(target))
-        elif isinstance(node, ast.expr):
-            self._evaluate(node)
-        else:
-            if isinstance(node, ast.ExceptHandler) and node.name:
-                self._bind(node.name, _Value({self._cell}), True)
-            if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
-                self._call_for_its_effect(node.value)
-            for part in ast.iter_child_nodes(node):
-                self._statement(part, certain and isinstance(node, ast.With))
+    def _run_afresh(self, cells: list[CellNames], n: int, later: int) -> bool:
+        """Return whether the same code ran again, on none of the objects that it had before."""
+        return cells[n].code == cells[later].code and not self.needs[n] & self.needs[later]
 
-    def _import(self, node: ast.Import | ast.ImportFrom) -> None:
-        for alias in node.names:
-            module = getattr(node, "module", None) or alias.name
-            name = alias.asname or alias.name.partition(".")[0]
-            if name == "*":
-                self._bind_unknown_names()
-            elif isinstance(node, ast.Import) and not alias.asname and self._is_module(name, name):
-                # `import a.b` adds to `a`, and a later `import a` takes nothing away.
-                if "." in alias.name or "." in (self.values[name].module or ""):
-                    self.values[name].cells.add(self._cell)
-                    self.values[name].module = f"{name}."
-                else:
-                    self.values[name] = _Value({self._cell}, module=module)
-            else:
-                self.values[name] = _Value({self._cell}, module=module)
-
-    def _assign(self, targets: list[ast.expr], value: ast.expr, certain: bool) -> None:
-        holds = self._evaluate(value)
-        whole = self.values.get(_viewed(value))
-        for target in (leaf for each in targets for leaf in _leaves(each)):
-            if isinstance(target, ast.Name):
-                code = value if isinstance(value, ast.Lambda) else None
-                self._bind(target.id, _Value({self._cell}, list(holds), whole, code), certain)
-            else:
-                self._evaluate(target)
-                self._set_part(target)
-                self._hold(_root(target), holds)
-
-    def _set_part(self, target: ast.expr) -> None:
-        name = _root(target)
-        if not self._is_module(name):
-            self._change(name)
-        elif not self._is_module(name, *_DRAWING_MODULES):
-            self.process_wide.add(self._cell)  # such as os.environ["X"] = "1"
-
-    def _bind(self, name: str, value: _Value, certain: bool) -> None:
-        if not certain and name in self.values:  # the branch may not have been taken
-            value.holds.append(self.values[name])
-        self.values[name] = value
-
-    def _bind_unknown_names(self) -> None:
-        self.binds_unknown_names = True
-        self.process_wide.add(self._cell)
-
-    def _evaluate(self, node: ast.AST) -> list[_Value]:
-        """Note what an expression reads and changes, and return the values that it reads."""
-        read = [value for name in _free_names(node) if (value := self._read(name))]
-        for part in ast.walk(node):
-            if isinstance(part, ast.Call):
-                self._call(part)
-            elif isinstance(part, ast.NamedExpr):
-                self._bind(part.target.id, _Value({self._cell}, list(read)), certain=False)
-        return read
-
-    def _read(self, name: str) -> _Value | None:
-        if name not in self.values:
-            if not hasattr(builtins, name):
-                self.undefined[-1].add(name)
-            return None
-        seen, waiting = set(), [self.values[name]]
+    def _reached(self, tree: ast.AST) -> Iterator[ast.AST]:
+        """Yield the cell's nodes, with those of the notebook's functions that it may call."""
+        seen, waiting = set(), [tree]
         while waiting:
-            if (value := waiting.pop()) not in seen:
-                seen.add(value)
-                self.needs[-1] |= value.cells
-                waiting += value.holds
-                if value.code:
-                    waiting += filter(None, map(self.values.get, _free_names(value.code)))
-        return self.values[name]
+            if (node := waiting.pop()) in seen:
+                continue
+            seen.add(node)
+            yield node
+            for child in ast.iter_child_nodes(node):
+                if not isinstance(child, ast.FunctionDef) or child.decorator_list:
+                    waiting.append(child)
+            if name := getattr(node, "id", None) or getattr(node, "attr", None):
+                waiting += (x for x in self._functions if getattr(x, "name", None) == name)
 
-    def _call(self, call: ast.Call, local: frozenset[str] = frozenset()) -> None:
-        root, names = _root(call.func), _dotted(call.func)
-        if root in local:
-            return
-        if root == "globals":
-            self._bind_unknown_names()
-        elif root == "__import__" or self._is_module(root):
-            changes = names[-1] in ("append", "insert", "extend", "update", "setdefault", "pop")
-            setting = names[-2] if changes and len(names) > 1 else names[-1]
-            is_setting = _PROCESS_WIDE.fullmatch(setting) or (changes and setting in _SETTINGS)
-            if is_setting and not self._is_module(root, *_DRAWING_MODULES):
-                self.process_wide.add(self._cell)
-        elif isinstance(call.func, ast.Attribute):
-            if self._may_change(root, call):
-                self._change(root)
-                if not names[-1].startswith(("fit", "adapt", "train_on")):
-                    self._hold(root, self._arguments(call))  # as in model.add(layer)
-        elif root == "next" and call.args:
-            self._change(_root(call.args[0]))
-        elif (function := self.values.get(root)) and function.code:
-            self._call_own(function.code, call)
-
-    def _call_own(self, code: ast.AST, call: ast.Call) -> None:
-        """Apply what a function of the notebook does to globals, and to its arguments."""
-        if code in self._calling or isinstance(code, ast.ClassDef):
-            return
-        self._calling.append(code)
-        local = frozenset(_bound_names(code))
-        changes_locals = False
-        for part in ast.walk(code):
-            if isinstance(part, ast.Global):
-                for name in part.names:
-                    self._bind(name, _Value({self._cell}), certain=False)
-            elif isinstance(part, ast.Call):
-                self._call(part, local)
-                if isinstance(part.func, ast.Attribute) and _root(part.func) in local:
-                    changes_locals |= not _LOOKS.fullmatch(part.func.attr)
-            elif isinstance(part, ast.Attribute | ast.Subscript) and _is_stored(part):
-                if _root(part) in local:
-                    changes_locals = True
-                else:
-                    self._set_part(part)
-        self._calling.pop()
-        if changes_locals:
-            self._change_arguments(call)
-
-    def _call_for_its_effect(self, call: ast.Call) -> None:
-        """A call whose result is dropped, such as `random.shuffle(files)`."""
-        root, name = _root(call.func), _dotted(call.func)[-1]
-        is_library = self._is_module(root) and not self._is_module(root, *_DRAWING_MODULES)
-        if (is_library or root == "setattr") and not _LOOKS.fullmatch(name):
-            self._change_arguments(call, in_place=name in _IN_PLACE or name == "copyto")
-        elif name == "shuffle" or name.startswith("apply"):  # by a generator, or an optimizer
-            self._change_arguments(call, in_place=True)
-
-    def _change_arguments(self, call: ast.Call, in_place: bool = True) -> None:
-        for argument in [*call.args, *(keyword.value for keyword in call.keywords)]:
-            name = _viewed(argument)
-            if in_place or not self._kinds(name) & {"ndarray", "NDFrame"}:
-                self._change(name)
-
-    def _may_change(self, name: str, call: ast.Call) -> bool:
-        method = _dotted(call.func)[-1]
-        if self._kinds(name) & {"ndarray", "NDFrame"}:
-            return method in _IN_PLACE or any(k.arg == "inplace" for k in call.keywords)
-        return not _LOOKS.fullmatch(method)
-
-    def _change(self, name: str) -> None:
-        value = self.values.get(name)
-        if value and not self._kinds(name) & _UNCHANGING:
-            while value and not value.module:
-                value.cells.add(self._cell)
-                value = value.part_of
-
-    def _hold(self, name: str, values: list[_Value]) -> None:
-        if name in self.values and not self._is_module(name):
-            self.values[name].holds += values
-
-    def _arguments(self, call: ast.Call) -> list[_Value]:
-        return list(filter(None, map(self.values.get, _free_names(call))))
-
-    def _kinds(self, name: str) -> set[str]:
-        return {kind.__name__ for kind in type(self._live.get(name)).__mro__}
-
-    def _is_module(self, name: str, *packages: str) -> bool:
-        module = self.values[name].module if name in self.values else None
-        return bool(module and (not packages or module.partition(".")[0] in packages))
+    def _may_change(self, node: ast.AST) -> bool:
+        if isinstance(node, ast.Call):
+            root, *_ = names = ast.unparse(node.func).split(".")
+            source = self._nodes.get(root)
+            if isinstance(source, ast.Import | ast.ImportFrom) and _draws(source, root):
+                return False
+            # The body of the notebook's own function is judged in its place.
+            is_own = isinstance(source, ast.FunctionDef) and not names[1:]
+            return not (is_own or _LOOKS.fullmatch(names[-1]))
+        if isinstance(node, ast.Attribute | ast.Subscript):
+            return not isinstance(node.ctx, ast.Load)
+        if isinstance(node, ast.keyword):
+            return node.arg in ("out", "inplace")
+        if isinstance(node, _DEFINITIONS):
+            return bool(node.decorator_list) or isinstance(node, ast.ClassDef)
+        return isinstance(node, ast.Import | ast.ImportFrom | ast.AugAssign | ast.Global)
 
 
-def _root(node: ast.AST) -> str:
-    """`model` in `model.layers[0].build()`."""
-    return _dotted(node)[0]
+def _same(one: CellNames, other: CellNames) -> bool:
+    return ast.dump(one.tree) == ast.dump(other.tree)
 
 
-def _dotted(node: ast.AST) -> list[str]:
-    if isinstance(node, ast.Attribute):
-        return [*_dotted(node.value), node.attr]
-    if isinstance(node, ast.Subscript | ast.Starred):
-        return _dotted(node.value)
-    if isinstance(node, ast.Call):
-        return _dotted(node.func)
-    return [node.id if isinstance(node, ast.Name) else ""]
+def _draws(node: ast.Import | ast.ImportFrom, name: str) -> bool:
+    modules = (x.name for x in node.names if name == (x.asname or x.name.partition(".")[0]))
+    return (getattr(node, "module", None) or next(modules)).startswith(_DRAWING_MODULES)
 
 
-def _viewed(node: ast.AST) -> str:
-    """The name of the object that this expression is, or is a part of."""
-    if isinstance(node, ast.Call):
-        if _root(node) in ("enumerate", "reversed", "list", "zip") and node.args:
-            return _viewed(node.args[0])
-        return _root(node) if _dotted(node)[-1] in ("get_layer", "get", "values", "items") else ""
-    if isinstance(node, ast.Attribute | ast.Subscript):
-        return _viewed(node.value)
-    return _root(node)
-
-
-def _leaves(target: ast.expr) -> Iterator[ast.expr]:
-    if isinstance(target, ast.Tuple | ast.List):
-        for element in target.elts:
-            yield from _leaves(element)
-    else:
-        yield target.value if isinstance(target, ast.Starred) else target
-
-
-def _is_stored(node: ast.AST) -> bool:
-    return isinstance(getattr(node, "ctx", None), ast.Store)
-
-
-def _run_at_definition(node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) -> list[Any]:
-    if isinstance(node, ast.ClassDef):
-        parts: list[Any] = [*node.decorator_list, *node.bases, *node.keywords]
-        for part in node.body:
-            parts += _run_at_definition(part) if isinstance(part, ast.FunctionDef) else [part]
-        return parts
-    return [*node.decorator_list, node.args, *filter(None, [node.returns])]
-
-
-def _bound_names(scope: ast.AST) -> set[str]:
-    names, shared, waiting = set(), set(), list(ast.iter_child_nodes(scope))
-    while waiting:
-        node = waiting.pop()
-        if isinstance(node, ast.Global):
-            shared.update(node.names)
-        elif isinstance(node, ast.arg):
-            names.add(node.arg)
-        elif isinstance(node, ast.Name) and _is_stored(node):
-            names.add(node.id)
-        elif not isinstance(node, _SCOPES + _COMPREHENSIONS):
-            waiting += ast.iter_child_nodes(node)
-    return names - shared
+def _names_bound_by(node: ast.AST) -> list[str]:
+    if isinstance(node, ast.Name):
+        return [node.id] if isinstance(node.ctx, ast.Store) else []
+    if isinstance(node, ast.Import | ast.ImportFrom):
+        return [alias.asname or alias.name.partition(".")[0] for alias in node.names]
+    return [node.name] if isinstance(node, (*_DEFINITIONS, ast.ExceptHandler)) and node.name else []
 
 
 def _free_names(node: ast.AST) -> set[str]:
-    """The names that this code reads from outside itself."""
+    """Return the names that this code reads from outside itself."""
     if isinstance(node, ast.Name):
-        return set() if _is_stored(node) else {node.id}
+        return set() if isinstance(node.ctx, ast.Store) else {node.id}
     names = {name for child in ast.iter_child_nodes(node) for name in _free_names(child)}
     if isinstance(node, _COMPREHENSIONS):
-        return names - _bound_names(node) | _free_names(node.generators[0].iter)
-    if isinstance(node, ast.Lambda):
-        return names - _bound_names(node) | _free_names(node.args)
-    return names - _bound_names(node) if isinstance(node, _SCOPES[:2]) else names
+        return names - _local_names(node) | _free_names(node.generators[0].iter)
+    if isinstance(node, _FUNCTIONS):
+        return names - _local_names(node) | _free_names(node.args)
+    return names
+
+
+def _local_names(scope: ast.AST) -> set[str]:
+    names, shared, waiting = set(), set(), list(ast.iter_child_nodes(scope))
+    while waiting:
+        node = waiting.pop()
+        names.update([node.arg] if isinstance(node, ast.arg) else _names_bound_by(node))
+        if isinstance(node, ast.Global):
+            shared.update(node.names)
+        elif not isinstance(node, (*_FUNCTIONS, ast.ClassDef, *_COMPREHENSIONS)):
+            waiting += ast.iter_child_nodes(node)
+    return names - shared
