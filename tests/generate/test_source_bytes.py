@@ -1,6 +1,5 @@
-"""What an edit does not touch keeps its bytes, and what cannot run is refused as such."""
+"""What an edit does not touch keeps its bytes."""
 
-import json
 from pathlib import Path
 
 import pytest
@@ -40,23 +39,38 @@ def test_lines_that_read_the_same_keep_their_own_spelling():
     assert source.content(source.text.replace("1", "2")) == saved.replace(b"1", b"2")
 
 
-@pytest.mark.parametrize(
-    "code",
-    [
-        "await f()",
-        "%time x = await f()",
-        "async for x in f(): pass",
-        "async with f(): pass",
-        "y = [x async for x in f()]",
-    ],
+PIECES = [
+    "a = 1  ",
+    "",
+    "  ",
+    "!ls  -l ",
+    "!ls -l",
+    "x = !echo don't \\\n    stop",
+    "%time  b = f( 1 )",
+    "%time b = f( 1 )",
+    "%timeit -n1 f()",
+    "%cd $folder",
+    "len?",
+    "if a:\n\t%pip install x\n# note",
+    "s = '''\n!kept\n'''",
+    "await f()",
+    "from __future__ import (\n    division)",
+]
+
+
+@given(
+    st.sampled_from(["", "%%time\n", "\n%%capture out \n%%timeit -r 1 c = 2\n"]),
+    st.lists(st.sampled_from(PIECES), max_size=4),
+    st.lists(st.sampled_from(PIECES), max_size=4),
+    st.sampled_from(["\n", "\r\n"]),
 )
-def test_await_outside_a_function_is_refused_as_unsupported(tmp_path, code):
-    cells = ["x = 1", f"import asyncio\n{code}"]
-    notebook = {"cells": [{"cell_type": "code", "source": cell} for cell in cells]}
-    (file := tmp_path / "a.ipynb").write_text(json.dumps(notebook))
-    for opening in (lambda: open_source(file), lambda: LiveCells(cells, tmp_path)):
-        with pytest.raises(WorkbenchError, match=r"cell 2, line 2 .*not supported.*asyncio\.run"):
-            opening()
+def test_a_cell_comes_back_as_it_was_but_for_the_edit(head, above, below, end):
+    cell = (head + "\n".join(["z = 0", *above, "size = 32", *below])).replace("\n", end)
+    source = LiveCells([cell], ".")
+    (changed,) = source.changed_cells(source.text.replace("size = 32", "size = 64"))
+    assert changed.after == cell.replace("32", "64")
+    number = source.text.splitlines().index("size = 32") + 1
+    assert source.place(number) == f"cell 1, line {cell.splitlines().index('size = 32') + 1}"
 
 
 def test_await_where_jupyter_refuses_it_too_is_invalid(tmp_path):

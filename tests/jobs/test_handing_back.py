@@ -1,5 +1,6 @@
 import json
 import os
+import runpy
 import subprocess
 
 import pytest
@@ -102,6 +103,18 @@ def test_a_notebook_exports_as_either_kind(tmp_path):
     assert (tmp_path / "fast.ipynb").read_text() == NOTEBOOK.replace("a = 1", "a = 7")
     export(main[0], [main], tmp_path / "fast.py")
     assert open_source(tmp_path / "fast.py").text == main[1]
+
+
+@pytest.mark.parametrize(
+    ("line", "needs_ipython"),
+    [("%matplotlib inline\nb = %who_ls\n!ls", False), ("%cd data", True), ("await f()", True)],
+)
+def test_cells_export_as_plain_python_or_say_what_they_need(tmp_path, line, needs_ipython):
+    cells = LiveCells(["%%bash\nls", f"{line}\na = 1"], tmp_path)
+    notes = export(cells, [(cells, cells.text)], tmp_path / "fast.py")
+    assert ("need IPython" in notes[-1]) == needs_ipython
+    if not needs_ipython:
+        assert runpy.run_path(tmp_path / "fast.py")["a"] == 1
 
 
 def test_live_cells_come_back_ready_to_copy(tmp_path):

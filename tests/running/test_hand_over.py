@@ -119,6 +119,7 @@ def test_untouched_lines_keep_their_bytes(machine):
     assert sorted(os.listdir(machine.project)) == ["cp932.py", "cp932.py.~1~"]
 
 
-def test_await_at_the_top_level_is_refused_as_unsupported(machine):
-    output = machine.export(machine.case("top_level_await.ipynb"), status=2)
-    assert "cell 2, line 2" in output and "asyncio.run" in output
+def test_a_notebook_may_await_at_its_top_level(machine):
+    notebook = machine.case("top_level_await.ipynb")
+    machine.workbench("export", notebook, "--set", "prefetch=True", "--apply")
+    assert "prefetch(tf" in notebook.read_text() and "await asyncio" in notebook.read_text()

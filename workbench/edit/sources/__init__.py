@@ -1,14 +1,14 @@
-"""Users' scripts and notebooks as plain Python, and edited text as the file to be saved."""
+"""Reads users' scripts and notebooks as Python, and turns edited text back into their files."""
 
 import os
 from pathlib import Path
 
-from workbench.edit.sources.cells import ChangedCell, LiveCells
+from workbench.edit.sources.cells import LiveCells
 from workbench.edit.sources.notebook import NotebookFile
 from workbench.edit.sources.source import PythonFile, Source
 from workbench.errors import WorkbenchError
 
-__all__ = ["ChangedCell", "LiveCells", "Source", "open_source"]
+__all__ = ["LiveCells", "Source", "open_source"]
 
 
 def open_source(path: str | os.PathLike[str]) -> Source:

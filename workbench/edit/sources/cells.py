@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from workbench.common.diffs import unified_diff
-from workbench.edit.sources.lines import normalised, split_lines, with_line_ends_of
-from workbench.edit.sources.magics import CellCode, RefusedMagic
-from workbench.edit.sources.source import Source, syntax_error
-from workbench.errors import WorkbenchError
+from workbench.edit.sources.lines import bare_lines, normalised, with_line_ends_of
+from workbench.edit.sources.magics import CellCode
+from workbench.edit.sources.source import Source
+from workbench.edit.sources.syntax import syntax_error
 
 _POSTPONE = "from __future__ import annotations  # as a cell below asks"
 
@@ -23,16 +23,16 @@ class ChangedCell:
 
 
 class Cells(Source):
+    """Code cells as one text, in which a comment marks the start of each."""
+
     is_notebook = True
 
     def __init__(self, cells: Mapping[int, str], names: Mapping[int, str]) -> None:
         self._names = dict(names)
         self._cells: dict[int, CellCode] = {}
         for index, source in cells.items():
-            try:
-                cell = CellCode(source)
-            except RefusedMagic as refusal:
-                raise WorkbenchError(f"{names[index]}, line {refusal.line}: {refusal}") from None
+            cell = CellCode(source)
+            cell.drop_future_imports()
             if any(line.strip() for line in cell.lines):
                 self._cells[index] = cell
         marker = "# %% cell"
@@ -62,7 +62,7 @@ class Cells(Source):
         )
 
     def changed_cells(self, text: str) -> list[ChangedCell]:
-        """The cells that this edited text changes, with their magics back in place."""
+        """Return the cells that this edited text changes, with their magics back in place."""
         stand_ins = {k: v for cell in self._cells.values() for k, v in cell.stand_ins.items()}
         changed = []
         for index, lines in self._split(text).items():
@@ -75,8 +75,8 @@ class Cells(Source):
         return changed
 
     def _split(self, text: str) -> dict[int, list[str]]:
-        """The edited lines of each Python cell."""
-        lines = [line.rstrip("\n") for line in split_lines(text) if line.strip() != _POSTPONE]
+        """Return the edited lines of each Python cell."""
+        lines = [line for line in bare_lines(text) if line.strip() != _POSTPONE]
         pieces: dict[int, list[str]] = {i: [] for i, cell in self._cells.items() if cell.is_python}
         if not pieces:
             return {}
@@ -113,7 +113,7 @@ class LiveCells(Cells):
         self.saved = self.text.encode()
 
     def content(self, text: str) -> bytes:
-        """The cells as one Python script."""
+        """Return the cells as one Python script."""
         return text.encode()
 
     @property
@@ -122,9 +122,10 @@ class LiveCells(Cells):
 
 
 def _divides(before: list[str], lines: list[str], number: int) -> bool:
-    """False where an edit made one statement span two cells, which then become one."""
+    """Return whether a cell can start at this line. An edit may have joined two cells."""
     code = (line for line in lines[number:] if line.strip()[:1] not in ("", "#"))
-    return not next(code, "")[:1].isspace() and not syntax_error("\n".join(before) + "\n")
+    unfinished = syntax_error("\n".join(before) + "\n", allow_await=True)
+    return not next(code, "")[:1].isspace() and not unfinished
 
 
 def _trimmed(lines: list[str]) -> list[str]:

@@ -1,4 +1,7 @@
-"""Lines as Python counts them. `str.splitlines` also breaks at form feeds and U+2028."""
+"""Splits text into lines, and gives an edited text the line ends and bytes of its original.
+
+Lines are as Python counts them. `str.splitlines` also breaks at form feeds and U+2028.
+"""
 
 import difflib
 import functools
@@ -7,22 +10,25 @@ from collections import Counter
 
 
 def split_lines(text: str) -> list[str]:
-    """Each with its line end."""
+    """Return the lines, each with its end."""
     return re.findall(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+", text)
 
 
+def bare_lines(text: str) -> list[str]:
+    """Return the lines without their ends."""
+    return [line.rstrip("\r\n") for line in split_lines(text)]
+
+
 def normalised(text: str) -> str:
-    """With every line ended by a line feed, the last one too."""
-    return "".join(line.rstrip("\r\n") + "\n" for line in split_lines(text))
+    """Return the text with every line ended by a line feed, the last one too."""
+    return "".join(f"{line}\n" for line in bare_lines(text))
 
 
 def with_line_ends_of(original: str, edited: str) -> str:
-    """Lines that stay or move keep their own end, and new ones take the commonest."""
-    before = split_lines(original)
-    old = [line.rstrip("\r\n") for line in before]
+    """Give lines that stay or move their original end, and new ones the commonest."""
+    before, old, new = split_lines(original), bare_lines(original), bare_lines(edited)
     old_ends = [line[len(bare) :] for line, bare in zip(before, old, strict=True)]
     usual = Counter(filter(None, old_ends)).most_common(1)[0][0] if any(old_ends) else "\n"
-    new = [line.rstrip("\r\n") for line in split_lines(edited)]
     ends = [usual] * len(new)
     for kind, i, i_end, j, j_end in difflib.SequenceMatcher(None, old, new, False).get_opcodes():
         if kind == "equal" or i_end - i == j_end - j:
@@ -42,9 +48,8 @@ def encoded_like(saved: bytes, edited: str, encoding: str) -> bytes:
 
     Some encodings, such as cp932, have two spellings of one character.
     """
-    old = [line.rstrip("\r\n") for line in split_lines(saved.decode(encoding))]
+    old, new = bare_lines(saved.decode(encoding)), bare_lines(edited)
     lines, spelled = split_lines(edited), saved.splitlines()
-    new = [line.rstrip("\r\n") for line in lines]
     origins = line_origins(old, new) if len(old) == len(spelled) else {}
     content = b"".join(
         spelled[origins[n]] + line[len(new[n]) :].encode()
@@ -57,7 +62,7 @@ def encoded_like(saved: bytes, edited: str, encoding: str) -> bytes:
 
 
 def line_origins(old: list[str], new: list[str]) -> dict[int, int]:
-    """For each new line that stayed or moved, its index among the old ones."""
+    """Return, for each new line that stayed or moved, its index among the old ones."""
     blocks = difflib.SequenceMatcher(None, old, new, False).get_matching_blocks()
     origins = {j + offset: i + offset for i, j, size in blocks for offset in range(size)}
     gone: dict[str, list[int]] = {}

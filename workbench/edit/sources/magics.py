@@ -1,204 +1,165 @@
-"""Turns a notebook's cell into plain Python, line for line, and edited lines back.
+"""Turns a notebook's cell into Python, line for line, and edited lines back into a cell.
 
-A line of IPython's own syntax gets a stand-in, which quotes it in a comment. IPython's translator
-is of no use here: it gives calls to a running shell, hides the Python inside `%%time` in a string,
-and cannot be reversed.
+IPython's transformer finds its own syntax. Each such line gets a stand-in, which quotes it in a
+comment: nothing for a shell command, the Python itself for a magic that only wraps some, and
+IPython's call for any other magic. The worker's shell decides which of those calls run.
 """
 
+import ast
 import re
-import shlex
-from collections.abc import Iterator
 
-from workbench.edit.sources.lines import normalised, split_lines
-from workbench.edit.sources.source import syntax_error
+from workbench.edit.sources.lines import bare_lines, line_origins
+from workbench.edit.sources.syntax import syntax_error
+from workbench.outline.magics import REPLAYED_MAGICS
 
-_RUN_THEIR_BODY = {"time", "capture", "prun", "workbench", "memit", "scalene", "snakeviz", "wandb"}
-_REFUSED = {
-    "pushd": "Use os.chdir",
-    "popd": "Use os.chdir",
-    "pylab": "Import NumPy and Matplotlib by name",
-    "run": "Import the file, or give one .py file without options or variables",
-    "cd": "Use os.chdir",
-    "env": "Set os.environ",
-    "set_env": "Set os.environ",
-    "writefile": "Write the file with open()",
-    "file": "Write the file with open()",
-    "store": "Load the variable from a file",
-    "cython": "Import a compiled module",
-}
-_OS = '__import__("os")'
+# IPython would hide their Python in a string, where it can be neither measured nor edited.
+_WRAP_A_LINE = ("time", "timeit", "prun", "memit")
+_WRAP_A_CELL = (*_WRAP_A_LINE, "capture", "workbench", "scalene", "snakeviz", "wandb")
+_OPTIONS = re.compile(r"(?:(?:-[nrplsvTD] *[^\s-]\S*|--?[\w-]+)(?: +|$))*")
+_CAPTURED = '__import__("types").SimpleNamespace(stdout="", stderr="", outputs=[], show=str)'
 _CONTINUED = "# (the line above, continued)"
-_TOKEN = re.compile(
-    r"""\#[^\n]* | \\\n | [][(){}\n]
-    | '''(?:\\.|[^\\])*?''' | \"\"\"(?:\\.|[^\\])*?\"\"\"
-    | '(?:\\.|[^\\'\n])*' | "(?:\\.|[^\\"\n])*" """,
-    re.VERBOSE | re.DOTALL,
-)
-_ESCAPE = re.compile(r"(?P<target>[\w.,()\[\]'\" *]+?=\s*)?(?P<escape>[!%])(?!=)(?P<rest>.*)")
-_HELP = re.compile(r"\?.*|[\w.*%\[\]]+\?\??")
+_CALL = re.compile(r"(?P<target>.*?)get_ipython\(\)\.(?P<method>\w+)\((?P<arguments>.*)\)")
+_MAGIC_CALL = re.compile(r"(?m)^(.*?)get_ipython\(\)\.run_\w+_magic\('([^']*)'.*?\)(?=  # )")
+_WRAPPED = re.compile(rf"(\s*)(.*)  # (%(?:{'|'.join(_WRAP_A_LINE)})\b.*)")
 _WITHOUT_PERCENT = re.compile(r"(pip|conda|cd|ls|pwd|mkdir|rm|cp|mv|cat)( +[^=(\s].*)?")
-_FUTURE = re.compile(r"from\s+__future__\s+import\b")
-_TIMED = re.compile(r"(\s*)(.*)  # %time")
-
-
-class RefusedMagic(Exception):
-    def __init__(self, name: str, line: int) -> None:
-        super().__init__(
-            f"%{name} cannot be replayed in this form outside a notebook. {_REFUSED[name]} instead."
-        )
-        self.line = line
 
 
 class CellCode:
-    """One cell.
+    """One cell as Python.
 
     Attributes:
-        lines: Plain Python, without line ends.
+        lines: Python, without line ends.
         is_python: Whether lines can be added to it. They cannot to a `%%bash` cell.
         stand_ins: What each stand-in replaces, both without their indentation.
     """
 
     def __init__(self, source: str) -> None:
         self.source = source
-        self.lines: list[str] = []
         self.stand_ins: dict[str, str] = {}
         self.is_python = True
         self.postpones_annotations = False
-        self._head: list[str] = []  # up to the last `%%` line, which must stay on top
-        rest = [line[:-1] for line in split_lines(normalised(source))]
-        while (first := _first_written(rest)).lstrip().startswith("%%"):
-            count = rest.index(first) + 1
-            self._head, rest = self._head + rest[:count], rest[count:]
-            name, arguments = _name_and_arguments(first.strip()[2:])
-            if name not in _RUN_THEIR_BODY:
-                self.is_python = False
-                code = _cell_stand_in(name, arguments, "".join(f"{line}\n" for line in rest))
-                self.lines = [f"{code}  # {first.strip()}"] if code else []
+        self._written = bare_lines(source)
+        self.lines = list(self._written)
+        self._body = 0  # after the last `%%` line, which must stay on top
+        self._margin = ""
+        while (first := _first_written(self.lines[self._body :])).lstrip().startswith("%%"):
+            at = self.lines.index(first, self._body)
+            name, line = _name_and_arguments(first.strip()[2:])
+            self._body = at + 1
+            if name not in _WRAP_A_CELL:
+                body = "".join(f"{each}\n" for each in self.lines[self._body :])
+                call = f"get_ipython().run_cell_magic({name!r}, {line!r}, {body!r})"
+                self.lines, self.is_python = [f"{call}  # {first.strip()}"], False
                 return
-        self.lines = [f"# {line.strip()}" for line in self._head]
-        self._margin = _indentation(first)  # IPython ignores the first line's indentation
-        if first.lstrip().startswith("#") and not syntax_error("\n".join(rest)):
-            self._margin = ""
-        body = "".join(line.removeprefix(self._margin) + "\n" for line in rest)
-        for statement in _statements(body):
-            self._add(statement, alone=statement.strip() == body.strip())
+            self.lines[at] = f"{_before_body(name, line)}  # {first.strip()}".lstrip()
+        rest = self.lines[self._body :]
+        if not first.lstrip().startswith("#") or syntax_error("\n".join(rest), allow_await=True):
+            self._margin = _indentation(first)  # which IPython ignores
+        self.lines[self._body :] = [line.removeprefix(self._margin) for line in rest]
+        if _WITHOUT_PERCENT.fullmatch("\n".join(rest).strip().replace("\\\n", "")):
+            self.lines[self._written.index(first, self._body)] = f"%{first.strip()}"
+        self._replace_ipython_syntax()
 
-    def _add(self, statement: str, alone: bool) -> None:
-        written = statement.strip()
-        joined = " ".join(part.strip() for part in written.split("\\\n"))
-        if alone and _WITHOUT_PERCENT.fullmatch(joined):
-            joined = "%" + joined
-        indentation, lines = _indentation(statement), statement[:-1].split("\n")
-        code: str | None = None
-        if _FUTURE.match(joined):  # allowed in any cell, but only at the top of a file
-            self.postpones_annotations |= "annotations" in joined
-            code = "pass"
-        elif _HELP.fullmatch(joined):
-            code = "pass"
-        elif escape := _escape(joined):
-            target = escape["target"] or ""
-            name, arguments = _name_and_arguments(escape["rest"])
-            if escape["escape"] == "!":
-                code = f"{target}[]" if target else "pass"
-            elif name == "time" and arguments and not syntax_error(arguments, allow_await=True):
-                line = f"{target}{arguments}  # %time"
-                self.stand_ins[line] = written
-                self.lines += [indentation + line, *[_CONTINUED] * (len(lines) - 1)]
-                return
-            else:
-                value = _line_stand_in(name, arguments, len(self.lines) + 1)
-                code = f"{target}{value}" if target or value else "pass"
-        if code is None:
-            self.lines += lines
+    def drop_future_imports(self) -> None:
+        """Replace `__future__` imports, which a file allows only at its top."""
+        code = "\n".join(self.lines)
+        if "__future__" not in code or syntax_error(code.replace("__future__", "_"), True):
             return
-        line = f"{code}  # {' '.join(written.split())}"
-        self.stand_ins[line] = written
-        self.lines += [indentation + line, *[_CONTINUED] * (len(lines) - 1)]
+        for node in ast.parse(code).body:
+            if isinstance(node, ast.ImportFrom) and node.module == "__future__":
+                self.postpones_annotations |= "annotations" in ast.unparse(node)
+                self._replace(node.lineno - 1, node.end_lineno or node.lineno, "pass")
 
     def restored(self, lines: list[str], stand_ins: dict[str, str]) -> str:
-        """The cell with these edited lines. `stand_ins` are those of the whole notebook."""
-        lines, written = list(lines), []
-        for line in self.lines[: len(self._head)]:
-            if line in lines:
-                lines.remove(line)
-        stand_ins = stand_ins | self.stand_ins
-        for line in lines:
-            if line.strip() == _CONTINUED:
+        """Return the cell with these edited lines. `stand_ins` are those of the whole notebook."""
+        origins, stand_ins = line_origins(self.lines, lines), stand_ins | self.stand_ins
+        written = self._written[: self._body]
+        for number, line in enumerate(lines):
+            origin = origins.get(number)
+            if line.strip() == _CONTINUED or (origin is not None and origin < self._body):
                 continue
             if line.strip() in stand_ins:
                 line = _indentation(line) + stand_ins[line.strip()]
-            elif timed := _TIMED.fullmatch(line):
-                # %time takes one line, so it is dropped from a statement that now has several.
-                magic = "" if syntax_error(timed[2]) else "%time "
-                line = timed[1] + magic + timed[2]
-            written += [self._margin + part if part else part for part in line.split("\n")]
-        return "".join(f"{line}\n" for line in self._head + written)
+            elif origin is not None:
+                written.append(self._written[origin])
+                continue
+            elif wrapped := _WRAPPED.fullmatch(line):
+                # A line magic takes one line, so it is dropped from a statement that has grown.
+                magic = "" if syntax_error(wrapped[2], allow_await=True) else f"{wrapped[3]} "
+                line = wrapped[1] + magic + wrapped[2]
+            written.append(self._margin + line if line else line)
+        return "".join(f"{line}\n" for line in written)
+
+    def _replace_ipython_syntax(self) -> None:
+        """Apply IPython's transformations one by one, to learn which lines each replaces."""
+        from IPython.core.inputtransformer2 import TransformerManager  # slow to import
+
+        readable = len(self.lines)
+        for _ in range(readable + 1):
+            old = [f"{line}\n" for line in self.lines[:readable]]
+            try:
+                changed, new = TransformerManager().do_one_token_transform(old)
+            except SyntaxError as error:  # go on above it, so that this line is the one named
+                readable = (error.lineno or 1) - 1
+                continue
+            if not changed:
+                return
+            start = next(n for n, line in enumerate(new) if line != old[n])
+            self._replace(start, start + len(old) - len(new) + 1, *_stand_in(new[start].strip()))
+
+    def _replace(self, start: int, end: int, code: str, comment: str = "") -> None:
+        written = "\n".join(self._written[start:end]).lstrip()
+        line = f"{code}  # {comment or ' '.join(written.split())}"
+        while self.stand_ins.setdefault(line, written) != written:
+            line = line.replace("  # ", "   # ", 1)  # it differs from another only in spacing
+        continued = [_CONTINUED] * (end - start - 1)
+        self.lines[start:end] = [_indentation(self.lines[start]) + line, *continued]
 
 
-def _escape(line: str) -> re.Match[str] | None:
-    match = _ESCAPE.fullmatch(line)
-    if match and match["target"] and syntax_error(match["target"] + "0"):
-        return None  # such as print("loss = %f" % loss)
-    return match
+def without_skipped_magics(text: str) -> str:
+    """Drop the stand-ins that do nothing in a worker, so that most notebooks need no IPython."""
+    if re.search(r"\bregister_\w*magic", text):
+        return text
+    return _MAGIC_CALL.sub(
+        lambda call: call[0] if call[2] in REPLAYED_MAGICS else _nothing(call[1], "None"), text
+    )
 
 
-def _statements(body: str) -> Iterator[str]:
-    """Logical lines, so that a % or ! inside a string or brackets is left alone."""
-    start = 0
-    while start < len(body):
-        end = body.index("\n", start) + 1
-        if _escape(body[start:end].strip()):
-            while body[:end].endswith("\\\n") and end < len(body):
-                end = body.index("\n", end) + 1
-        else:
-            depth, end = 0, len(body)
-            for token in _TOKEN.finditer(body, start):
-                depth += (token[0] in "([{") - (token[0] in ")]}")
-                if token[0] == "\n" and depth <= 0:
-                    end = token.end()
-                    break
-        yield body[start:end]
-        start = end
+def _stand_in(transformed: str) -> tuple[str, str]:
+    """Return the code to run for a line that IPython has transformed, and any comment for it."""
+    if not (call := _CALL.fullmatch(transformed)):
+        return transformed, ""
+    if call["method"] != "run_line_magic":
+        return _nothing(call["target"], "[]"), ""
+    name, line = _name_and_arguments(" ".join(ast.literal_eval(call["arguments"])))
+    options, code = _options_and_code(line)
+    # What %timeit and its like give is their own report, and not the code's value.
+    is_wrapper = name == "time" or (name in _WRAP_A_LINE and not call["target"])
+    if is_wrapper and code and not syntax_error(call["target"] + code, allow_await=True):
+        return call["target"] + code, f"%{name} {options}".strip()
+    return transformed, ""
 
 
-def _line_stand_in(name: str, arguments: str, line: int) -> str | None:
-    """An expression that does what the magic does, or None for one that cannot bear on training."""
-    if name == "pwd":
-        return f"{_OS}.getcwd()"
-    if name not in _REFUSED or (name == "store" and "-r" not in arguments.split()):
-        return None
-    if not re.search(r"[${]", arguments):  # IPython would fill in variables
-        if name == "cd" and not (folder := re.sub(r"^-q\s+", "", arguments)).startswith("-"):
-            folder = folder.strip("'\"").replace("\\ ", " ") or "~"
-            path = f"{_OS}.path.expanduser({folder!r})"
-            return f"{_OS}.path.isdir({path}) and {_OS}.chdir({path})"  # as IPython goes on
-        if name in ("env", "set_env"):
-            key, separator, value = arguments.partition("=" if "=" in arguments else " ")
-            if separator:
-                return f"{_OS}.environ.update([{(key.strip(), value.strip())!r}])"
-            return f"{_OS}.environ.get({key!r})" if key else f"dict({_OS}.environ)"
-        if name == "run" and re.fullmatch(r"[^-\s]\S*\.py", file := arguments.strip("'\"")):
-            names = f'__import__("runpy").run_path({file!r}, run_name="__main__").items()'
-            return f'globals().update(pair for pair in {names} if pair[0][:2] != "__")'
-    raise RefusedMagic(name, line)
+def _before_body(name: str, line: str) -> str:
+    """Return the code that stands for the rest of a wrapping magic's `%%` line."""
+    _, code = _options_and_code(line)
+    if name == "capture":
+        return f"{code} = {_CAPTURED}" if code.isidentifier() else ""
+    return code if name in _WRAP_A_LINE and not syntax_error(code) else ""
 
 
-def _cell_stand_in(name: str, arguments: str, body: str) -> str | None:
-    if name in ("writefile", "file") and not re.search(r"[${]", arguments):
-        try:
-            *options, file = shlex.split(arguments)
-        except ValueError:
-            raise RefusedMagic(name, 1) from None
-        mode, path = "a" if options else "w", f"{_OS}.path.expanduser({file!r})"
-        return f'with open({path}, "{mode}", encoding="utf-8") as _file: _file.write({body!r})'
-    if name in _REFUSED:
-        raise RefusedMagic(name, 1)
-    return None
+def _nothing(target: str, value: str) -> str:
+    return target + (value if target.strip() else "pass")
 
 
 def _name_and_arguments(magic: str) -> tuple[str, str]:
-    name, _, arguments = magic.strip().replace("\t", " ").partition(" ")
+    name, arguments, *_ = *magic.split(maxsplit=1), "", ""
     return name, arguments.strip()
+
+
+def _options_and_code(line: str) -> tuple[str, str]:
+    code = _OPTIONS.sub("", line, count=1)
+    return line.removesuffix(code), code
 
 
 def _first_written(lines: list[str]) -> str:

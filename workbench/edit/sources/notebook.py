@@ -54,7 +54,7 @@ def _language(metadata: dict[str, Any]) -> str:
 
 
 def _items(document: str, start: int) -> Iterator[slice]:
-    """Where each item of the array at `start` stands. An object gives keys and values in turn."""
+    """Yield the span of each item of the array at `start`, or of an object's keys and values."""
     end = start + 1
     while (gap := _BETWEEN.match(document, end)) and document[gap.end()] not in "]}":
         _, end = json.JSONDecoder().raw_decode(document, gap.end())

@@ -9,6 +9,9 @@ from typing import Any
 from workbench.common.diffs import unified_diff
 from workbench.common.writing import atomic_write, copy_permissions, file_path, keep_aside
 from workbench.edit.sources import LiveCells, Source, open_source
+from workbench.edit.sources.cells import Cells
+from workbench.edit.sources.magics import without_skipped_magics
+from workbench.edit.sources.syntax import syntax_error
 from workbench.errors import WorkbenchError
 
 Edits = Sequence[tuple[Source, str]]  # each source with its edited text
@@ -64,9 +67,11 @@ def export(main: Source, edits: Edits, path: Any) -> list[str]:
     notes = []
     if target.suffix.lower() == ".ipynb" != main.path.suffix.lower():
         raise WorkbenchError(f"This job exports as a script. Give a .py name, not {target.name}.")
-    if main.is_notebook and target.suffix.lower() != ".ipynb":
-        content = text.encode()
-        notes.append(f"{target.name} holds the cells' Python, without shell commands and magics.")
+    if isinstance(main, Cells) and target.suffix.lower() != ".ipynb":
+        content = (text := without_skipped_magics(text)).encode()
+        notes.append(f"{target.name} holds the cells' Python, without their shell commands.")
+        if "get_ipython()" in text or syntax_error(text):
+            notes.append("Its magics or await need IPython: name it .ipy, and run it with ipython.")
     else:
         content = main.content(text)
 
@@ -123,7 +128,7 @@ def apply(edits: Edits) -> list[str]:
         if backup:
             note += f" The original is kept as {backup}"
         notes.append(note)
-        if source.is_notebook:
+        if isinstance(source, Cells):
             notes.append(f"If {source.path.name} is open, use File > Reload Notebook from Disk.")
     return notes or ["There are no edits to apply."]
 

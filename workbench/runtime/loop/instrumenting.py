@@ -20,9 +20,10 @@ COMPILE_BYTECODE = ("jit", "njit", "vectorize", "guvectorize")  # Numba's, which
 SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 
 
-def compile_with_hooks(text: str, file: str) -> types.CodeType:
+def compile_with_hooks(text: str, file: str, allow_await: bool = False) -> types.CodeType:
+    flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT if allow_await else 0
     tree = _Hooks(file).visit(ast.parse(text, file))
-    return compile(ast.fix_missing_locations(tree), file, "exec", dont_inherit=True)
+    return compile(ast.fix_missing_locations(tree), file, "exec", flags, dont_inherit=True)
 
 
 class _Hooks(ast.NodeTransformer):
@@ -75,7 +76,7 @@ class _Hooks(ast.NodeTransformer):
 
 
 def _sized_parts(iterable: ast.expr, numbers: Iterator[int]) -> Iterator[ast.expr]:
-    """Names for what `enumerate`, `zip` and `tqdm` go through. The shortest ends the loop."""
+    """Yield names for what `enumerate`, `zip` and `tqdm` go through. The shortest ends the loop."""
     if not (wrapper := _wrapper(iterable)):
         return
     assert isinstance(iterable, ast.Call)

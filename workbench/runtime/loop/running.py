@@ -1,6 +1,7 @@
 """Runs the user's script as `__main__`, and tells the request that steers it of each loop."""
 
 import ast
+import asyncio
 import builtins
 import functools
 import importlib.machinery
@@ -27,6 +28,7 @@ from workbench.outline.user_script import UserScript
 from workbench.runtime import guard, guard_records
 from workbench.runtime.guard_records import is_own_file
 from workbench.runtime.guard_settings import GuardSettings
+from workbench.runtime.loop import shell
 from workbench.runtime.loop.fit_loop import FitLoop
 from workbench.runtime.loop.hand_loop import LoopHooks
 from workbench.runtime.loop.instrumenting import HOOK, compile_with_hooks
@@ -36,7 +38,7 @@ THREAD_SECONDS = 10
 
 
 class ScriptRun:
-    """A request yields this to start the script, and is then sent each `Event`."""
+    """One run of the script. A request yields it to start, and is then sent each `LoopEvent`."""
 
     def __init__(self, script: UserScript, scratch: Path, settings: GuardSettings) -> None:
         self.script, self._scratch = script, scratch
@@ -68,7 +70,9 @@ class ScriptRun:
         self._own_main, sys.modules["__main__"] = sys.modules["__main__"], module
         self.began = time.monotonic()
         try:
-            exec(self._compiled(self.script.path), vars(module))
+            # Code that awaits outside a function gives a coroutine.
+            if awaiting := eval(self._compiled(self.script.path), vars(module)):
+                asyncio.new_event_loop().run_until_complete(awaiting)
         except SystemExit as error:
             self.error = error if error.code else None
         except BaseException as error:
@@ -84,7 +88,7 @@ class ScriptRun:
             self._program.send(LoopEvent.ENDED)
 
     def _wait_for_threads(self) -> None:
-        """Python would too, and one of them may be about to train."""
+        """Wait for the script's threads, as Python would: one may be about to train."""
         deadline = time.monotonic() + THREAD_SECONDS
         while not (self.sites or self.error or self.fit_in_thread) and time.monotonic() < deadline:
             if all(
@@ -94,7 +98,7 @@ class ScriptRun:
             time.sleep(0.05)
 
     def _hook_exit(self) -> None:
-        """`os._exit` ends the script as ever, with no clean-up, and leaves the worker."""
+        """Make `os._exit` end the script, with no clean-up, and leave the worker alive."""
         worker, exit_now = os.getpid(), os._exit
 
         def hooked(status: int) -> NoReturn:
@@ -106,7 +110,7 @@ class ScriptRun:
         os._exit = hooked
 
     def shift_seeds(self, by: int) -> None:
-        """For another run of a script that sets its own seeds."""
+        """Add to each seed that the script sets, so that this run differs from the last."""
 
         def shifted(seed_with: Callable[[Any], None]) -> Callable[..., None]:
             return lambda seed=None: seed_with(seed + by if type(seed) is int else seed)
@@ -133,7 +137,9 @@ class ScriptRun:
         sys.argv = [script.path, *script.arguments]
         root, self._package = _package_of(Path(script.path).resolve(), script.text)
         sys.path.insert(0, str(root))
-        guard.install(self._scratch, self._settings, script.notebook)
+        guard.install(self._scratch, self._settings)
+        if script.notebook:
+            shell.install()
         # A script that sets no seed must still give both sides the same job.
         keras.utils.set_random_seed(script.seed)
         seeds, default_rng = np.random.SeedSequence(script.seed), np.random.default_rng
@@ -146,10 +152,10 @@ class ScriptRun:
         if text is None:
             text = importlib.machinery.SourceFileLoader("", path).get_source("") or ""
         _remember(path, text)
-        return compile_with_hooks(text, path)
+        return compile_with_hooks(text, path, self.script.notebook and path == self.script.path)
 
     def _keep_texts(self) -> None:
-        """AutoGraph has a function's file read again, and would run the lines that are on disk."""
+        """Keep the edited texts in `linecache`, or AutoGraph would run the lines on disk."""
         update = linecache.updatecache
 
         def kept(path: str, *args: Any, **kwargs: Any) -> list[str]:
@@ -202,7 +208,7 @@ class ScriptRun:
 
 
 def _package_of(file: Path, text: str) -> tuple[Path, str | None]:
-    """The folder to import from. A script with relative imports runs as under `python -m`."""
+    """Return the folder to import from, and the package, if the script has relative imports."""
     levels = [x.level for x in ast.walk(ast.parse(text)) if isinstance(x, ast.ImportFrom)]
     root, names = file.parent, list[str]()
     while (
@@ -213,7 +219,7 @@ def _package_of(file: Path, text: str) -> tuple[Path, str | None]:
 
 
 def _remember(path: str, text: str) -> list[str]:
-    """With no time stamp, so that it is not read again from the file."""
+    """Put a text in `linecache`, with no time stamp, so that the file is not read again."""
     lines = io.StringIO(text, newline=None).readlines()
     linecache.cache[path] = (len(text), None, lines, path)
     return lines
