@@ -73,7 +73,9 @@ def test_the_loss_check_allows_for_tf32s_rounding(monkeypatch, capability, alike
     monkeypatch.setattr(losses, "loss_curve", curve)
     context = SimpleNamespace(hardware=Hardware(8, gpu="GPU", gpu_capability=capability))
     config = {"steps_per_execution": 1, "tf32": None}
-    before, after = (SimpleNamespace(config=config, error=error) for error in (0, 2**-11))
+    before, after = (
+        SimpleNamespace(config=config, error=error, loss_steps=8) for error in (0, 2**-11)
+    )
     assert losses.learns_alike(context, before, after) is alike
 
 
