@@ -1,7 +1,7 @@
 """What every kind of job does alike, given its checklist, situation and as-written values."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +21,6 @@ NO_MODEL = "inference() needs the model alone. Save it, and pass model='trained.
 class BaseJob(ABC):
     """`Job` documents the calls. What a kind may lack is refused here until it is overridden."""
 
-    cache_fills_quickly = False
-    checks_its_edits = False
     export_name = "train.py"
 
     def __init__(self, folder: Path, hardware: Hardware, preset: str | None) -> None:
@@ -63,6 +61,15 @@ class BaseJob(ABC):
         return False
 
     def objection(self, knobs: Config, context: JobContext) -> str | None:
+        return None
+
+    def objection_seconds(self, start_seconds: float, epoch_seconds: float) -> float:
+        return 0.0
+
+    def keras_defaults(self, knobs: Config) -> Config | None:
+        return None
+
+    def spare_knobs(self, knobs: Config, advised: Collection[str] | None) -> Config | None:
         return None
 
     def changed_meanwhile(self) -> Sequence[Path]:

@@ -1,6 +1,6 @@
 """What every kind of job offers. Nothing above this package asks which kind it has."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -59,8 +59,6 @@ class Job(Protocol):
     """
 
     folder: Path  # for scratch files, which last as long as the workbench
-    checks_its_edits: bool  # whether `objection` runs them, which leaves no need to follow losses
-    cache_fills_quickly: bool  # so that a cache is worth warming before any diagnosis
 
     @property
     def checklist(self) -> Checklist: ...
@@ -109,6 +107,18 @@ class Job(Protocol):
 
     def objection(self, knobs: Config, context: JobContext) -> str | None:
         """How these knobs change the meaning of the user's code, found by running it."""
+
+    def objection_seconds(self, start_seconds: float, epoch_seconds: float) -> float:
+        """Estimate how long `objection` takes, from the time of a start and of an epoch."""
+
+    def keras_defaults(self, knobs: Config) -> Config | None:
+        """Return the knobs with speed left to Keras. None if the job's start is its baseline."""
+
+    def spare_knobs(self, knobs: Config, advised: Collection[str] | None) -> Config | None:
+        """Return the knobs to warm a second worker with, or None if that would not help.
+
+        `advised` names the knobs that the last diagnosis suggests, and is None before there is one.
+        """
 
     def changed_meanwhile(self) -> Sequence[Path]:
         """The user's files that are no longer as they were when they were last measured."""

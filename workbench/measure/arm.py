@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from workbench.jobs.plan import Plan
-from workbench.measure.accounting import with_start
+from workbench.measure.accounting import parts_from_steps, with_start
 from workbench.outline.requests import Answer, Request
 from workbench.runtime import requests
 from workbench.runtime.protocol import Block, Failure, Started
@@ -18,9 +18,16 @@ STARVED_BLOCK_SECONDS = 0.5
 PROBE_SECONDS = 0.05
 STALLED = 0.1  # of the time
 LONGEST_SETTLING_SECONDS = 8
+SLOW_STEP_SECONDS = 0.5
+CEILING_BLOCKS, CEILING_BLOCK_SECONDS = 4, 0.12
 
 
 class Arm:
+    """One side of a comparison, timed in blocks of whole steps."""
+
+    sampled_seconds = 0.8  # of the block over which the machine's counters are read
+    most_traced_steps = math.inf  # in one call
+
     def __init__(self, plan: Plan, on_wait: OnWait, blocks: Sequence[Block] = ()) -> None:
         self.plan = plan
         self.blocks = list(blocks)
@@ -65,9 +72,17 @@ class Arm:
         """The wait for each epoch's first batch, where it is long. Blocks bear their share."""
         return self.started.epoch_start if self.started else 0.0
 
+    @property
+    def can_time_pipeline(self) -> bool:
+        """Whether the pipeline can be timed without the model.
+
+        One that starts slowly would empty its buffer, and take that long to fill it again.
+        """
+        return not self.epoch_start
+
     def _waiting_gap(self) -> float | None:
         """The time between batches, if the pipeline spends some of it waiting."""
-        if self.epoch_start:  # alone, it would empty its buffer, and take that long to fill it
+        if not self.can_time_pipeline:
             return None
         probe, stalled = self.pipeline_alone(PROBE_SECONDS)
         if not (probe.cpu_seconds < 0.8 * probe.seconds if stalled is None else stalled > STALLED):
@@ -91,8 +106,18 @@ class Arm:
             return with_start(block, self.epoch_start * block.examples / self.plan.examples)
         return block
 
-    def synthetic_blocks(self, count: int, seconds: float) -> list[Block]:
-        return self.call(requests.TimeSynthetic(count, seconds))
+    def epoch(self) -> tuple[dict[str, float], int | None]:
+        """Return the seconds of each part of an epoch, and its number of steps if that is known."""
+        if not (examples := self.plan.total_examples):
+            return {}, None
+        steps = math.ceil(examples / self.plan.config["batch_size"])
+        return parts_from_steps(self.blocks, examples), steps
+
+    def ceiling_ratios(self, real: Block) -> list[float]:
+        """Time some blocks on synthetic data, and return their speed over that of a real one."""
+        count = 1 if self.step_seconds > SLOW_STEP_SECONDS else CEILING_BLOCKS
+        blocks = self.call(requests.TimeSynthetic(count, CEILING_BLOCK_SECONDS))
+        return [block.rate / real.rate for block in blocks]
 
     def _check_loss(self, block: Block) -> None:
         if block.loss is not None and not math.isfinite(block.loss):
@@ -117,7 +142,7 @@ class Arm:
         deadline, last = time.monotonic() + LONGEST_SETTLING_SECONDS, self.block(0)
         while True:
             block = self.block(0)
-            change = block.examples / block.seconds / (last.examples / last.seconds)
+            change = block.rate / last.rate
             if abs(change - 1) < 0.05 or time.monotonic() > deadline:
                 return block
             last = block

@@ -40,10 +40,8 @@ log = logging.getLogger(__name__)
 
 
 def may_be_collision(failure: Failure, script: Script | None) -> bool:
-    """Whether the job might run alone. Two of a user's script can also want one port, or lock."""
-    of_any_job = failure.kind == "memory"
-    is_users = script is not None and script.timed_by_epoch
-    return of_any_job or (is_users and failure.kind in ("error", "crash", "gpu", "disk"))
+    """Whether another loaded job may have caused the failure, so that this one might run alone."""
+    return failure.kind in (script or Script).collisions
 
 
 @dataclass

@@ -1,25 +1,36 @@
 """An arm whose blocks are epochs of a user's script, with their validation and callbacks."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 
 from workbench.jobs.plan import Plan
-from workbench.measure.accounting import with_start
-from workbench.measure.arm import Arm
+from workbench.measure.accounting import epoch_parts, with_stalls, with_start
+from workbench.measure.arm import CEILING_BLOCK_SECONDS, CEILING_BLOCKS, Arm
 from workbench.outline.parts import INPUT, STEPS
+from workbench.outline.script import Script
+from workbench.outline.user_script import UserScript
 from workbench.runtime import requests
 from workbench.runtime.protocol import Block
 from workbench.workers.worker import OnWait, Worker
 
 TRAINING_SECONDS = 0.12  # the least of an epoch that is run. The rest is projected.
 WHOLE_SECONDS = 1.5  # alone, an epoch with no more than this left is run to its end
+CEILING_SECONDS = 1.0  # no further turn begins after this
 
 
 class EpochArm(Arm):
-    """A block ends with its epoch, where no input is on its way for a pause to hide."""
+    """One side of a comparison, timed in epochs.
+
+    A block ends with its epoch, where no input is on its way for a pause to hide.
+    """
+
+    sampled_seconds = 0.3
+    most_traced_steps = 8  # more make a trace that takes seconds to write and to read
+    can_time_pipeline = False
 
     def begin(self, worker: Worker) -> None:
-        """One at a time, since the time of the first epoch counts too."""
+        """Start the worker and wait for it, since the time of the first epoch counts too."""
         super().begin(worker)
         super().await_start()
 
@@ -33,26 +44,37 @@ class EpochArm(Arm):
         seconds = max(seconds, TRAINING_SECONDS)
         block = self.call(requests.TimeEpoch(seconds, WHOLE_SECONDS if whole else seconds))
         self._check_loss(block)
-        return self._in_examples(block)
+        # A projection takes the last batch to be as large as the others.
+        known, projected = self.plan.examples, block.epoch and not block.epoch.whole
+        if known and projected and 0 < block.examples - known < block.examples / block.steps:
+            return replace(block, examples=known)
+        return block
 
-    def synthetic_blocks(self, count: int, seconds: float) -> list[Block]:
-        blocks = super().synthetic_blocks(count, seconds)
-        return [only_steps(self._in_examples(block)) for block in blocks]
+    def epoch(self) -> tuple[dict[str, float], int | None]:
+        assert self.started and self.started.first_epoch
+        return epoch_parts(with_stalls(self.blocks)[0]), self.started.first_epoch.steps
 
-    def _in_examples(self, block: Block) -> Block:
-        """The worker counts batches."""
-        size, counted = self.plan.batch_size, self.plan.examples
-        examples = block.examples * size
-        one_pass = counted is not None and abs(examples - counted) < size * self._steps_per_call
-        return replace(block, examples=counted if counted and one_pass else examples)
+    def ceiling_ratios(self, real: Block) -> list[float]:
+        """Time real and synthetic data in turns, which is fair since epochs begin unbuffered."""
+        outline = self.plan.outline
+        if outline and [stage.kind for stage in outline.train] == ["arrays"]:
+            return []  # there is no pipeline to take away
+        ratios, deadline = list[float](), time.monotonic() + CEILING_SECONDS
+        for _ in range(CEILING_BLOCKS):
+            if not (blocks := self.call(requests.TimeSynthetic(1, CEILING_BLOCK_SECONDS))):
+                break
+            ratios.append(only_steps(blocks[0]).rate / real.rate)
+            if time.monotonic() > deadline:
+                break
+            real = only_steps(self.block(CEILING_BLOCK_SECONDS))
+        return ratios
 
-    @property
-    def _steps_per_call(self) -> int:
-        return self.plan.config["steps_per_execution"]
+
+ARMS: dict[type[Script], type[Arm]] = {Script: Arm, UserScript: EpochArm}
 
 
 def only_steps(block: Block) -> Block:
-    """Without what an epoch spends around its steps."""
+    """Return the block without what an epoch spends around its steps."""
     if block.epoch is None:
         return with_start(block, 0.0)
     seconds = block.epoch.parts[STEPS] + block.epoch.parts.get(INPUT, 0.0)
@@ -60,4 +82,5 @@ def only_steps(block: Block) -> Block:
 
 
 def arm_for(plan: Plan, on_wait: OnWait, blocks: Sequence[Block] = ()) -> Arm:
-    return (EpochArm if plan.script.timed_by_epoch else Arm)(plan, on_wait, blocks)
+    """Return an arm that speaks to the kind of worker which runs the plan's script."""
+    return ARMS[type(plan.script)](plan, on_wait, blocks)

@@ -21,8 +21,7 @@ from workbench.errors import WorkbenchError
 from workbench.knobs.checklist import BUILT_IN, effective_config
 from workbench.knobs.knob import Config
 from workbench.measure import sentences
-from workbench.measure.accounting import epoch_parts, parts_from_steps, with_stalls
-from workbench.measure.arm import Arm
+from workbench.measure.arm import SLOW_STEP_SECONDS, Arm
 from workbench.measure.context import RunContext
 from workbench.measure.epoch_arm import only_steps
 from workbench.measure.lessons import Lessons
@@ -31,12 +30,8 @@ from workbench.measure.statistics import throughput
 from workbench.runtime import requests
 from workbench.runtime.protocol import Block, Failure, Stopped
 
-TRACED_STEPS, FEW_TRACED_STEPS, SLOW_STEP_SECONDS = 4, 2, 0.5
-MOST_TRACED_STEPS = 8  # in one call. More make a trace that takes seconds to write and to read.
-SAMPLED_SECONDS, SAMPLED_EPOCH_SECONDS = 0.8, 0.3
+TRACED_STEPS, FEW_TRACED_STEPS = 4, 2
 PIPELINE_SECONDS = 0.25
-CEILING_BLOCKS, CEILING_BLOCK_SECONDS = 4, 0.12
-CEILING_SECONDS = 1.0  # for a script: no further turn begins after this
 DISAGREEMENT = 1.5
 KEPT = 8
 
@@ -112,8 +107,8 @@ def _profiled(run: Run, arm: Arm, context: RunContext) -> Run:
     with contextlib.suppress(Stopped):
         context.monitor.check()
         samples, alone = _sample_counters(arm)
-        warnings += _disagreement(run, alone.examples / alone.seconds, arm)
-        if not (arm.plan.script.timed_by_epoch or arm.epoch_start):
+        warnings += _disagreement(run, alone.rate, arm)
+        if arm.can_time_pipeline:
             context.monitor.check()
             evidence = _with_pipeline_rate(evidence, arm)
         context.monitor.check()
@@ -134,7 +129,7 @@ def _profiled(run: Run, arm: Arm, context: RunContext) -> Run:
 def _trace(arm: Arm, context: RunContext) -> Path | None:
     per_call = arm.plan.config["steps_per_execution"]
     on_gpu = arm.started and arm.started.on_gpu  # there, only a trace tells the utilisation
-    if arm.plan.script.timed_by_epoch and per_call > MOST_TRACED_STEPS and not on_gpu:
+    if per_call > arm.most_traced_steps and not on_gpu:
         return None
     on = (name for name, value in arm.plan.config.items() if value is True or value == "auto")
     usual = {knob.name for knob in BUILT_IN if knob.default is True or knob.default == "auto"}
@@ -156,11 +151,7 @@ def _evidence_of(run: Run, arm: Arm, context: RunContext) -> Evidence:
     assert arm.started
     blocks = [only_steps(block) for block in arm.blocks]
     run = run_from_blocks(arm.plan, blocks, context.hardware.cores, arm.started)
-    examples, first = arm.plan.total_examples, arm.started.first_epoch
-    parts, steps = epoch_parts(with_stalls(arm.blocks)[0]), first.steps if first else None
-    if examples and not arm.plan.script.timed_by_epoch:
-        parts = parts_from_steps(arm.blocks, examples)
-        steps = math.ceil(examples / arm.plan.config["batch_size"])
+    parts, steps = arm.epoch()
     seconds = sum(block.seconds for block in blocks)
     return Evidence(
         examples_per_second=run.examples_per_second,
@@ -172,7 +163,7 @@ def _evidence_of(run: Run, arm: Arm, context: RunContext) -> Evidence:
         config=effective_config(arm.plan.config, context.hardware),
         available=arm.plan.available,
         has_gpu=arm.started.on_gpu,
-        unit=arm.plan.unit,
+        unit=run.unit,
         epoch_parts=parts,
         steps=steps,
         recompiling=sum(block.recompiling_seconds for block in blocks) / seconds,
@@ -187,8 +178,7 @@ def _sample_counters(arm: Arm) -> tuple[Samples, Block]:
     gpus = arm.started.gpus if arm.started else None
     with Sampler(arm.worker.pid, None if gpus is None else [gpu.entry for gpu in gpus]) as sampler:
         settling = sampler.settling_seconds if arm.started and arm.started.on_gpu else 0.0
-        short = arm.plan.script.timed_by_epoch and not settling
-        seconds = settling + (SAMPLED_EPOCH_SECONDS if short else SAMPLED_SECONDS)
+        seconds = settling + Arm.sampled_seconds if settling else arm.sampled_seconds
         end = time.monotonic() + seconds
         block = arm.block(seconds)
         while settling and block.epoch and (left := end - time.monotonic()) > 0:
@@ -210,7 +200,7 @@ def _with_pipeline_rate(evidence: Evidence, arm: Arm) -> Evidence:
     block, stalled = arm.pipeline_alone(PIPELINE_SECONDS, drain=True)
     return replace(
         evidence,
-        pipeline_rate=block.examples / block.seconds,
+        pipeline_rate=block.rate,
         pipeline_stalled=stalled,
         pipeline_cores=block.cpu_seconds / block.seconds,
     )
@@ -219,13 +209,7 @@ def _with_pipeline_rate(evidence: Evidence, arm: Arm) -> Evidence:
 def _with_ceiling(evidence: Evidence, arm: Arm, beside: Block) -> Evidence:
     """Synthetic data is set against the job as it ran just then, since a machine's speed drifts."""
     assert evidence.examples_per_second
-    if arm.plan.script.timed_by_epoch:
-        ratios = _ratios_in_turns(arm, beside)
-    else:
-        count = 1 if arm.step_seconds > SLOW_STEP_SECONDS else CEILING_BLOCKS
-        blocks = arm.synthetic_blocks(count, CEILING_BLOCK_SECONDS)
-        ratios = [_rate(block) / _rate(beside) for block in blocks]
-    if not ratios:
+    if not (ratios := arm.ceiling_ratios(beside)):
         return evidence
     ratio = statistics.median(ratios)
     return replace(
@@ -233,23 +217,3 @@ def _with_ceiling(evidence: Evidence, arm: Arm, beside: Block) -> Evidence:
         ceiling=evidence.examples_per_second * ratio,
         ceiling_high=evidence.examples_per_second * max(*ratios, ratio * UNPAIRED_NOISE),
     )
-
-
-def _ratios_in_turns(arm: Arm, job: Block) -> list[float]:
-    """A script's epochs begin with empty buffers, so it can take turns with its ceiling."""
-    outline = arm.plan.outline
-    if outline and [stage.kind for stage in outline.train] == ["arrays"]:
-        return []  # there is no pipeline to take away
-    ratios, deadline = list[float](), time.monotonic() + CEILING_SECONDS
-    for _ in range(CEILING_BLOCKS):
-        if not (blocks := arm.synthetic_blocks(1, CEILING_BLOCK_SECONDS)):
-            break
-        ratios.append(_rate(blocks[0]) / _rate(job))
-        if time.monotonic() > deadline:
-            break
-        job = only_steps(arm.block(CEILING_BLOCK_SECONDS))
-    return ratios
-
-
-def _rate(block: Block) -> float:
-    return block.examples / block.seconds

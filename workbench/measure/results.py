@@ -124,11 +124,12 @@ def run_from_blocks(
     warnings: tuple[str, ...] = (),
 ) -> Run:
     account = account_for(started.first_epoch if started else None, blocks)
-    if started and not plan.script.timed_by_epoch:
+    if started and not started.first_epoch:
         account = account_from_steps(started.warmup, blocks, plan.total_examples)
     more: dict[str, Any] = {
         "warmup": started.warmup if started else None,
         "versions": started.versions if started else {},
+        "unit": "steps" if started and started.counts_steps else plan.unit,
         "notes": notes,
         "warnings": (*plan.warnings, *warnings),
         "epoch_seconds": account.epoch_seconds,
@@ -136,7 +137,7 @@ def run_from_blocks(
         "breakdown": account.breakdown,
     }
     if not blocks:
-        return Run(plan.config, unit=plan.unit, **more)
+        return Run(plan.config, **more)
     rate, *ends = throughput(timings(blocks))
     low, high = bounded(*ends)
     seconds = sum(block.seconds for block in blocks)
@@ -151,7 +152,6 @@ def run_from_blocks(
         disk_bytes_per_second=sum(block.disk_bytes for block in blocks) / seconds,
         cpu_utilization=min(1.0, sum(block.cpu_seconds for block in blocks) / stepping / cores),
         loss=blocks[-1].loss,
-        unit=plan.unit,
         **more,
     )
 

@@ -27,28 +27,17 @@ Workers are reused by `worker_key`, so whatever makes a model differ must change
 
 import difflib
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import ClassVar
 
-SYNTHETIC = """\
-def make_dataset(real=make_dataset):
-    batch = tf.data.Dataset.from_tensors(next(iter(dataset := real())))
-    # With the pipeline's own element spec, or `fit` would trace again.
-    variant = tf.data.experimental.to_variant(batch)
-    return tf.data.experimental.from_variant(variant, dataset.element_spec).repeat()
-
-
-"""
-STAGED = """\
-def make_dataset(on_host=make_dataset):
-    return on_host().apply(tf.data.experimental.prefetch_to_device("/gpu:0"))
-
-
-"""
+from workbench.errors import FailureKind
 
 
 @dataclass(frozen=True)
 class Script:
+    """The text that a worker runs, in sections, with what its process needs."""
+
     head: str  # the docstring and imports
     setup: str
     data: str
@@ -59,8 +48,10 @@ class Script:
     tasks: tuple[str, ...] = ()  # the job of each process, where it runs as a cluster
     cores: tuple[tuple[int, ...], ...] = ()  # of each process, where they are pinned
     may_use_every_gpu: bool = False  # or else its worker sees, and locks, only the first
+    synthetic: bool = field(default=False, repr=False)  # train on the first batch, over and over
 
-    timed_by_epoch: ClassVar[bool] = False
+    # The failures that a second copy, running beside this one, can cause.
+    collisions: ClassVar[tuple[FailureKind, ...]] = ("memory",)
 
     @property
     def text(self) -> str:
@@ -68,30 +59,40 @@ class Script:
 
     @property
     def worker_key(self) -> str:
-        """Scripts with the same key can run in the same worker without a retrace."""
-        return _digest(self.stamp, repr((self.environment, self.cores)), self.setup, self.model)
+        """A digest shared by the scripts that one worker can run without a retrace."""
+        return digest(self.stamp, repr((self.environment, self.cores)), self.setup, self.model)
 
     @property
     def key(self) -> str:
-        return _digest(self.worker_key, self.data)
+        """A digest of all that decides what a worker does."""
+        key = digest(self.worker_key, self.data)
+        return f"{key}-synthetic" if self.synthetic else key
+
+    def former_key(self, cache: Path, former_cache: Path) -> str:
+        """Return the key that version 0.1, which hashed the cache's path, gave this script."""
+        return self.with_replaced(str(cache), str(former_cache)).key
+
+    def with_replaced(self, old: str, new: str) -> "Script":
+        """Return a copy with a string replaced wherever it counts towards the key."""
+        parts = ("stamp", "setup", "data", "model")
+        return replace(self, **{part: getattr(self, part).replace(old, new) for part in parts})
 
     def from_the_start(self) -> "Script":
-        """For a request that needs the initial weights. This kind's workers can reset theirs."""
+        """Return the script to ask the pool for, where a worker must have its initial weights."""
         return self
 
     def same_code(self, other: "Script") -> bool:
         return self.text == other.text
 
     def section_in_place(self, name: str) -> str:
-        """One section's text, at the line numbers that it has in the whole."""
+        """Return one section's text, at the line numbers that it has in the whole."""
         order = ["head", "setup", "data", "model", "training"]
         above = "".join(getattr(self, earlier) for earlier in order[: order.index(name)])
         return "\n" * above.count("\n") + getattr(self, name)
 
-    def on_synthetic_data(self) -> "Script":
-        """The same job on its first batch, over and over."""
-        staged = STAGED if "prefetch_to_device(" in self.data else ""
-        return replace(self, data=self.data + SYNTHETIC + staged)
+    def on_synthetic_data(self) -> "Script | None":
+        """Return the same job on its first batch alone, if its data can be swapped from outside."""
+        return replace(self, synthetic=True)
 
     def diff_from(self, before: "Script") -> str:
         lines = difflib.unified_diff(
@@ -100,5 +101,9 @@ class Script:
         return "\n".join(lines)
 
 
-def _digest(*parts: str) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+def digest(*parts: str) -> str:
+    return digest_of_text(repr(parts))
+
+
+def digest_of_text(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]

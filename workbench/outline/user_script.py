@@ -1,18 +1,24 @@
 """A user's own script, perhaps edited, as a worker runs it. Needs only the standard library."""
 
 import difflib
-import hashlib
 import os
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
-from workbench.outline.script import Script
+from workbench.outline.script import Script, digest, digest_of_text
+
+FORMER_FIELDS = (
+    *("head", "setup", "data", "model", "training", "stamp", "environment", "tasks", "cores"),
+    *("may_use_every_gpu", "path", "texts", "arguments", "folder", "loop", "seed", "notebook"),
+    "has_cache",
+)
 
 
 @dataclass(frozen=True)
 class UserScript(Script):
-    """It has no sections. It is run whole, as `__main__`, and steered from inside its loop."""
+    """A script without sections, run whole as `__main__` and steered from inside its loop."""
 
     head: str = ""
     setup: str = ""
@@ -30,7 +36,7 @@ class UserScript(Script):
     has_cache: bool = False  # which the first epoch fills
     may_use_every_gpu: bool = True  # it chooses for itself
 
-    timed_by_epoch = True
+    collisions = ("memory", "error", "crash", "gpu", "disk")  # both may want one port, or lock
 
     @property
     def text(self) -> str:
@@ -38,11 +44,19 @@ class UserScript(Script):
 
     @property
     def worker_key(self) -> str:
-        return hashlib.sha256(repr(self).encode()).hexdigest()[:16]
+        return digest_of_text(repr(self))
+
+    def former_key(self, cache: Path, former_cache: Path) -> str:
+        fields = "".join(f"{name}={getattr(self, name)!r}, " for name in FORMER_FIELDS)
+        worker_key = digest_of_text(f"UserScript({fields}writable={(str(former_cache),)!r})")
+        return digest(worker_key, self.data)
 
     def from_the_start(self) -> Script:
-        """A key that no worker has."""
+        """Return a copy with a key that no worker has, since a worker runs its script only once."""
         return replace(self, stamp=uuid.uuid4().hex)
+
+    def on_synthetic_data(self) -> None:
+        return None
 
     def same_code(self, other: Script) -> bool:
         return isinstance(other, UserScript) and self.texts == other.texts

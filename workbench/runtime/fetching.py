@@ -5,6 +5,7 @@ operations around it there add to totals that are read after each step.
 """
 
 import contextlib
+import copy
 import functools
 import threading
 import time
@@ -28,13 +29,23 @@ class Fetched:
     seconds: float | None = None  # None where it cannot be timed
     shape: tuple[Any, ...] = ()  # of each tensor, where Python fetched them
 
+    def add(self, batch: Any) -> Any:
+        """Count a batch, and return it."""
+        self.examples += count_examples(batch)
+        self.shape = tuple(
+            tuple(x.shape) for x in tf.nest.flatten(batch) if isinstance(x, tf.Tensor)
+        )
+        return batch
+
 
 class _FetchTimer:
-    """One for the process, since both the hooks and the traced graphs outlive a `fit`."""
+    """Hooks the fetches of iterators. There is one, since hooks and graphs outlive a `fit`."""
 
     def __init__(self) -> None:
         self._hooked: set[type] = set()
-        self._thread: int | None = None  # that is in a step, and has yet to fetch
+        self._thread: int | None = None  # that is in a step, and not in a fetch
+        self._iterator: Any = None
+        self._timed = True
         self._fetched = Fetched()
         self._around: Callable[[], Any] = contextlib.nullcontext
         self._totals: Any = None  # a variable: fetches, examples, timed fetches and seconds
@@ -45,15 +56,20 @@ class _FetchTimer:
         train_function: Callable[[Any], Any],
         iterator: Any,
         around: Callable[[], Any] = contextlib.nullcontext,
+        timed: bool = True,
     ) -> tuple[Any, Fetched]:
-        """For a function that takes one batch. `around` encloses a fetch that Python makes."""
+        """Call the function, and return its logs and what it fetched.
+
+        `around` encloses a fetch that Python makes. Without `timed`, examples are only counted.
+        """
         self._hook(type(iterator))
         self._fetched = fetched = Fetched()
-        self._thread, self._around = threading.get_ident(), around
+        self._thread, self._iterator = threading.get_ident(), iterator
+        self._around, self._timed = around, timed
         try:
             logs = train_function(iterator)
         finally:
-            self._thread = None
+            self._thread = self._iterator = None
         return logs, fetched if fetched.seen or self._totals is None else self._from_graph()
 
     def _hook(self, kind: type) -> None:
@@ -64,40 +80,47 @@ class _FetchTimer:
 
     def _watched(self, fetch: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(fetch)
-        def watched(*args: Any, **kwargs: Any) -> Any:
-            if (thread := self._thread) != threading.get_ident():
-                return fetch(*args, **kwargs)
-            self._thread = None  # one fetch may call another, and a step may have its own
-            if tf.executing_eagerly():
-                return self._in_python(functools.partial(fetch, *args, **kwargs))
+        def watched(iterator: Any, *args: Any, **kwargs: Any) -> Any:
+            if (thread := self._thread) != threading.get_ident() or not self._is_watched(iterator):
+                return fetch(iterator, *args, **kwargs)
+            self._thread = None  # one fetch may call another
             try:
-                return self._in_graph(functools.partial(fetch, *args, **kwargs))
+                watch = self._in_python if tf.executing_eagerly() else self._in_graph
+                return watch(functools.partial(fetch, iterator, *args, **kwargs))
             finally:
-                self._thread = thread  # a step that makes variables is traced twice
+                self._thread = thread
 
         return tf.autograph.experimental.do_not_convert(watched)
+
+    def _is_watched(self, iterator: Any) -> bool:
+        """Whether it is the one that `fit` passed, or its traced form, and not the step's own."""
+        captured = hasattr(getattr(iterator, "_iterator_resource", None), "numpy")
+        return iterator is self._iterator or not (tf.executing_eagerly() or captured)
 
     def _in_python(self, fetch: Callable[[], Any]) -> Any:
         fetched, began = self._fetched, time.monotonic()
         with self._around():
             batch = fetch()
-        fetched.seen, fetched.seconds = True, time.monotonic() - began
-        if hasattr(batch, "has_value"):
-            return _CountedOptional(batch, fetched)
-        fetched.examples, fetched.shape = count_examples(batch), _shape_of(batch)
-        return batch
+        fetched.seen, fetched.seconds = True, time.monotonic() - began if self._timed else None
+        if not hasattr(batch, "has_value"):
+            return fetched.add(batch)
+        # Keras unwraps it anyway. Asking for the value twice would slow the step.
+        optional = copy.copy(batch)
+        optional.get_value = lambda: fetched.add(batch.get_value())
+        return optional
 
     def _in_graph(self, fetch: Callable[[], Any]) -> Any:
         with tf.device("CPU:0"):
-            began = _clock()
+            began = _clock() if self._timed else None
         with tf.control_dependencies([] if began is None else [began]):
             batch = fetch()
         if hasattr(batch, "has_value"):
-            return batch  # as for several steps in one call, which is not watched
-        sizes = [_size_in_graph(part) for part in _first_parts(batch)]
-        with tf.device("CPU:0"), tf.control_dependencies(sizes):
+            size = tf.cond(batch.has_value(), lambda: _size_in_graph(batch.get_value()), lambda: 0)
+        else:
+            size = _size_in_graph(batch)
+        with tf.device("CPU:0"), tf.control_dependencies([size]):
             timed, seconds = (0, 0) if began is None else (1, _clock() - began)
-            added = [tf.cast(each, tf.float64) for each in (1, sum(sizes), timed, seconds)]
+            added = [tf.cast(each, tf.float64) for each in (1, size, timed, seconds)]
             tf.raw_ops.AssignAddVariableOp(resource=self._variable(), value=tf.stack(added))
         return batch
 
@@ -123,42 +146,34 @@ class _FetchTimer:
 watched_step = _FetchTimer().step
 
 
-class _CountedOptional:
-    """Stands in for the optional that Keras fetches, to count its examples on the way."""
-
-    def __init__(self, optional: Any, fetched: Fetched) -> None:
-        self.has_value, self._optional, self._fetched = optional.has_value, optional, fetched
-
-    def get_value(self) -> Any:
-        batch = self._optional.get_value()
-        self._fetched.examples, self._fetched.shape = count_examples(batch), _shape_of(batch)
-        return batch
-
-
 def count_examples(batch: Any) -> int:
-    return sum(int(part.shape[0]) if len(part.shape) else 0 for part in _first_parts(batch))
-
-
-def _shape_of(batch: Any) -> tuple[Any, ...]:
-    return tuple(tuple(x.shape) for x in tf.nest.flatten(batch) if isinstance(x, tf.Tensor))
+    """Return the number of examples in a batch, or 0 if it holds no array."""
+    return sum(int(part.shape[0]) for part in _first_parts(batch))
 
 
 def _first_parts(batch: Any) -> list[Any]:
-    """The first tensor of a batch, or each replica's part of it."""
+    """Return the first array of a batch that is no scalar, or each replica's part of it."""
     for part in tf.nest.flatten(batch):
-        if isinstance(part, tf.distribute.DistributedValues):
-            return list(part.values)
-        if tf.is_tensor(part) or isinstance(part, np.ndarray):
-            return [part]
+        parts = list(part.values) if isinstance(part, tf.distribute.DistributedValues) else [part]
+        if is_array(parts[0]) and parts[0].shape != ():
+            return parts
     return []
 
 
-def _size_in_graph(part: Any) -> Any:
-    """Depends on the fetch even where the shape is known, so that the clock is read after that."""
-    with tf.control_dependencies(tf.nest.flatten(part, expand_composites=True)[:1]):
-        if isinstance(part, tf.RaggedTensor):
-            return tf.identity(tf.cast(part.nrows(), tf.int32))
-        return tf.concat([tf.shape(part), [0]], 0)[0]  # a scalar has no first dimension
+def is_array(value: Any) -> bool:
+    return isinstance(value, np.ndarray | tf.Tensor | tf.RaggedTensor | tf.SparseTensor)
+
+
+def _size_in_graph(batch: Any) -> Any:
+    """Return the number of examples, as a tensor that waits for the fetch whatever is static."""
+    size = tf.constant(0)
+    for part in _first_parts(batch):
+        with tf.control_dependencies(tf.nest.flatten(part, expand_composites=True)[:1]):
+            if isinstance(part, tf.RaggedTensor):
+                size += tf.cast(part.nrows(), tf.int32)
+            else:
+                size += tf.concat([tf.shape(part), [0]], 0)[0]  # its rank may turn out to be 0
+    return size
 
 
 def _clock() -> Any:

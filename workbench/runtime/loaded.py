@@ -11,7 +11,7 @@ import keras
 import tensorflow as tf
 
 from workbench.outline.script import Script
-from workbench.runtime import devices, keras_internals
+from workbench.runtime import devices, keras_internals, synthetic
 from workbench.runtime.fitting import Fit, count_in_graph
 from workbench.runtime.guard.imported_files import importing_users_files
 from workbench.runtime.guard_settings import GuardSettings
@@ -87,6 +87,9 @@ class LoadedJob:
         if self._data_key != script.key:
             self.dataset = self.cache_fill_seconds = self.epoch_start = None
             self.dataset = dataset_of(self.run_sections(script, "data"))
+            if script.synthetic:
+                batch, spec = next(iter(self.dataset)), self.dataset.element_spec
+                self.dataset = synthetic.repeated(batch, spec, stage=not self.strategy)
             self._data_key = script.key
 
     def fresh_dataset(self, script: Script) -> Any:

@@ -12,7 +12,7 @@ from workbench.outline.requests import Request
 
 @dataclass(frozen=True)
 class EpochParts:
-    parts: Mapping[str, float]  # seconds, by the names in `knobs.parts`
+    parts: Mapping[str, float]  # seconds, by the names in `outline.parts`
     whole: bool  # or else projected
     stalls: tuple[bool, ...] = ()  # whether freeing each iterator blocked, which is not timed
     rebuilds: bool = True  # whether the training data gets a new iterator in each epoch
@@ -50,6 +50,11 @@ class Block:
     left_out_seconds: float = 0.0  # not in `seconds`: steps whose cost is counted elsewhere
     compile_seconds: float = 0.0  # of those left out: compiling for a short last batch
 
+    @property
+    def rate(self) -> float:
+        """Examples a second."""
+        return self.examples / self.seconds
+
 
 @dataclass(frozen=True)
 class Warmup:
@@ -78,6 +83,7 @@ class Started:
     first_epoch: FirstEpoch | None = None
     gpus: tuple[GpuInUse, ...] | None = None  # None where this process cannot tell
     epoch_start: float = 0.0  # seconds for which each epoch waits for its first batch, if many
+    counts_steps: bool = False  # in place of examples, since the loop's batches cannot be seen
 
 
 class PeakMemory(NamedTuple):

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from workbench.errors import WorkbenchError
 from workbench.outline.script import Script
-from workbench.runtime import losses, steps
+from workbench.runtime import losses, steps, synthetic
 from workbench.runtime.fetching import count_examples
 from workbench.runtime.fitting import STEP, Program
 from workbench.runtime.loaded import LoadedJob, dataset_of
@@ -42,7 +42,7 @@ def enter_race(
         for share in (0.5, 0.75):  # each size of progressive resizing is traced anew
             size = [int(share * side) for side in images.shape[1:3]]
             small = tf.cast(tf.image.resize(images, size), images.dtype)
-            yield job.new_fit(steps.repeated((small, labels), spec))
+            yield job.new_fit(synthetic.repeated((small, labels), spec))
     yield from steps.rest(job)
     module = job.run_sections(script, "data", "model", "training", SEED=seed)
     held_out = module["make_validation"]()

@@ -12,10 +12,8 @@ import time
 from pathlib import Path
 from typing import Any
 
-import tensorflow as tf
-
 from workbench.outline.script import Script
-from workbench.runtime import caches, devices, keras_internals, placement
+from workbench.runtime import caches, devices, keras_internals, placement, synthetic
 from workbench.runtime.fetching import count_examples
 from workbench.runtime.fitting import LEAVE, STEP, Program, Step, first_batch_seconds
 from workbench.runtime.loaded import LoadedJob
@@ -229,27 +227,12 @@ def synthetic_blocks(job: LoadedJob, count: int, seconds: float) -> Program[list
     if job.strategy:
         first = iter(job.dataset)  # not yet divided among replicas
         batch = next(first)
-    dataset = repeated(batch, job.dataset.element_spec)
-    yield job.new_fit(dataset if job.strategy else _staged(dataset))
+    yield job.new_fit(synthetic.repeated(batch, job.dataset.element_spec, stage=not job.strategy))
     blocks = []
     for _ in range(count):
         blocks.append((yield from block(job, seconds)))
     return_free_memory()
     return blocks
-
-
-def repeated(batch: Any, spec: Any) -> Any:
-    """With the pipeline's own element spec, or `fit` could trace again."""
-    variant = tf.data.experimental.to_variant(tf.data.Dataset.from_tensors(batch))
-    return tf.data.experimental.from_variant(variant, spec).repeat()
-
-
-def _staged(dataset: Any) -> Any:
-    """On the GPU ahead of the step, or a job with prefetch_to_device could beat its ceiling."""
-    specs, gpus = tf.nest.flatten(dataset.element_spec), devices.own_gpus()
-    if gpus and all(isinstance(spec, tf.TensorSpec) and spec.dtype.is_numeric for spec in specs):
-        return dataset.apply(tf.data.experimental.prefetch_to_device(gpus[0]))
-    return dataset
 
 
 def trace(job: LoadedJob, logdir: str, steps: int) -> Program[Path]:

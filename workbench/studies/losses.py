@@ -2,16 +2,14 @@
 
 import math
 from functools import partial
-from statistics import fmean
 
+from workbench.common.losses import Tolerance, losses_agree
 from workbench.jobs.plan import Plan
 from workbench.knobs.knob import Hardware
 from workbench.measure.arm import Arm
 from workbench.measure.context import RunContext
 from workbench.runtime import requests
 
-CHECKED_STEPS = 8
-STEP_TOLERANCE, TOLERANCE = 0.002, 0.02  # of one step's loss, and of their mean
 ROUNDING = 1e-5  # what another order of summing does to a float32 result
 TF32_ROUNDING = 2**-11
 
@@ -39,10 +37,10 @@ def learns_alike(context: RunContext, before: Plan, after: Plan) -> bool | None:
     """From the same weights and batches. None where the losses cannot tell."""
     together = [plan.config["steps_per_execution"] for plan in (before, after)]
     singly = max(together) == 1
-    steps = CHECKED_STEPS if singly else math.lcm(*together)
+    steps = before.loss_steps if singly else math.lcm(*together)
     old, new = (loss_curve(context, plan, steps) for plan in (before, after))
     starts_alike = not singly or _close(old[0], new[0])
-    if starts_alike and math.isclose(fmean(old), fmean(new), rel_tol=TOLERANCE):
+    if starts_alike and losses_agree(old, new, Tolerance.SAME_BATCHES):
         return True
     # In some models, such as an untrained MobileNetV2, rounding alone parts the curves at once.
     nudged = loss_curve(context, before, steps, nudge=_rounding(context.hardware, before))
@@ -71,4 +69,4 @@ def _rounding(hardware: Hardware, plan: Plan) -> float:
 
 
 def _close(old: float, new: float) -> bool:
-    return math.isclose(old, new, rel_tol=STEP_TOLERANCE)
+    return losses_agree([old], [new], Tolerance.ONE_STEP)

@@ -15,11 +15,9 @@ from workbench.workers.worker import Worker
 
 def warm_workers(job: Job, knobs: Config, last: Run | None, context: RunContext) -> None:
     plan = job.plan(knobs, context)
-    scripts = [plan.script, _likely_next(job, plan, knobs, last, context).script]
-    if context.hardware.gpu_exclusive:
-        del scripts[1:]
-    if plan.script.timed_by_epoch:
-        del scripts[1:]  # no other configuration can use its worker, and its start is timed
+    scripts = [plan.script]
+    if not context.hardware.gpu_exclusive and (spare := _spare(job, plan, knobs, last, context)):
+        scripts.append(spare.script)
     warm = [w for w in context.pool.workers if w.key == plan.script.worker_key and not w.ended]
     if plan.script.tasks or (len(warm) < 2 and not context.pool.has_room_for(2 - len(warm))):
         return
@@ -47,13 +45,15 @@ def _await_start(worker: Worker, context: RunContext, spare: bool) -> None:
             raise
 
 
-def _likely_next(
+def _spare(
     job: Job, plan: Plan, knobs: Config, last: Run | None, context: RunContext
-) -> Plan:
-    """Filling a cache is the one slow part of a data toggle."""
+) -> Plan | None:
+    """Return the plan to warm a second worker with, if the job has a use for one."""
     diagnosis = last.profile.diagnosis if last and last.profile else None
-    advised = diagnosis and "cache" in {advice.knob for advice in diagnosis.suggestions}
-    if advised or (job.cache_fills_quickly and not diagnosis and not plan.config["cache"]):
+    advised = {advice.knob for advice in diagnosis.suggestions} if diagnosis else None
+    if (spare := job.spare_knobs(knobs, advised)) is None:
+        return None
+    if spare != knobs:
         with contextlib.suppress(WorkbenchError):
-            return job.plan({**knobs, "cache": True}, context)
+            return job.plan(spare, context)
     return plan

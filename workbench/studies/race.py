@@ -183,7 +183,7 @@ class _Heat:
         label = f"Racing: seed {self.number + 1} of {rules.seeds}"
         part = context.part(label, (self.number + done / 2) / rules.seeds)
         examples = first.examples or ENDLESS_EPOCH_STEPS * effective_batch_size(first.config)
-        curves = [Curve(self.seed) for _ in plans]
+        curves, owed = [Curve(self.seed) for _ in plans], [0 for _ in plans]
         with part.device_lock(scripts=[plan.script for plan in plans]):
             arms = arms_for(part, *plans)
             for arm in arms:
@@ -192,28 +192,31 @@ class _Heat:
             for epoch in range(rules.epochs):
                 for index, arm in list(enumerate(arms))[:: 1 if epoch % 2 else -1]:
                     if not _is_over(curves[index], rules):
-                        owed = (epoch + 1) * examples - curves[index].examples
-                        if arm.plan.script.timed_by_epoch:
-                            owed = 1  # its worker runs a whole epoch, whatever it is asked for
-                        curves[index] = _trained_on(arm, curves[index], owed, rules, context)
+                        curves[index], owed[index] = _trained_on(
+                            arm, curves[index], owed[index] + examples, rules, context
+                        )
                 sides = done + len(plans) * (epoch + 1) / rules.epochs
                 context.monitor.report("studying", label, (self.number + sides / 2) / rules.seeds)
         return curves
 
 
-def _trained_on(arm: Arm, curve: Curve, examples: int, rules: Rules, context: RunContext) -> Curve:
+def _trained_on(
+    arm: Arm, curve: Curve, owed: int, rules: Rules, context: RunContext
+) -> tuple[Curve, int]:
+    """Train on the examples owed, and validate. Return the longer curve, and what is still owed."""
     seconds, seen = max(curve.seconds, default=0.0), 0
-    while seen < examples and (left := (rules.seconds or math.inf) - seconds) > 0:
+    while owed > 0 and (left := (rules.seconds or math.inf) - seconds) > 0:
         context.monitor.check()
-        block = arm.call(requests.RaceOn(examples - seen, min(left, STRETCH_SECONDS)))
+        block = arm.call(requests.RaceOn(owed, min(left, STRETCH_SECONDS)))
         if block.loss is not None and not math.isfinite(block.loss):
-            return replace(curve, diverged=True)
+            return replace(curve, diverged=True), owed
         seconds, seen = seconds + block.seconds, seen + block.examples
+        owed = 0 if block.epoch else owed - block.examples  # a whole epoch is one, however long
     if not seen:  # one large step has covered this epoch too
-        return curve
+        return curve, owed
     metric, score = arm.call(requests.Validate())
     times, scores = (*curve.seconds, seconds), (*curve.accuracies, score)
-    return Curve(curve.seed, times, scores, examples=curve.examples + seen, metric=metric)
+    return Curve(curve.seed, times, scores, examples=curve.examples + seen, metric=metric), owed
 
 
 def _is_over(curve: Curve, rules: Rules) -> bool:

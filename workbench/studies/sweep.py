@@ -113,7 +113,8 @@ def run_sweep(
     points = tuple(
         _point(entry, r, entries, results) for entry, r in zip(entries, results, strict=False)
     )
-    sweep = Sweep(knobs, points, unit=entries[0].plan.unit, notes=tuple(notes))
+    units = (result.after.unit for result in results if result.after.examples_per_second)
+    sweep = Sweep(knobs, points, unit=next(units, entries[0].plan.unit), notes=tuple(notes))
     if not sweep.measured:
         return sweep
     best = list(_fastest(sweep.measured).values.values())

@@ -1,6 +1,6 @@
 """A model trained on images, which the workbench's own pipeline reads."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -31,7 +31,6 @@ CLASS_INDEX_LOSS = "keras.losses.SparseCategoricalCrossentropy(from_logits=True)
 class ImageJob(GeneratedJob):
     data: ImageSource
     validation_fix = "Add images, so that some can be held out."
-    cache_fills_quickly = True  # only a subset is measured
 
     def __init__(
         self, source: JobSource, data: ImageSource, preset: str | None, hardware: Hardware
@@ -42,6 +41,11 @@ class ImageJob(GeneratedJob):
     def config(self, knobs: Config) -> dict[str, Any]:
         spec = self.state.spec
         return super().config({"augment": "none", **knobs} if spec and spec.model.flips else knobs)
+
+    def spare_knobs(self, knobs: Config, advised: Collection[str] | None) -> Config:
+        if advised is None and not self.config(knobs)["cache"]:
+            advised = {"cache"}  # it fills quickly, since only a subset is measured
+        return super().spare_knobs(knobs, advised)
 
     def accuracy_guesses(self) -> list[str]:
         job, images, spec = self.state.job, self.state.images, self.state.spec

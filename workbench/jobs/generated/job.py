@@ -3,7 +3,7 @@
 import copy
 import shutil
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -24,7 +24,7 @@ from workbench.jobs.image_source import ImageSource
 from workbench.jobs.job import JobContext, TrainedModel
 from workbench.jobs.plan import Plan
 from workbench.knobs.checklist import Checklist
-from workbench.knobs.knob import Config, Hardware, Knob, Situation
+from workbench.knobs.knob import Config, Hardware, Knob, Situation, Trait
 from workbench.knobs.scaling.replicas import MOST_ON_ONE_MACHINE
 from workbench.knobs.values import same
 from workbench.outline.outline import Outline
@@ -33,7 +33,7 @@ from workbench.outline.outline import Outline
 # activations at 224, which the allocator may double, and 2 GB for weights, context and scratch.
 GPU_IMAGE_SIZES = ((224, 19e9), (160, 10.5e9), (112, 7.5e9), (80, 5.5e9))
 UNSCALED_LOSS = "Your train_step does not call optimizer.scale_loss, so float16 is not loss-scaled."
-
+LOSS_STEPS = 8
 FINAL_STAGE = "These are the figures of the schedule's final stage. Judge the schedule by a race."
 
 
@@ -120,6 +120,18 @@ class GeneratedJob(BaseJob):
             )
         return None
 
+    def keras_defaults(self, knobs: Config) -> Config:
+        written = {**self.as_written(), **self.usable_preset("keras_defaults")}
+        defaults = self.config(knobs)
+        for knob in self.checklist:
+            if not knob.card.changes_learning and Trait.CONDITION not in knob.traits:
+                defaults[knob.name] = written[knob.name]
+        return defaults
+
+    def spare_knobs(self, knobs: Config, advised: Collection[str] | None) -> Config:
+        # Filling a cache is the one slow part of a data toggle.
+        return {**knobs, "cache": True} if advised and "cache" in advised else knobs
+
     def trained_model(self, knobs: Config, context: JobContext) -> TrainedModel:
         job, spec = self.state.job, self.state.spec
         assert spec
@@ -182,6 +194,7 @@ class GeneratedJob(BaseJob):
             obstacles=self.obstacles(),
             examples=spec.train.count if spec.train else spec.total_train,
             total_examples=spec.total_train,
+            loss_steps=LOSS_STEPS,
         )
 
     def _with_own_parameters(self, spec: JobSpec, config: Config, context: JobContext) -> JobSpec:

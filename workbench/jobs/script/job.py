@@ -18,7 +18,7 @@ from workbench.jobs.overview import CodeView
 from workbench.jobs.plan import Plan
 from workbench.jobs.script import handing_back, meaning
 from workbench.jobs.script.editable import EditableScript
-from workbench.knobs.checklist import BUILT_IN, Checklist, changes_between, effective_batch_size
+from workbench.knobs.checklist import BUILT_IN, Checklist, changes_between
 from workbench.knobs.knob import Config, Hardware, Knob, Situation, Trait
 from workbench.outline.outline import Outline, Site
 from workbench.outline.script_requests import Capture, DryRun, RunDry, Survey
@@ -26,6 +26,7 @@ from workbench.outline.user_script import UserScript
 
 READ_AT_IMPORT = ("TF_ENABLE_ONEDNN_OPTS",)
 CHECKED_STEPS = 8
+LONGEST_READING_SECONDS, SHORT_EPOCHS_SECONDS = 2, 4
 IN_TIME = 0.9  # of the time limit, by when a worker answers with what it has
 
 
@@ -41,8 +42,6 @@ class _Surveyed:
 
 
 class ScriptJob(BaseJob):
-    checks_its_edits = True
-
     def __init__(
         self,
         folder: Path,
@@ -149,7 +148,7 @@ class ScriptJob(BaseJob):
         return Plan(
             config,
             self._script(config),
-            unit="examples" if known.survey.batch_size else "steps",
+            unit="examples",
             notes=tuple(self._notes()),
             warnings=tuple(f"{self.place(site)}: {text}" for site, text in captured.findings),
             available=self.available(),
@@ -160,9 +159,6 @@ class ScriptJob(BaseJob):
             },
             examples=captured.train.examples,
             total_examples=captured.train.examples,
-            batch_size=effective_batch_size(config)
-            if captured.batch_size
-            else known.survey.batch_size or 1,
         )
 
     def objection(self, knobs: Config, context: JobContext) -> str | None:
@@ -190,6 +186,11 @@ class ScriptJob(BaseJob):
             self._told.add(note)
             context.notify([note])
         return None
+
+    def objection_seconds(self, start_seconds: float, epoch_seconds: float) -> float:
+        # Two runs, side by side, set up, compile, read two epochs and go on to the end.
+        reading = 2 * min(epoch_seconds, LONGEST_READING_SECONDS)
+        return 1.3 * start_seconds + reading + SHORT_EPOCHS_SECONDS
 
     def refusals(self) -> dict[str, str]:
         live = dict.fromkeys(("patch", "apply"), "A running notebook has no file to edit.")

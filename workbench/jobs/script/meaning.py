@@ -6,10 +6,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from workbench.common.losses import Tolerance, losses_agree
 from workbench.outline.script_requests import DryRun, LoopRecord, Reading
-
-# Wide, since XLA draws other dropout masks and some models magnify rounding.
-LOSS_TOLERANCE = 0.1
 
 
 @dataclass(frozen=True)
@@ -50,7 +48,7 @@ def _in_loop(old: LoopRecord, new: LoopRecord, leeway: Leeway) -> Iterator[str]:
     if old.loss is None or new.loss is None or not math.isfinite(old.loss):
         return
     same_batches = old.train[:1] == new.train[:1] and old.validation[:1] == new.validation[:1]
-    close = math.isclose(old.loss, new.loss, rel_tol=LOSS_TOLERANCE, abs_tol=1e-3)
+    close = losses_agree([old.loss], [new.loss], Tolerance.OTHER_DRAWS)
     if not math.isfinite(new.loss) or (same_batches and not close and not leeway.learning):
         yield f"the loss of the first steps is {new.loss:.4g}, and not {old.loss:.4g}."
 

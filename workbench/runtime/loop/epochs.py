@@ -50,6 +50,7 @@ class TimedEpoch:
     cores_used: float
     next_event: LoopEvent
     stalls: tuple[bool, ...]  # for each iterator that was freed, whether that blocked
+    examples: int  # in the steps that ran
 
     @property
     def whole(self) -> bool:
@@ -69,7 +70,7 @@ def run_epoch(
     gpus = devices.own_gpus()
     wall, cpu = time.monotonic(), time.process_time()
     mark, fetched = (began or wall) - loop.seconds_in_callbacks, fetches.seconds
-    first_fetch = fetches.count
+    first_fetch, examples = fetches.count, loop.examples
 
     def lap() -> float:
         nonlocal mark
@@ -115,7 +116,7 @@ def run_epoch(
         parts[EPOCH_START], parts[VALIDATION] = parts[EPOCH_START] - rest, rest
     cores = (time.process_time() - cpu) / (time.monotonic() - wall)
     stalls = tuple(_free(loop.spent_iterators.pop()) for _ in range(len(loop.spent_iterators)))
-    return TimedEpoch(train, validation, parts, cores, event, stalls)
+    return TimedEpoch(train, validation, parts, cores, event, stalls, loop.examples - examples)
 
 
 def _free(iterator: Any) -> bool:

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from workbench.errors import WorkbenchError
 from workbench.outline.outline import Site
-from workbench.runtime import guard
+from workbench.runtime import guard, synthetic
 from workbench.runtime.fetching import watched_step
 from workbench.runtime.keras_internals import validation_batches
 from workbench.runtime.loop.loop import Fetches, Loop, LoopEvent, Notify, length_of
@@ -188,13 +188,13 @@ class _Steering(keras.callbacks.Callback):
         self._end_if_cut()
         self._iterator = iterator
         if loop.synthetic:
-            iterator = self._repeated = self._repeated or _first_batch_repeated(iterator)
-        if loop.steps_per_call > 1:
-            loop.logs = self._train(iterator)
-        else:
-            loop.logs, fetched = watched_step(self._train, iterator)
-            if fetched.in_graph and fetched.seconds is not None:  # where `fetches` cannot see
-                loop.fetches.add(fetched.seconds)
+            iterator = self._repeated = self._repeated or iter(
+                synthetic.repeated(iterator.get_next(), iterator.element_spec)
+            )
+        loop.logs, fetched = watched_step(self._train, iterator, timed=loop.steps_per_call == 1)
+        loop.examples += fetched.examples
+        if fetched.in_graph and fetched.seconds is not None:  # where `fetches` cannot see
+            loop.fetches.add(fetched.seconds)
         if not loop.notify(LoopEvent.STEP):
             if loop.keeps_iterator:
                 loop.model.stop_training = True
@@ -233,12 +233,6 @@ def _carrying_on(hook: Callable[..., Any]) -> Callable[..., None]:
 def runs_users_code(callback: Any) -> bool:
     kind = type(callback)
     return not kind.__module__.startswith("keras.") or kind is keras.callbacks.LambdaCallback
-
-
-def _first_batch_repeated(iterator: Any) -> Any:
-    """With the pipeline's own element spec, or the step could be traced again."""
-    variant = tf.data.experimental.to_variant(tf.data.Dataset.from_tensors(iterator.get_next()))
-    return iter(tf.data.experimental.from_variant(variant, iterator.element_spec).repeat())
 
 
 def _share_validated(frequency: Any, first_epoch: int, epochs: int) -> float:

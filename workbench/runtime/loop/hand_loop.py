@@ -4,8 +4,10 @@ A loop trains if an optimizer's step count rises during one of its turns. The st
 innermost such loop, or the nearest around it that reads tf.data. The one around that counts epochs.
 """
 
+import contextlib
 import functools
 import itertools
+import sys
 import time
 import types
 import weakref
@@ -17,6 +19,7 @@ import keras
 import tensorflow as tf
 
 from workbench.outline.outline import Site
+from workbench.runtime.fetching import count_examples, is_array
 from workbench.runtime.loop.loop import (
     Fetches,
     Loop,
@@ -80,9 +83,15 @@ class LoopHooks:
         self._gradients = 0
         self._loss: Any = None
         self._loss_in_graph: Any = None
+        self._item_size = 0  # the examples in the item of the step that is running
+        self._batch_size = 0  # of the latest gradient, for a loop whose items are no batches
+        # The tf.functions that take gradients, each with the batch size of its first trace.
+        self._traced_sizes: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
 
     def install(self) -> None:
         create, gradient = keras.optimizers.Optimizer.__init__, tf.GradientTape.gradient
+        traced = type(tf.function(lambda: None))
+        call = traced.__call__
 
         @functools.wraps(create)
         def created(optimizer: Any, *args: Any, **kwargs: Any) -> None:
@@ -93,8 +102,21 @@ class LoopHooks:
         def differentiated(tape: Any, target: Any, *args: Any, **kwargs: Any) -> Any:
             if not self.paused:
                 self._note_loss(target)
+                if not self._item_size:
+                    self._batch_size = _batch_size_in(sys._getframe(1))
             return gradient(tape, target, *args, **kwargs)
 
+        @functools.wraps(call)
+        def called(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+            gradients, result = self._gradients, call(function, *args, **kwargs)
+            if self._gradients > gradients:
+                self._traced_sizes.setdefault(function, self._batch_size)
+            if not (self.paused or self._item_size) and function in self._traced_sizes:
+                sizes = [*_leading_sizes(tf.nest.flatten(args)), self._traced_sizes[function]]
+                self._batch_size = min(filter(None, sizes), default=0)
+            return result
+
+        traced.__call__ = called  # type: ignore[method-assign]
         keras.optimizers.Optimizer.__init__ = created
         tf.GradientTape.gradient = tf.autograph.experimental.do_not_convert(differentiated)
 
@@ -165,7 +187,7 @@ class LoopHooks:
                 yield
         finally:  # also after a `return` from inside it
             if ours := self._loop and self._loop.outermost == place:
-                self._loop = None
+                self._loop, self._item_size = None, 0
                 self.forget_updates()
         if ours:
             self.notify(LoopEvent.LEFT)
@@ -200,13 +222,15 @@ class LoopHooks:
             if loop.leaving:
                 return False
             self.notify(LoopEvent.EPOCH)
-        elif running.place == loop.step_place and loop.on_item:
-            loop.on_item(item)
+        elif running.place == loop.step_place:
+            self._item_size = _examples_in(item)
+            if loop.on_item:
+                loop.on_item(item)
         return True
 
     def _after_turn(self, running: Running) -> bool:
         if self._loop:
-            return running.place != self._loop.step_place or self.notify(LoopEvent.STEP)
+            return running.place != self._loop.step_place or self._after_step(self._loop)
         due = running.turns <= FIRST_TURNS or running.turns.bit_count() == 1
         if not due or self._updates() == running.updates:
             return True
@@ -216,7 +240,12 @@ class LoopHooks:
         self._loop = HandLoop(self, steps, around[depth - 1] if depth else None)
         self._found(self._loop)
         self.notify(LoopEvent.EPOCH)
-        return all(self.notify(LoopEvent.STEP) for _ in range(steps.turns))
+        self._item_size = _examples_in(steps.first_items)
+        return all(self._after_step(self._loop) for _ in range(steps.turns))
+
+    def _after_step(self, loop: HandLoop) -> bool:
+        loop.examples += self._item_size or self._batch_size
+        return self.notify(LoopEvent.STEP)
 
     def _skip(self, items: Iterator[Any]) -> None:
         """The rest of an epoch that was cut short, for a request that looks at the data."""
@@ -248,6 +277,28 @@ class LoopHooks:
         if optimizers := self._live_optimizers():
             return sum(_steps_taken(each) for each in optimizers if each.built)
         return self._gradients
+
+
+def _examples_in(item: Any) -> int:
+    """Return the number of examples in a loop's item, or 0 if it is no batch."""
+    with contextlib.suppress(TypeError):  # a dictionary whose keys cannot be sorted
+        return count_examples(item)
+    return 0
+
+
+def _batch_size_in(frame: types.FrameType | None) -> int:
+    """Return the length of the shortest matrix in the nearest frame that has any, or else 0."""
+    while frame:
+        if sizes := _leading_sizes(list(frame.f_locals.values())):
+            return min(size or 0 for size in sizes)
+        frame = frame.f_back
+    return 0
+
+
+def _leading_sizes(values: Iterable[Any]) -> list[int | None]:
+    """Return the length of each array with several axes: a vector may be of anything."""
+    shapes = (each.shape for each in values if is_array(each))
+    return [shape[0] for shape in shapes if shape and len(shape) > 1]
 
 
 def _steps_taken(optimizer: Any) -> int:

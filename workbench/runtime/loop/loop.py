@@ -51,6 +51,7 @@ class Loop:
         self.callback_seconds: dict[tuple[str, str], float] = collections.defaultdict(float)
         self.seconds_in_callbacks = 0.0
         self.batch_callback_calls = 0
+        self.examples = 0  # that have gone through its steps, as far as they can be seen
         self.epoch_logs: dict[str, Any] = {}  # as `fit` last reported them
         self.spent_iterators: list[Any] = []  # of tf.data, which have served their pass
         # Set by the request:

@@ -87,6 +87,7 @@ class TimedLoop:
                 epochs=loop.epochs,
                 steps=loop.steps,
             ),
+            counts_steps=not first.examples,
         )
         return self._started
 
@@ -100,7 +101,7 @@ class TimedLoop:
         if self.loop.steps_per_call > 1 or not any(train.waits):  # the fetches are out of sight
             parts[STEPS], waited = parts[STEPS] + parts.pop(INPUT), None
         return Block(
-            examples=self.loop.steps or round(calls * self.loop.steps_per_call),  # in batches
+            examples=round(epoch.examples * train.scale or calls * self.loop.steps_per_call),
             steps=round(calls),
             seconds=total,
             cpu_seconds=total * epoch.cores_used,
@@ -190,7 +191,8 @@ class TimedLoop:
             seconds -= epoch.train.excess
         self._scores = dict(loop.epoch_logs) or {"loss": fmean(losses or [math.nan])}
         calls = len(epoch.train.seconds)
-        return Block(calls * loop.steps_per_call, calls, seconds, 0.0, None, loop.loss())
+        examples, whole = epoch.examples or calls, EpochParts(epoch.parts, whole=True)
+        return Block(examples, calls, seconds, 0.0, None, loop.loss(), epoch=whole)
 
     def score(self) -> tuple[str, float]:
         return racing.score_in(self._scores, self._metric)

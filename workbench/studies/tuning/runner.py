@@ -28,7 +28,6 @@ from workbench.studies.tuning.gains import (
 from workbench.studies.tuning.moves import Permissions
 
 DIAGNOSIS_SECONDS = 0.6
-LONGEST_READING_SECONDS, SHORT_EPOCHS_SECONDS = 2, 4
 CHANGES_THE_LOSS = (
     "It changes the loss, or what is trained. To accept that, name it in allow= or --allow."
 )
@@ -64,12 +63,9 @@ class TrialRunner:
         self._keep(run)
         self._budget.learn_from(run)
         self._budget.offers = int(not self._permissions.allowed)
-        if self._job.checks_its_edits and run.breakdown:
-            # Two runs, side by side, set up, compile, read two epochs and go on to the end.
-            reading = 2 * min(run.epoch_seconds or 0.0, LONGEST_READING_SECONDS)
-            self._budget.proof_seconds = (
-                1.3 * self._budget.retrace_seconds + reading + SHORT_EPOCHS_SECONDS
-            )
+        if run.epoch_seconds:
+            start = self._budget.retrace_seconds
+            self._budget.proof_seconds = self._job.objection_seconds(start, run.epoch_seconds)
         return run
 
     def compare(self, old: Config, new: Config, knobs_kept: int) -> tuple[Comparison, str] | None:
@@ -109,9 +105,7 @@ class TrialRunner:
         return result.seconds > usual * (2.5 if speedup > WORTH_KEEPING else 1)
 
     def _objection(self, names: set[str], before: Plan, after: Plan) -> str:
-        if self._job.checks_its_edits:
-            return ""  # once, for all that are kept
-        if names & (names_with(Trait.REORDERS) | self._permissions.allowed):
+        if not after.loss_steps or names & (names_with(Trait.REORDERS) | self._permissions.allowed):
             return ""
         context = self._context.part(
             "Tuning: checking the loss", self._budget.share, self._budget.end_of_checks

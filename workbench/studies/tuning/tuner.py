@@ -7,11 +7,12 @@ from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
+from workbench.common.losses import Tolerance, losses_agree
 from workbench.errors import WorkbenchError
 from workbench.jobs.job import Job
 from workbench.jobs.plan import Plan
 from workbench.knobs.checklist import changes_between
-from workbench.knobs.knob import Config, Trait
+from workbench.knobs.knob import Config
 from workbench.measure.context import RunContext
 from workbench.measure.paired import PairedComparison, has_verdict, lasting
 from workbench.measure.results import Comparison
@@ -35,7 +36,6 @@ from workbench.studies.tuning.search import Search
 MOST_OFFERS = 2
 # To look at the job, diagnose it twice, try two changes, check the edits and measure the total.
 STARTS_NEEDED, TRIALS_SECONDS = 8, 60
-LOSS_STEPS, LOSS_TOLERANCE = 16, 0.25  # wide, since the batches may come in another order
 
 
 class Tuner:
@@ -93,10 +93,8 @@ class Tuner:
 
     @property
     def _stages(self) -> tuple[Callable[[], None], ...]:
-        if self._job.checks_its_edits:  # the user's own script is the only baseline of interest
-            return self._drop_the_worthless, self._drop_the_unsafe, self._total, self._offer
         totals = self._total, self._against_defaults, self._ceiling
-        return self._drop_the_worthless, *totals, self._offer
+        return self._drop_the_worthless, self._drop_the_unsafe, *totals, self._offer
 
     def _changes(self) -> dict[str, tuple[Any, Any]]:
         return changes_between(*map(self._job.config, (self._start, self._search.knobs)))
@@ -212,32 +210,35 @@ class Tuner:
             self._worth.append(Trial.of(total, True))
         self._found.update(against_start=total, run_speedup=run_speedup(total))
         self._notes += [*total.warnings, *total.notes]
-        if not self._job.checks_its_edits:
-            self._check_loss(context, *total._plans)
+        self._check_loss(context, *total._plans)
 
     def _check_loss(self, context: RunContext, start: Plan, tuned: Plan) -> None:
-        old, new = (fmean(losses.loss_curve(context, plan, LOSS_STEPS)) for plan in (start, tuned))
-        note = f"The mean loss of the first steps is {new:.3g}, against {old:.3g} at the start."
-        close = math.isclose(old, new, rel_tol=LOSS_TOLERANCE)
+        """Note how the loss of the first steps has moved. The batches may come in another order."""
+        if not (steps := 2 * tuned.loss_steps):
+            return
+        old, new = (losses.loss_curve(context, plan, steps) for plan in (start, tuned))
+        note = (
+            f"The mean loss of the first steps is {fmean(new):.3g}, against {fmean(old):.3g} at "
+            "the start."
+        )
+        close = losses_agree(old, new, Tolerance.OTHER_BATCHES)
         self._notes.insert(0, note if close else f"{note} Race the two before you rely on it.")
 
     def _against_defaults(self) -> None:
-        job, budget = self._job, self._budget
-        written = {**job.as_written(), **job.usable_preset("keras_defaults")}
-        defaults = job.config(self._start)
-        for knob in job.checklist:
-            if not knob.card.changes_learning and Trait.CONDITION not in knob.traits:
-                defaults[knob.name] = written[knob.name]
+        if (defaults := self._job.keras_defaults(self._start)) is None:
+            return
+        budget = self._budget
         context = self._context.part("Tuning: measuring Keras's defaults", budget.share, budget.end)
         result = self._compare(context, defaults, lasting(1.5 * budget.trial_seconds))
         if result.speedup:
             self._found["against_keras_defaults"] = result
 
     def _ceiling(self) -> None:
-        budget = self._budget
+        budget, tuned = self._budget, self._job.plan(self._search.knobs, self._context)
+        if (script := tuned.script.on_synthetic_data()) is None:
+            return
         context = self._context.part("Tuning: measuring the ceiling", budget.share, budget.end)
-        tuned = self._job.plan(self._search.knobs, context)
-        synthetic = replace(tuned, script=tuned.script.on_synthetic_data())
+        synthetic = replace(tuned, script=script)
         enough = lasting(1.5 * budget.trial_seconds)
         result = PairedComparison(context, synthetic, tuned, enough=enough).measure(budget.seconds)
         if result.speedup and result.pairs >= 5:
