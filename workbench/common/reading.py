@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from workbench.errors import WorkbenchError, format_bytes
 
-ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+ENCODINGS = ("utf-8", "cp1252", "latin-1")  # of a file without a byte order mark
 LONGEST_LINE = 1_000_000  # characters
 PADDING = "\ufeff\0\x1a"  # byte order marks of joined files, and what crashes and DOS leave
 
@@ -15,19 +15,19 @@ PADDING = "\ufeff\0\x1a"  # byte order marks of joined files, and what crashes a
 def read_blocks(
     path: str | os.PathLike[str], limit: int, judged_bytes: int = 1 << 16
 ) -> Iterator[list[str]]:
-    """The file's lines without their ends, about a megabyte at a time.
+    """Yield the file's lines without their ends, about a megabyte at a time.
 
     A file above `limit` bytes is refused. Its encoding is told from its first `judged_bytes`.
     """
-    import chardet
+    from bs4 import UnicodeDammit
 
     too_large = f"{path} is larger than the limit of {format_bytes(limit)}. Give a part of it."
     try:
         if (size := os.stat(path).st_size) > limit:
             raise WorkbenchError(too_large)
         with io.BufferedReader(io.FileIO(path), max(1 << 16, min(size, judged_bytes))) as file:
-            found = chardet.detect(file.peek(), max_bytes=judged_bytes, include_encodings=ENCODINGS)
-            text = io.TextIOWrapper(file, found["encoding"] or "utf-8", errors="replace")
+            encoding = UnicodeDammit(file.peek(), user_encodings=ENCODINGS).original_encoding
+            text = io.TextIOWrapper(file, encoding, errors="replace")
             count = 0
             while block := text.read(LONGEST_LINE):
                 block += text.readline(LONGEST_LINE + 1)
@@ -47,5 +47,5 @@ def read_blocks(
 
 
 def read_lines(path: str | os.PathLike[str], limit: int) -> list[str]:
-    """All lines. The whole file tells the encoding, since one late accent may be its only sign."""
+    """Return all lines. The whole file tells the encoding: one late accent may be its only sign."""
     return list(itertools.chain.from_iterable(read_blocks(path, limit, judged_bytes=limit)))
