@@ -34,7 +34,7 @@ import json, resource, sys, time
 resource.setrlimit(resource.RLIMIT_DATA, (1_500_000_000,) * 2)
 from dataclasses import replace
 import workbench as wb
-from workbench.data import open_data
+from workbench.data.opening import open_data
 from workbench.diagnostics.report import open_recording
 file = sys.argv[1]
 exec(sys.argv[2])

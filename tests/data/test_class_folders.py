@@ -9,7 +9,9 @@ import pytest
 
 from tests.data.makers import class_folders, examples, listed, picture, shade_of, write
 from workbench.common import machine
-from workbench.data import check_data, check_source, is_current, open_data
+from workbench.data.check import check_data
+from workbench.data.opening import is_current, open_data
+from workbench.data.sources import check_source
 from workbench.errors import WorkbenchError
 
 
@@ -194,10 +196,12 @@ def test_a_bad_source_is_refused_at_once(source, message):
 def test_heavy_libraries_stay_out_of_the_process(tmp_path):
     program = """
 import sys
-import workbench.data as data
+from workbench.data.check import check_data
+from workbench.data.copies import as_shards
+from workbench.data.opening import open_data
 assert not {"PIL", "numpy", "google.protobuf"} & set(sys.modules)
-shards = data.as_shards(data.open_data(sys.argv[1])).records.shards
-assert data.check_data(shards[0]).images == 8 > data.open_data(shards[0]).train.count
+shards = as_shards(open_data(sys.argv[1])).records.shards
+assert check_data(shards[0]).images == 8 > open_data(shards[0]).train.count
 assert not {"tensorflow", "keras"} & set(sys.modules)
 """
     class_folders(tmp_path, ant=5, bee=5)

@@ -13,8 +13,9 @@ from tests.data.makers import class_folders, examples, listed, write, write_reco
 from tests.data.test_records import rows
 from tests.jobs.test_exporting import run
 from tests.loading import tiny_model
-from workbench.data import open_data, survey
+from workbench.data import survey
 from workbench.data.hold_out import hold_out
+from workbench.data.opening import open_data
 
 
 def assert_same_sides(part, whole):

@@ -11,7 +11,9 @@ from PIL import Image
 
 from tests.data.makers import listed, picture, write
 from workbench.cli import main
-from workbench.data import check_data, open_data, table
+from workbench.data import table
+from workbench.data.check import check_data
+from workbench.data.opening import open_data
 from workbench.errors import WorkbenchError
 
 PICTURE = picture()

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.data.makers import listed, picture, write
-from workbench.data import is_current, open_data
+from workbench.data.opening import is_current, open_data
 from workbench.data.table import read_table
 from workbench.errors import WorkbenchError
 

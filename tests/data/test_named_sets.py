@@ -11,8 +11,10 @@ import pytest
 from PIL import Image
 
 from tests.data.makers import class_folders, examples, listed, picture, shade_of
-from workbench.data import check_source, flowers, is_current, open_data, sample
+from workbench.data import flowers, sample
 from workbench.data.image_set import quiet
+from workbench.data.opening import is_current, open_data
+from workbench.data.sources import check_source
 from workbench.errors import WorkbenchError
 
 

@@ -8,8 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.data.makers import class_folders, examples, picture, shade_of, write, write_records
-from workbench.data import as_shards, check_data, is_current, open_data, survey
+from workbench.data import survey
+from workbench.data.check import check_data
+from workbench.data.copies import as_shards
 from workbench.data.examples import image_example
+from workbench.data.opening import is_current, open_data
 from workbench.data.tfrecord import DamagedShard, Shard, identify, read_records, write_shards
 from workbench.errors import WorkbenchError
 

@@ -8,8 +8,10 @@ import pytest
 
 from tests.data.makers import class_folders, listed, picture, write
 from workbench.common.folders import cache_folder
-from workbench.data import as_shards, is_current, open_data, store
+from workbench.data import store
+from workbench.data.copies import as_shards
 from workbench.data.image_set import quiet
+from workbench.data.opening import is_current, open_data
 from workbench.errors import WorkbenchError
 
 

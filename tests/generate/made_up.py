@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from workbench.data import Records, Split
+from workbench.data.image_set import Records, Split
 from workbench.generate.job import JobParts
 from workbench.generate.named_models import find_model
 from workbench.generate.pixels import SIGNED, UNIT

@@ -155,7 +155,7 @@ def knobs(args: Namespace) -> Answer:
 
 
 def check(args: Namespace) -> Answer:
-    from workbench.data import check_data
+    from workbench.data.check import check_data
 
     keys = {name: getattr(args, name) for name in DATA_ARGUMENTS}
     result = check_data(args.data, progress=_Announcer(), **keys)

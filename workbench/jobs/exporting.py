@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from workbench.common.writing import copy_permissions, replace_file, tell, writing
-from workbench.data import ImageSet
+from workbench.data.image_set import ImageSet
 from workbench.errors import WorkbenchError
 from workbench.generate.job import JobParts
 from workbench.generate.own_source import NoSource, OwnSource

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from workbench.data import ImageSet, ReportProgress, check_source, is_current, open_data
 from workbench.data.catalog import Catalog
 from workbench.data.from_files import WholeFiles, check_every_file
-from workbench.data.sources import DataPath, anchored, checked_hints, list_source
+from workbench.data.image_set import ImageSet, ReportProgress
+from workbench.data.opening import is_current, open_data
+from workbench.data.sources import DataPath, anchored, check_source, checked_hints, list_source
 
 
 class ImageSource:

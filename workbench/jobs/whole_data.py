@@ -6,10 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from workbench.common.folders import cache_folder
-from workbench.data import ImageSet, Records, Split, convert, sampling
+from workbench.data import convert, sampling
 from workbench.data.from_files import WholeFiles
 from workbench.data.hold_out import hold_out
-from workbench.data.image_set import IMAGE_KEY, LABEL_KEY
+from workbench.data.image_set import IMAGE_KEY, LABEL_KEY, ImageSet, Records, Split
 from workbench.errors import WorkbenchError
 from workbench.generate.render import JobSpec
 from workbench.generate.snippets.list_folder import list_folder

@@ -4,7 +4,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import Any
 
-from workbench.data import ImageSet, as_presized, as_shards
+from workbench.data.copies import as_presized, as_shards
+from workbench.data.image_set import ImageSet
 from workbench.errors import WorkbenchError
 from workbench.generate.job import JobParts, JobSource
 from workbench.generate.pixels import UNIT, UNSCALED

@@ -10,7 +10,7 @@ from typing import Any
 
 from workbench.common import machine
 from workbench.common.folders import cache_folder
-from workbench.data import ImageSet
+from workbench.data.image_set import ImageSet
 from workbench.errors import WorkbenchError, format_bytes
 from workbench.generate.job import JobParts, JobSource
 from workbench.generate.render import JobSpec, render
