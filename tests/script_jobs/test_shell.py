@@ -32,7 +32,7 @@ def run(folder, *cells, options=()):
     (work := folder / "work").mkdir(exist_ok=True)
     variables = {"PYTHONPATH": str(Path(__file__).parents[2]), "IPYTHONDIR": str(folder)}
     return subprocess.run(
-        [sys.executable, "-B", *options, "-c", RUNNER],
+        [sys.executable, "-B", "-Wignore", *options, "-c", RUNNER],
         input=LiveCells(cells, work).text,
         cwd=work,
         env=os.environ | variables,

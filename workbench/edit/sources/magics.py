@@ -6,7 +6,10 @@ IPython's call for any other magic. The worker's shell decides which of those ca
 """
 
 import ast
+import functools
+import itertools
 import re
+from typing import Any
 
 from workbench.edit.sources.lines import bare_lines, line_origins
 from workbench.edit.sources.syntax import syntax_error
@@ -92,13 +95,11 @@ class CellCode:
 
     def _replace_ipython_syntax(self) -> None:
         """Apply IPython's transformations one by one, to learn which lines each replaces."""
-        from IPython.core.inputtransformer2 import TransformerManager  # slow to import
-
         readable = len(self.lines)
         for _ in range(readable + 1):
             old = [f"{line}\n" for line in self.lines[:readable]]
             try:
-                changed, new = TransformerManager().do_one_token_transform(old)
+                changed, new = _transformer().do_one_token_transform(old)
             except SyntaxError as error:  # go on above it, so that this line is the one named
                 readable = (error.lineno or 1) - 1
                 continue
@@ -123,6 +124,26 @@ def without_skipped_magics(text: str) -> str:
     return _MAGIC_CALL.sub(
         lambda call: call[0] if call[2] in REPLAYED_MAGICS else _nothing(call[1], "None"), text
     )
+
+
+@functools.cache
+def _transformer() -> Any:
+    from IPython.core.inputtransformer2 import SystemAssign, TransformerManager  # slow to import
+
+    class ShellAssignment(SystemAssign):
+        """Finds `x = !ls`, which IPython 7 misses on Python 3.12. Colab has that pair."""
+
+        @classmethod
+        def find(cls, tokens_by_line: list[list[Any]]) -> Any:
+            for left, right in itertools.pairwise(itertools.chain(*tokens_by_line)):
+                assigns = (left.string, right.string) == ("=", "!")
+                if assigns and not syntax_error(right.line[: right.start[1]].strip() + "0"):
+                    return cls(right.start)
+            return None
+
+    manager = TransformerManager()
+    manager.token_transformers.append(ShellAssignment)
+    return manager
 
 
 def _stand_in(transformed: str) -> tuple[str, str]:
