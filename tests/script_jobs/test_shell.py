@@ -56,12 +56,13 @@ def test_without_ipython_only_magics_that_would_run_are_refused(tmp_path):
 
 def test_magics_that_bear_on_the_job_run(tmp_path):
     cells = [
-        "%%time\nimport os\na = 1\nos.mkdir(name := 'my data')",
+        "%%time\nimport os\nOut = a = 1\nos.mkdir(name := 'my data')",
         "%%capture out\n%time b = 2\nc = %time a + b",
         "%%timeit -n 1 e = 4\nf = e + 1",
         "%cd $name\n%env CHOSEN=a b",
         "%%writefile helper.py\nimport sys\nd = sys.argv[1]",
         "def load(word):\n    %run helper.py {word}\nload('four')",
+        "assert Out == 1",
         "assert (a, b, c, d, f, os.environ['CHOSEN']) == (1, 2, 3, 'four', 5, 'a b')",
     ]
     assert run(tmp_path, *cells) == ""

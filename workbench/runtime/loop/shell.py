@@ -72,7 +72,10 @@ def _shell() -> Any:
             return _is_own_module(getattr(self.find_magic(name, kind), "__module__", ""))
 
     config = Config({"HistoryManager": {"enabled": False}})
-    shell = Shell.instance(config=config, user_module=sys.modules["__main__"])
+    main = sys.modules["__main__"]
+    names = {"exit": sys.exit, "quit": sys.exit} | vars(main)
+    shell = Shell.instance(config=config, user_module=main)
+    vars(main).update(names)  # the shell starts late, and must not replace a variable named `Out`
     shell.extension_manager.load_extension("storemagic")
     return shell
 
