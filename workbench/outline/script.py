@@ -25,12 +25,12 @@ A script that gives up prints one line, {"error": "..."}, before it exits.
 Workers are reused by `worker_key`, so whatever makes a model differ must change that key.
 """
 
-import difflib
 import hashlib
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar
 
+from workbench.common.diffs import unified_diff
 from workbench.errors import FailureKind
 
 
@@ -95,10 +95,7 @@ class Script:
         return replace(self, synthetic=True)
 
     def diff_from(self, before: "Script") -> str:
-        lines = difflib.unified_diff(
-            before.text.split("\n"), self.text.split("\n"), "before", "after", n=2, lineterm=""
-        )
-        return "\n".join(lines)
+        return unified_diff(before.text, self.text, "before", "after", context=2).removesuffix("\n")
 
 
 def digest(*parts: str) -> str:

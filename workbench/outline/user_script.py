@@ -1,12 +1,12 @@
 """A user's own script, perhaps edited, as a worker runs it. Needs only the standard library."""
 
-import difflib
 import os
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from workbench.common.diffs import unified_diff
 from workbench.outline.script import Script, digest, digest_of_text
 
 FORMER_FIELDS = (
@@ -63,11 +63,8 @@ class UserScript(Script):
 
     def diff_from(self, before: Script) -> str:
         assert isinstance(before, UserScript)
-        lines: list[str] = []
+        diff = ""
         for path, text in self.texts.items():
             name = os.path.relpath(path, os.path.dirname(self.path))
-            old = before.texts.get(path, text)
-            lines += difflib.unified_diff(
-                old.split("\n"), text.split("\n"), name, name, n=2, lineterm=""
-            )
-        return "\n".join(lines)
+            diff += unified_diff(before.texts.get(path, text), text, name, name, context=2)
+        return diff.removesuffix("\n")
