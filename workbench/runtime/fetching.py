@@ -57,20 +57,24 @@ class _FetchTimer:
         iterator: Any,
         around: Callable[[], Any] = contextlib.nullcontext,
         timed: bool = True,
+        fetched: Fetched | None = None,
     ) -> tuple[Any, Fetched]:
         """Call the function, and return its logs and what it fetched.
 
         `around` encloses a fetch that Python makes. Without `timed`, examples are only counted.
+        A given `fetched` is added to, even by a call that runs out of data after some steps.
         """
         self._hook(type(iterator))
-        self._fetched = fetched = Fetched()
+        self._fetched = fetched = fetched or Fetched()
         self._thread, self._iterator = threading.get_ident(), iterator
         self._around, self._timed = around, timed
         try:
             logs = train_function(iterator)
         finally:
             self._thread = self._iterator = None
-        return logs, fetched if fetched.seen or self._totals is None else self._from_graph()
+            if self._totals is not None and (fetched.in_graph or not fetched.seen):
+                self._add_from_graph(fetched)
+        return logs, fetched
 
     def _hook(self, kind: type) -> None:
         if kind not in self._hooked:
@@ -134,13 +138,15 @@ class _FetchTimer:
                 tf.raw_ops.AssignVariableOp(resource=self._totals, value=tf.zeros(4, tf.float64))
         return self._totals
 
-    def _from_graph(self) -> Fetched:
+    def _add_from_graph(self, fetched: Fetched) -> None:
         totals = tf.raw_ops.ReadVariableOp(resource=self._totals, dtype=tf.float64).numpy().tolist()
         count, examples, timed, seconds = (
             now - before for now, before in zip(totals, self._last_totals, strict=True)
         )
         self._last_totals = totals
-        return Fetched(count > 0, True, round(examples), max(0.0, seconds) if timed else None)
+        fetched.seen, fetched.in_graph = fetched.seen or count > 0, True
+        fetched.examples += round(examples)
+        fetched.seconds = max(0.0, seconds) if timed else None
 
 
 watched_step = _FetchTimer().step

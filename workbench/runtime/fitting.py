@@ -9,11 +9,12 @@ import gc
 import itertools
 import threading
 import time
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from workbench.runtime.fetching import Fetched, watched_step
@@ -40,15 +41,11 @@ class Fit(keras.callbacks.Callback):
         model: keras.Model,
         dataset: Any,
         callbacks: Sequence[Any],
-        counter: tf.Variable | None,
         shapes: set[tuple[Any, ...]] | None = None,
     ) -> None:
-        """`counter` counts the examples where one call takes several steps.
-
-        `shapes` are those of the batches that the model has seen, and new ones are added.
-        """
+        """Prepare a `fit`. `shapes` holds those of the batches seen so far, and gains new ones."""
         super().__init__()
-        self._callbacks, self._counter = callbacks, counter
+        self._callbacks = callbacks
         self.iterator: Any = None
         self.around_fetch: Callable[[], Any] = contextlib.nullcontext
         self._trained, self._dataset = model, dataset
@@ -63,15 +60,15 @@ class Fit(keras.callbacks.Callback):
         """Train until the program orders something else, and return that order."""
         self._program, model = program, self._trained
         model.make_train_function()
-        train_function = model.train_function
+        train_function, timed = model.train_function, model.steps_per_execution == 1
 
         def step(iterator: Any) -> Any:
-            if self._counter is not None:
-                return train_function(iterator)
-            logs, self._fetched = watched_step(train_function, iterator, self.around_fetch)
-            return logs
+            return watched_step(train_function, iterator, self.around_fetch, timed, self._fetched)[
+                0
+            ]
 
         def timed_train_function(iterator: Any) -> Any:
+            self._fetched = Fetched()
             if self.iterator is None:
                 self.iterator = iterator
                 if self.times_first_batch:
@@ -116,16 +113,9 @@ class Fit(keras.callbacks.Callback):
         return "size" if [part[1:] for part in shape] in known else "other"
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-        losses = [value for name, value in (logs or {}).items() if "loss" in name]
-        loss = (logs or {}).get("loss", losses[0] if losses else None)
-        loss = None if loss is None else float(loss)
-        if self._counter is not None:
-            step = Step(int(self._counter.numpy()), None, loss)
-            self._counter.assign(0)
-        elif (fetched := self._fetched).seen:
-            step = Step(fetched.examples, fetched.seconds, loss, self._novelty(fetched.shape))
-        else:
+        if not (fetched := self._fetched).seen:
             raise unsupported("`fit` took a step, and its fetch of a batch could not be seen")
+        step = Step(fetched.examples, fetched.seconds, loss_in(logs), self._novelty(fetched.shape))
         self._next_order = self._program.send(step)
         if self._next_order is not STEP:
             self._trained.stop_training = True
@@ -148,16 +138,10 @@ def first_batch_seconds(iterator: Any) -> float:
     return max(0.0, times[1] - times[0] - (times[-1] - times[1]) / (len(times) - 2))
 
 
-def count_in_graph(model: keras.Model) -> tf.Variable:
-    """A variable to which each of the model's steps adds its number of examples."""
-    counter, train_step = tf.Variable(0, dtype=tf.int64), model.train_step
-
-    def counted_step(batch: Any) -> Any:
-        counter.assign_add(tf.shape(tf.nest.flatten(batch)[0], tf.int64)[0])
-        return train_step(batch)
-
-    model.train_step = counted_step
-    return counter
+def loss_in(logs: Mapping[str, Any] | None) -> float | None:
+    """Return the total loss in a step's logs, taken to be the one with the shortest name."""
+    names = [name for name in logs or () if "loss" in name]
+    return float(np.mean(logs[min(names, key=len)])) if logs and names else None
 
 
 def drive(program: Program[None]) -> None:

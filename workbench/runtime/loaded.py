@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from workbench.outline.script import Script
 from workbench.runtime import devices, keras_internals, synthetic
-from workbench.runtime.fitting import Fit, count_in_graph
+from workbench.runtime.fitting import Fit
 from workbench.runtime.guard.imported_files import importing_users_files
 from workbench.runtime.guard_settings import GuardSettings
 
@@ -34,7 +34,6 @@ class LoadedJob:
         self.placement_notes: list[str] = []
         self.setup: dict[str, Any] = {}
         self._callbacks: list[Any] = []
-        self._counter: Any = None
         self._shapes: set[tuple[Any, ...]] = set()
         self._data_key: str | None = None
         self._initial: dict[int, tuple[Any, Any]] = {}
@@ -79,8 +78,6 @@ class LoadedJob:
         section = self.run_sections(script, "model")
         self.model, self._callbacks = section["make_model"](), section.get("make_callbacks", list)()
         self._to_inputs = section.get("to_inputs")  # where the step scales its own input
-        if self.model.steps_per_execution > 1:
-            self._counter = count_in_graph(self.model)
         return True
 
     def build_dataset(self, script: Script) -> None:
@@ -103,7 +100,7 @@ class LoadedJob:
         staged = any("ToDevice" in type(stage).__name__ for stage in dataset._inputs())
         if not staged and dataset.cardinality() != tf.data.INFINITE_CARDINALITY:
             dataset = dataset.repeat()
-        self.fit = Fit(self.model, dataset, self._callbacks, self._counter, self._shapes)
+        self.fit = Fit(self.model, dataset, self._callbacks, self._shapes)
         self.fit.ends = staged and dataset.cardinality() != tf.data.INFINITE_CARDINALITY
         return self.fit
 

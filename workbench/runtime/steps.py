@@ -111,15 +111,21 @@ def start(job: LoadedJob, script: Script) -> Program[Started]:
         job.finish_tracing()
     if job.epoch_start is None:
         job.epoch_start = _epoch_start(job, fit.first_batch_seconds)
-    return_free_memory()
     warmup = Warmup(job.build_seconds, job.compile_seconds, job.cache_fill_seconds or 0.0)
-    weights = sum(math.prod(weight.shape) for weight in job.model.trainable_weights)
-    unaligned, versions = unaligned_layers(job.model), keras_internals.versions()
-    notes, gpus = notes + job.placement_notes, devices.gpus_in_use()
+    started = describe_start(job.model, job.description, warmup, notes + job.placement_notes)
+    gpus = None if "COORDINATOR" in job.setup else started.gpus  # other tasks do the training
+    return dataclasses.replace(started, gpus=gpus, epoch_start=job.epoch_start)
+
+
+def describe_start(model: Any, layers: dict[str, Any], warmup: Warmup, notes: list[str]) -> Started:
+    """Return the answer to `Start`, once a step has run. A hand-written loop may have no model."""
+    return_free_memory()
+    gpus = devices.gpus_in_use()
     devices.forget_peak_memory()
-    reported = None if "COORDINATOR" in job.setup else gpus  # other tasks do the training
-    started = Started(warmup, bool(gpus), job.description, unaligned, notes, weights, versions)
-    return dataclasses.replace(started, gpus=reported, epoch_start=job.epoch_start)
+    weights = sum(math.prod(weight.shape) for weight in getattr(model, "trainable_weights", ()))
+    unaligned = [] if model is None else _unaligned_layers(model)
+    versions = keras_internals.versions()
+    return Started(warmup, bool(gpus), layers, unaligned, notes, weights, versions, gpus=gpus)
 
 
 def placement_notes(model: Any) -> list[str]:
@@ -273,7 +279,7 @@ def _forget_peak_memory() -> None:
         Path("/proc/self/clear_refs").write_text("5")
 
 
-def unaligned_layers(model: Any) -> list[str]:
+def _unaligned_layers(model: Any) -> list[str]:
     widths = {
         layer.name: getattr(layer, "units", None) or getattr(layer, "filters", None)
         for layer in keras_internals.all_layers(model)

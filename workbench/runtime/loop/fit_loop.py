@@ -11,7 +11,8 @@ import tensorflow as tf
 from workbench.errors import WorkbenchError
 from workbench.outline.outline import Site
 from workbench.runtime import guard, synthetic
-from workbench.runtime.fetching import watched_step
+from workbench.runtime.fetching import Fetched, watched_step
+from workbench.runtime.fitting import loss_in
 from workbench.runtime.keras_internals import validation_batches
 from workbench.runtime.loop.loop import Fetches, Loop, LoopEvent, Notify, length_of
 
@@ -54,8 +55,7 @@ class FitLoop(Loop):
         self._undo: list[Callable[[], Any]] = []
 
     def loss(self) -> float | None:
-        names = sorted((name for name in self.logs if "loss" in name), key=len)
-        return float(tf.reduce_mean(self.logs[names[0]])) if names else None
+        return loss_in(self.logs)
 
     @property
     def callbacks(self) -> list[Any]:
@@ -191,8 +191,11 @@ class _Steering(keras.callbacks.Callback):
             iterator = self._repeated = self._repeated or iter(
                 synthetic.repeated(iterator.get_next(), iterator.element_spec)
             )
-        loop.logs, fetched = watched_step(self._train, iterator, timed=loop.steps_per_call == 1)
-        loop.examples += fetched.examples
+        fetched, timed = Fetched(), loop.steps_per_call == 1
+        try:
+            loop.logs, _ = watched_step(self._train, iterator, timed=timed, fetched=fetched)
+        finally:  # in Keras 3.5, an epoch's last call trains and then raises
+            loop.examples += fetched.examples
         if fetched.in_graph and fetched.seconds is not None:  # where `fetches` cannot see
             loop.fetches.add(fetched.seconds)
         if not loop.notify(LoopEvent.STEP):

@@ -4,12 +4,13 @@ import contextlib
 import math
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
 from workbench.errors import WorkbenchError
 from workbench.outline.parts import INPUT, STEPS, VALIDATION
-from workbench.runtime import devices, keras_internals, learning, racing, steps
+from workbench.runtime import devices, learning, racing, steps
 from workbench.runtime.loop.epochs import PassLimit, TimedEpoch, run_epoch
 from workbench.runtime.loop.errors import failure_of
 from workbench.runtime.loop.loop import Loop, LoopEvent, Steering
@@ -64,31 +65,21 @@ class TimedLoop:
             notes.append(UNKNOWN_LENGTH)
         elif has_cache and not first.whole:
             notes.append(NOT_FILLED)
-        steps.return_free_memory()
-        model, gpus = loop.model, devices.gpus_in_use()
-        devices.forget_peak_memory()
-        notes += steps.placement_notes(model)
-        self._started = Started(
+        started = steps.describe_start(
+            loop.model,
+            {} if loop.model is None else describe_model(loop.model),
             Warmup(build_seconds=loop.began - run.began, compile_seconds=first.train.start),
-            on_gpu=bool(gpus),
-            gpus=gpus,
-            model=describe_model(model) if model is not None else {},
-            unaligned_layers=steps.unaligned_layers(model) if model is not None else [],
-            notes=notes,
-            trainable_weights=sum(
-                math.prod(weight.shape) for weight in getattr(model, "trainable_weights", ())
-            ),
-            versions=keras_internals.versions(),
-            first_epoch=FirstEpoch(
-                set_up,
-                seconds=sum(first.parts.values()),
-                excess=first.train.excess + first.validation.excess,
-                fills_cache=has_cache,
-                epochs=loop.epochs,
-                steps=loop.steps,
-            ),
-            counts_steps=not first.examples,
+            notes + steps.placement_notes(loop.model),
         )
+        first_epoch = FirstEpoch(
+            set_up,
+            seconds=sum(first.parts.values()),
+            excess=first.train.excess + first.validation.excess,
+            fills_cache=has_cache,
+            epochs=loop.epochs,
+            steps=loop.steps,
+        )
+        self._started = replace(started, first_epoch=first_epoch, counts_steps=not first.examples)
         return self._started
 
     def block(self, seconds: float, finish_within: float) -> Steering[Block]:
