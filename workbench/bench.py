@@ -131,7 +131,7 @@ class Workbench:
 
     @property
     def config(self) -> dict[str, Any]:
-        """Every knob's value. A copy: change them with `toggle`.
+        """The value of every knob, as a copy. Change them with `toggle`.
 
         It waits only for values that come from your own code, or from `lr_finder`.
         """
@@ -479,14 +479,14 @@ class Workbench:
         )
 
     def script(self) -> str:
-        """The text of the module that workers run for `config`."""
+        """Return the text of the module that workers run for `config`."""
         session = self._session
         return session.on_current_job(
             lambda context: session.job.plan(session.knobs, context).script.text
         )
 
     def export(self, path: FilePath) -> Path:
-        """Write that module, made to train on the whole data set without the workbench.
+        """Write the script for `config`, made to train on the whole data set without the workbench.
 
         For a script, that is its edited copy, checked as for `patch`. It is refused if the edits
         span several files.
@@ -501,7 +501,7 @@ class Workbench:
         return file
 
     def patch(self) -> str:
-        """The edits for `config`, as a unified diff against your script's own files.
+        """Return the edits for `config`, as a unified diff against your script's own files.
 
         `git apply` takes it in the working folder, or in the script's if that lies elsewhere. The
         edited script is first run to its end with its loops cut short. If it then fails, or trains
@@ -511,7 +511,7 @@ class Workbench:
         return session.on_current_job(lambda context: session.job.patch(session.knobs, context))
 
     def apply(self) -> None:
-        """Make those edits in your files, and keep each as it was in NAME.~N~.
+        """Make the edits for `config` in your files, and keep each as it was in NAME.~N~.
 
         It is checked as for `patch`, and refused if a file has changed since it was measured.
         The edited script is then the job, so the toggles so far can no longer be undone.

@@ -56,12 +56,15 @@ _shown: "weakref.WeakSet[Session]" = weakref.WeakSet()
 
 
 def no_result(failure: Failure | None) -> NoReturn:
-    """For work that has nothing to give if the job cannot even be looked at."""
+    """Raise the failure, for work that has no result if the job cannot be looked at."""
     raise WorkbenchError(f"The job cannot run. {failure}" if failure else STOPPED) from None
 
 
 class Session:
-    """Made before its job, which needs its folder and hardware. `begin` then takes the job."""
+    """A workbench's knobs, history and workers.
+
+    It is made before its job, which needs its folder and hardware. `begin` then takes the job.
+    """
 
     def __init__(
         self, time_limit: float, memory_limit: int | None, python: Interpreter, guard: GuardLink
@@ -104,7 +107,7 @@ class Session:
 
     @property
     def knobs(self) -> dict[str, Any]:
-        """Those that the user has set, on top of the job's start."""
+        """The knobs that the user has set, on top of the job's start."""
         return self.settings.knobs
 
     @property
@@ -112,7 +115,10 @@ class Session:
         return self.toggles.history
 
     def config(self) -> dict[str, Any]:
-        """Starts work only for values that nothing else is finding out, and that did not fail."""
+        """The value of every knob.
+
+        Starts work only for values that nothing else is finding out, and that did not fail.
+        """
         if self._release.alive and not self._start_failed:
             self.background.wait_until(lambda: self.job.start_is_known)
             if not self.job.start_is_known or self.settings.needs_range_test:
@@ -137,7 +143,7 @@ class Session:
         return self.journal.study(job, overview.config, self.history)
 
     def _job_overview(self, knobs: Knobs) -> Overview:
-        """Its details end in the device: the expected one, until a worker has reported."""
+        """Return the job's overview, with the expected device until a worker has reported."""
         overview, gpus = self.job.overview(knobs), self.pool.reported_gpus
         *details, device = overview.details.split(" · ")
         if guard := self.pool.guard.in_force:
@@ -153,7 +159,7 @@ class Session:
         return accepted | (self.job.accept(more) if more else {})
 
     def keep(self, result: R) -> R:
-        """Add it to the study, which is saved when the work ends."""
+        """Add a result to the study, which is saved when the work ends."""
         self.journal.add(result, self.job.config(self.knobs))
         self.job.mark_measured()
         return result
@@ -219,7 +225,7 @@ class Session:
     def attempt(
         self, work: Callable[[RunContext], T], otherwise: Callable[[Failure | None], T]
     ) -> T:
-        """Do the work. Here a failure, or a stop (None), becomes a result, by `otherwise`."""
+        """Do the work. `otherwise` turns a failure, or a stop (None), into a result."""
         with self.working() as context:
             try:
                 return work(context)
@@ -254,7 +260,7 @@ class Session:
 
     @contextlib.contextmanager
     def working(self) -> Iterator[RunContext]:
-        """Have the workers alone. Afterwards the study is saved, and pre-warming begins."""
+        """Take the workers for one piece of work. Afterwards, save the study and pre-warm."""
         self._check_open()
         if self._replaced:
             self.mark_shown()
@@ -280,7 +286,7 @@ class Session:
         self._monitor.stop(discard)
 
     def mark_shown(self) -> None:
-        """A notebook keeps each workbench that it has shown. Only the last used stays warm."""
+        """Make this the one workbench that stays warm, since a notebook keeps all it has shown."""
         for earlier in [each for each in _shown if each is not self]:
             earlier._replaced = True
             earlier.background.rest()
@@ -289,7 +295,7 @@ class Session:
         _shown.add(self)
 
     def attach_panel(self) -> None:
-        """From now on, idle time goes to what the panel shows."""
+        """Spend idle time, from now on, on what the panel shows."""
         self._has_panel = True
         if self._warmed.is_set():  # or else the work under way goes on to that
             self._prewarm()
@@ -345,7 +351,7 @@ class Session:
             self.background.start(prepare)
 
     def _look_up(self, context: RunContext) -> None:
-        """What `overview` gives, and cannot wait for."""
+        """Find out what `overview` gives but cannot wait for."""
         start = self.toggles.start.knobs
         self._code = (self.job.config(self.knobs), self.job.code(start, self.knobs, context))
         script = self.job.plan(start, context).script

@@ -23,6 +23,8 @@ ALIKE = 1.4  # two timings of one wait can differ by this factor
 
 @dataclass(frozen=True)
 class Account:
+    """The time of an epoch and of a whole run, and the parts that make it up."""
+
     epoch_seconds: float | None = None
     run_seconds: float | None = None
     breakdown: Mapping[str, float] | None = None
@@ -30,7 +32,7 @@ class Account:
 
 
 def epoch_parts(blocks: Sequence[Block]) -> dict[str, float]:
-    """The mean seconds of each part of an epoch."""
+    """Return the mean seconds of each part of an epoch."""
     parts: dict[str, float] = defaultdict(float)
     for block in blocks:
         for name, seconds in block.epoch.parts.items() if block.epoch else ():
@@ -39,7 +41,10 @@ def epoch_parts(blocks: Sequence[Block]) -> dict[str, float]:
 
 
 def account_for(first: FirstEpoch | None, blocks: Sequence[Block]) -> Account:
-    """Where the number of epochs is not known, the breakdown is of a run of one."""
+    """Account for a run from its first epoch and its timed ones.
+
+    Where the number of epochs is not known, the breakdown is of a run of one.
+    """
     parts = epoch_parts(blocks)
     if first is None or first.steps is None or not parts:
         return Account()
@@ -58,7 +63,7 @@ def account_for(first: FirstEpoch | None, blocks: Sequence[Block]) -> Account:
 
 
 def parts_from_steps(blocks: Sequence[Block], examples: int | None) -> dict[str, float]:
-    """The parts of an epoch of this many examples, where blocks are stretches of steps."""
+    """Return the parts of an epoch of this many examples, from blocks of steps."""
     if not (blocks and examples):
         return {}
     scale = examples / max(1, sum(block.examples for block in blocks))
@@ -70,7 +75,7 @@ def parts_from_steps(blocks: Sequence[Block], examples: int | None) -> dict[str,
 
 
 def account_from_steps(warmup: Warmup, blocks: Sequence[Block], examples: int | None) -> Account:
-    """A generated job asks for no number of epochs, so the breakdown is of a run of one."""
+    """Account for a run of one epoch, from blocks of steps."""
     if not (parts := parts_from_steps(blocks, examples)):
         return Account()
     once = {SET_UP: warmup.build_seconds, COMPILING: warmup.compile_seconds}
@@ -80,14 +85,17 @@ def account_from_steps(warmup: Warmup, blocks: Sequence[Block], examples: int | 
 
 
 def with_start(block: Block, seconds: float) -> Block:
-    """With this, and no other, as its share of the wait for an epoch's first batch."""
+    """Return the block with `seconds` as its share of the wait for an epoch's first batch."""
     more = seconds - block.start_seconds
     waited = None if block.input_seconds is None else block.input_seconds + more
     return replace(block, seconds=block.seconds + more, input_seconds=waited, start_seconds=seconds)
 
 
 def _with_one_start(arms: Sequence[Sequence[Block]]) -> Sequence[Sequence[Block]]:
-    """Each arm timed that wait only once, so a small difference between them is noise."""
+    """Give all arms the same wait for an epoch's first batch, if theirs are alike.
+
+    Each arm timed that wait only once, so a small difference between them is noise.
+    """
     each = [arm[0].start_seconds / max(1, arm[0].examples) for arm in arms if arm]
     if not each or not 0 < max(each) < ALIKE * min(each):
         return arms
@@ -96,7 +104,7 @@ def _with_one_start(arms: Sequence[Sequence[Block]]) -> Sequence[Sequence[Block]
 
 
 def with_stalls(*arms: Sequence[Block]) -> list[list[Block]]:
-    """Each arm's blocks, with the time that tf.data is expected to lose as it ends its iterators.
+    """Return each arm's blocks, plus the time that tf.data should lose as it ends iterators.
 
     Its autotuning thread wakes at doubling intervals. If it misses the signal to end, as it often
     does on few cores, the epoch waits for the next waking. That is too erratic to time in a few

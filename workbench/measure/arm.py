@@ -81,7 +81,7 @@ class Arm:
         return not self.epoch_start
 
     def _waiting_gap(self) -> float | None:
-        """The time between batches, if the pipeline spends some of it waiting."""
+        """Return the time between batches, if the pipeline spends some of it waiting."""
         if not self.can_time_pipeline:
             return None
         probe, stalled = self.pipeline_alone(PROBE_SECONDS)
@@ -91,7 +91,10 @@ class Arm:
         return probe.seconds / probe.steps
 
     def block(self, seconds: float, whole: bool = False) -> Block:
-        """`whole` prefers a whole epoch to a projected one, where blocks are epochs."""
+        """Train for about `seconds`, and return the timing.
+
+        `whole` prefers a whole epoch to a projected one, where blocks are epochs.
+        """
         if self.gap is None:
             block = self._blamed(lambda: self.worker.block(seconds, self._on_wait))
         else:
@@ -129,7 +132,7 @@ class Arm:
             )
 
     def pipeline_alone(self, seconds: float, drain: bool = False) -> tuple[Block, float | None]:
-        """The pipeline without the model, and the share of that time in which it was stalled."""
+        """Time the pipeline without the model. Also return the share of that time it stalled."""
         watch = StallWatch(self.worker, self._on_wait)
         self.worker.send(requests.TimePipeline(seconds, drain), then_suspend=True)
         return self._blamed(lambda: self.worker.result(watch, SAMPLE_SECONDS)), watch.share
@@ -138,7 +141,7 @@ class Arm:
         return self._blamed(lambda: self.worker.call(request, self._on_wait))
 
     def _run_until_steady(self) -> Block:
-        """AUTOTUNE takes seconds to find out how many waiting readers it should run."""
+        """Run blocks until two agree, since AUTOTUNE takes seconds to choose its readers."""
         deadline, last = time.monotonic() + LONGEST_SETTLING_SECONDS, self.block(0)
         while True:
             block = self.block(0)

@@ -15,7 +15,7 @@ THREAD_NAME = "workbench-background"
 
 
 class Background:
-    """Also the lock on the workers: one piece of work has them at a time."""
+    """Runs one task in idle time, and lets one piece of work have the workers at a time."""
 
     def __init__(self, idle_seconds: float, when_idle: Callable[[], None]) -> None:
         self._idle_seconds, self._when_idle = idle_seconds, when_idle
@@ -50,7 +50,7 @@ class Background:
         self._finished.wait()
 
     def wait_until(self, condition: Callable[[], bool]) -> None:
-        """Or until the task has ended, if that is sooner."""
+        """Wait until the condition holds or the task has ended."""
         while not condition() and not self._finished.wait(0.02):
             pass
 

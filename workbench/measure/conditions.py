@@ -19,7 +19,7 @@ FREE_CORES, IDLE_SECONDS, IDLE_LOOKS = 0.5, 3, 3
 
 
 class Conditions:
-    """Counts from its creation."""
+    """Watches the machine from its creation on, and warns of what could distort a timing."""
 
     def __init__(self, pids: Sequence[int]) -> None:
         self._cpus, self._pids = machine.allowed_cpus(), pids
@@ -66,7 +66,7 @@ class Conditions:
 
 
 def machine_is_free(monitor: Monitor) -> bool:
-    """Waits a few seconds, in which the user must not act and the cores must be all but idle."""
+    """Wait a few seconds, and return whether the user and the cores stayed idle."""
     for _ in range(IDLE_LOOKS):
         conditions = Conditions(())
         if monitor.wait_for_stop(IDLE_SECONDS):

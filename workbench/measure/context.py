@@ -46,6 +46,8 @@ def may_be_collision(failure: Failure, script: Script | None) -> bool:
 
 @dataclass
 class RunContext:
+    """Gives one piece of work its workers, its locks, its time limit and its progress reports."""
+
     pool: Pool
     hardware: Hardware
     time_limit: float
@@ -56,7 +58,10 @@ class RunContext:
 
     @contextlib.contextmanager
     def device_lock(self, timing: bool = True, scripts: Sequence[Script] = ()) -> Iterator[None]:
-        """Only the first GPU is locked, unless one of the `scripts` to run can use the others."""
+        """Hold the lock on the devices, and suspend every worker on leaving.
+
+        Only the first GPU is locked, unless one of the `scripts` to run can use the others.
+        """
         devices = self.hardware.devices
         if self.hardware.gpu and not any(each.may_use_every_gpu for each in scripts):
             devices = devices[:1]
@@ -223,7 +228,7 @@ class RunContext:
             self.pool.enforce_memory_limit()
 
     def explained(self, failure: Failure) -> Failure:
-        """The failure as a result gives it: with who else holds the GPU, and what was held back."""
+        """Return the failure with who else holds the GPU, and with what the guard held back."""
         log.debug("The job failed (%s): %s", failure.kind, failure)
         about_gpu = failure.kind in ("memory", "gpu", "crash")
         holder = gpu_memory_holder() if self.hardware.gpu and about_gpu else None

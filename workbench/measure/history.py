@@ -13,7 +13,7 @@ MOST_GAIN = 1e6  # thousands of ratios, multiplied, would overflow
 
 @dataclass(frozen=True)
 class Gain:
-    """Only a gain that was measured against the start has an interval."""
+    """A speed-up since the start. Only one that was measured as a whole has an interval."""
 
     speedup: float = 1.0
     low: float | None = 1.0
@@ -35,7 +35,7 @@ class Gain:
 def gains_since_start(
     history: Sequence[Comparison], totals: Sequence[Comparison] = ()
 ) -> list[Gain]:
-    """The gain after each toggle. `totals` compare the start with later configurations.
+    """Return the gain after each toggle. `totals` compare the start with later configs.
 
     Where there is none, it is an estimate: the gain before, times the toggle's own ratio if that
     was a clear one. Any other ratio would only add its noise.
@@ -65,7 +65,7 @@ def gains_since_start(
 
 
 def latest_run(results: Sequence[Result], config: Config) -> Run | None:
-    """The latest profiled run of this configuration, whatever it was a part of."""
+    """Return the latest profiled run of this configuration, whatever it was a part of."""
     key = config_key(config)
     for result in reversed(results):
         for run in (result.after, result.before) if isinstance(result, Comparison) else (result,):
@@ -79,7 +79,7 @@ def alike(one: Config, other: Config) -> bool:
 
 
 def config_key(config: Config) -> frozenset[tuple[str, object]]:
-    """Equal for the same knobs, also where a saved study has lists for their tuples."""
+    """Return a hashable key for the knobs, the same for a saved study's lists as for tuples."""
     return frozenset((name, _key_of(value)) for name, value in config.items() if value is not None)
 
 

@@ -38,5 +38,8 @@ class Lessons:
 
 
 def _alike(one: Any, other: Any) -> bool:
-    """A count that is switched on is stored as "auto"."""
+    """Whether two values of a knob are the same.
+
+    A count that is switched on is stored as "auto".
+    """
     return one == other or (one, other) in ((True, "auto"), ("auto", True))

@@ -1,4 +1,4 @@
-"""How long work reports its progress and is told to stop."""
+"""Reports the progress of long work, and tells it when to stop."""
 
 import math
 import threading
@@ -38,7 +38,7 @@ Listener = Callable[[Progress], object]
 
 
 class WorkClock:
-    """Seconds that leave out the waits for other workbenches, so that no budget pays for them."""
+    """A clock that stands still while other workbenches are waited for."""
 
     def __init__(self) -> None:
         self.waited = 0.0
@@ -48,6 +48,8 @@ class WorkClock:
 
 
 class Monitor:
+    """Passes progress on to a listener, and raises `Stopped` after a stop or a deadline."""
+
     def __init__(self, listener: Listener = lambda _: None) -> None:
         self.listener = listener
         self.clock = WorkClock()
@@ -65,12 +67,12 @@ class Monitor:
         self.listener(Progress(phase, message, share, comparison))
 
     def preparing(self, message: str, share: float | None) -> None:
-        """Report and check, in the form that the data layer calls."""
+        """Report progress in preparing the data, and raise if the work was stopped."""
         self.report("preparing", message, share)
         self.check()
 
     def part(self, message: str, share: float, deadline: float = math.inf) -> "Monitor":
-        """For one measurement of a study. It reports as that, and also stops at the deadline."""
+        """Return a monitor for one measurement of a study, with its own message and deadline."""
 
         def relay(progress: Progress) -> None:
             waiting = progress.phase == "waiting"
@@ -83,7 +85,10 @@ class Monitor:
         return part
 
     def stop(self, discard: bool = False) -> None:
-        """End with what is known by now. A discarded result is kept only if it has a verdict."""
+        """Ask the work to end with what is known by now.
+
+        A discarded result is kept only if it has a verdict.
+        """
         self.discarded = discard
         self._stop.set()
 

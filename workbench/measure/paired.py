@@ -56,7 +56,7 @@ def has_verdict(result: Comparison) -> bool:
 
 
 def lasting(seconds: float) -> Callable[[Comparison], bool]:
-    """Stopping at the verdict is quick, but leaves a wide interval."""
+    """Return a stopping rule that measures for `seconds`, and so narrows the interval."""
     return lambda result: (
         result.seconds >= seconds
         and result.pairs > statistics.FEWEST_PAIRS
@@ -65,6 +65,8 @@ def lasting(seconds: float) -> Callable[[Comparison], bool]:
 
 
 class PairedComparison:
+    """Times two plans in alternating blocks, and gives the verdict."""
+
     def __init__(
         self,
         context: RunContext,
@@ -74,7 +76,7 @@ class PairedComparison:
         enough: Callable[[Comparison], bool] | None = None,
         arm: Callable[[Plan, OnWait, Sequence[Block]], Arm] = arm_for,
     ) -> None:
-        """With `earlier`, its pairs are kept, and more are added until there are `enough`."""
+        """Prepare both sides. The pairs of `earlier` are kept, and added to until `enough`."""
         self._context, self._monitor = context, context.monitor
         blocks = earlier._blocks if earlier else ((), ())
         self._arms = (
@@ -90,7 +92,7 @@ class PairedComparison:
 
     @property
     def trainable_weights(self) -> int:
-        """Their number on the first side, once that has run."""
+        """The number of trainable weights on the first side, once that has run."""
         started = self._arms[0].started
         return started.trainable_weights if started else 0
 
@@ -247,7 +249,7 @@ class PairedComparison:
 
 
 def unchanged_comparison(before: Plan, after: Plan) -> Comparison:
-    """The result of a change that renders the same script: equal by construction."""
+    """Return the verdict "same" for a change that renders the same script."""
     return Comparison(
         Run(before.config, unit=before.unit),
         Run(after.config, unit=after.unit),

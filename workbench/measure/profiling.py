@@ -37,7 +37,10 @@ KEPT = 8
 
 
 class Profiler:
-    """One toggle's "after" is the next one's "before", so the last few profiles are kept."""
+    """Adds profiles to runs.
+
+    One toggle's "after" is the next one's "before", so the last few profiles are kept.
+    """
 
     def __init__(self) -> None:
         self._kept: dict[tuple[int, str], Run] = {}
@@ -51,7 +54,7 @@ class Profiler:
         reload: Callable[[], None] | None = None,
         afresh: bool = False,
     ) -> Run:
-        """`reload` gives the side a worker again, where it has none."""
+        """Return the run with a profile. `reload` gives the arm a worker, where it has none."""
         if arm.plan.config["distribute"] == "parameter_server":
             return run  # its first process only hands out batches, so a trace would mislead
         key = (arm.worker.pid, arm.plan.script.key)  # changed code gets a new worker
@@ -79,7 +82,7 @@ class Profiler:
         )
 
     def advised(self, profile: Profile, config: Config) -> Profile:
-        """Without the advice that comparisons have ruled out since."""
+        """Return the profile without the advice that comparisons have ruled out since."""
         if not (profile.diagnosis and profile.evidence):
             return profile
         ruled_out = functools.partial(self.lessons.rule_out, config)
@@ -88,7 +91,7 @@ class Profiler:
 
 
 def with_peak_memory(run: Run, arm: Arm) -> Run:
-    """In place of a profile, where the side still has its worker."""
+    """Return the run with its peak memory, if the arm still has its worker."""
     if not (arm.worker.ended or arm.worker.busy):
         with contextlib.suppress(Stopped, Failure):
             memory, gpu_memory = arm.call(requests.ReadPeakMemory())
@@ -97,7 +100,7 @@ def with_peak_memory(run: Run, arm: Arm) -> Run:
 
 
 def _profiled(run: Run, arm: Arm, context: RunContext) -> Run:
-    """The trace comes first. The rest gives way if the user has moved on."""
+    """Return the run with a new profile. After the trace, a stop cuts the rest short."""
     assert arm.started
     if arm.worker.ended or arm.worker.busy:
         raise Stopped  # in the middle of a block
@@ -174,7 +177,7 @@ def _evidence_of(run: Run, arm: Arm, context: RunContext) -> Evidence:
 
 
 def _sample_counters(arm: Arm) -> tuple[Samples, Block]:
-    """The counters over one unbroken stretch, and that stretch."""
+    """Read the machine's counters over one unbroken block, and return both."""
     gpus = arm.started.gpus if arm.started else None
     with Sampler(arm.worker.pid, None if gpus is None else [gpu.entry for gpu in gpus]) as sampler:
         settling = sampler.settling_seconds if arm.started and arm.started.on_gpu else 0.0
@@ -207,7 +210,10 @@ def _with_pipeline_rate(evidence: Evidence, arm: Arm) -> Evidence:
 
 
 def _with_ceiling(evidence: Evidence, arm: Arm, beside: Block) -> Evidence:
-    """Synthetic data is set against the job as it ran just then, since a machine's speed drifts."""
+    """Add the speed on synthetic data to the evidence.
+
+    It is set against the job as it ran just then, since a machine's speed drifts.
+    """
     assert evidence.examples_per_second
     if not (ratios := arm.ceiling_ratios(beside)):
         return evidence

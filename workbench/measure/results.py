@@ -53,7 +53,7 @@ class Run(Result):
 
 @dataclass(frozen=True, repr=False)
 class Comparison(Result):
-    """`speedup` is after over before, with its 95% interval from `low` to `high`.
+    """The verdict on a change. `speedup` is after over before, from `low` to `high` at 95%.
 
     Those two are None while there are too few pairs to bound it.
     """
@@ -94,7 +94,7 @@ class Comparison(Result):
 
 
 def with_cause(result: R, failure: Failure | None) -> R:
-    """The result, with its `error` and `error_kind` set. None means that it was stopped."""
+    """Return the result with its `error` and `error_kind` set. None stands for a stop."""
     cause = (
         {"error": str(failure), "error_kind": failure.kind}
         if failure
@@ -104,7 +104,7 @@ def with_cause(result: R, failure: Failure | None) -> R:
 
 
 def not_measured(before: Config, after: Config, failure: Failure | None) -> Comparison:
-    """A comparison that failed, or else was stopped, before it had a figure."""
+    """Return a comparison that failed, or was stopped, before it had a figure."""
     result = Comparison(
         Run(before), Run(after), "unresolved", changes=changes_between(before, after)
     )

@@ -1,4 +1,4 @@
-"""Results in words."""
+"""Puts results into words."""
 
 import math
 from collections.abc import Mapping
@@ -32,7 +32,7 @@ def of_run(run: "Run") -> str:
 
 
 def of_breakdown(run: "Run") -> list[str]:
-    """Where the run's time goes, the largest part first."""
+    """Return lines that say where the run's time goes, the largest part first."""
     if not (run.breakdown and run.epoch_seconds):
         return []
     total = sum(run.breakdown.values())
@@ -53,7 +53,7 @@ def of_breakdown(run: "Run") -> list[str]:
 
 
 def of_epochs(before: "Run", after: "Run") -> str:
-    """What a change saves in each epoch, set against what it costs once."""
+    """Say what a change saves in each epoch, against what it costs once."""
     if not (before.epoch_seconds and after.epoch_seconds and before.breakdown and after.breakdown):
         return ""
     saved = before.epoch_seconds - after.epoch_seconds

@@ -1,4 +1,4 @@
-"""One configuration, run by itself."""
+"""Measures one configuration by itself."""
 
 import time
 from collections.abc import Sequence
@@ -57,7 +57,10 @@ def _measure(context: RunContext, plan: Plan, profiler: Profiler, seconds: float
 
 
 def progress(blocks: Sequence[Block], spent: float, seconds: float | None) -> float:
-    """From 0 to 1. Without `seconds`, it ends once the interval is narrow, or time is up."""
+    """Return how far a run has got, from 0 to 1.
+
+    Without `seconds`, it ends once the interval is narrow, or time is up.
+    """
     if seconds:
         return spent / seconds if blocks else 0.0
     if len(blocks) < FEWEST_BLOCKS:
@@ -67,7 +70,7 @@ def progress(blocks: Sequence[Block], spent: float, seconds: float | None) -> fl
 
 
 def notes_on(arm: Arm) -> list[str]:
-    """What the user should know of the data and the model, whatever the figures."""
+    """Return what the user should know of the data and the model, whatever the figures."""
     notes = [*arm.plan.notes, *arm.plan.timing_notes]
     if started := arm.started:
         notes += [*started.notes, *account_for(started.first_epoch, arm.blocks).notes]

@@ -1,4 +1,4 @@
-"""From pairs of timed blocks to a speed-up, an interval and a verdict.
+"""Turns pairs of timed blocks into a speed-up, an interval and a verdict.
 
 The interval is a confidence sequence: it holds at all looks together, so the comparison may stop
 whenever the answer is known. docs/measuring.md explains it.
@@ -65,12 +65,12 @@ class Estimate:
         return "unresolved"
 
     def after_more(self, factor: float) -> "Estimate":
-        """What `factor` times as many pairs would show, if the estimate and the noise held."""
+        """Predict the estimate after `factor` times as many pairs, if it and the noise held."""
         return replace(self, pairs=math.ceil(self.pairs * factor), drifting=False)
 
 
 def estimate(before: Sequence[Timing], after: Sequence[Timing]) -> Estimate:
-    """`before[i]` and `after[i]` were timed next to each other."""
+    """Estimate the speed-up. `before[i]` and `after[i]` were timed next to each other."""
     (rate_before, off_before), (rate_after, off_after) = _rate(before), _rate(after)
     differences = off_after - off_before
     whole = Estimate(math.log(rate_after / rate_before), _noise(differences), len(differences))
@@ -82,7 +82,7 @@ def estimate(before: Sequence[Timing], after: Sequence[Timing]) -> Estimate:
 
 
 def throughput(blocks: Sequence[Timing]) -> tuple[float, float, float]:
-    """Examples per second, with the low and high end of its interval."""
+    """Return the examples per second, with the low and high end of their interval."""
     rate, deviations = _rate(blocks)
     spread = Estimate(math.log(rate), _noise(deviations), len(blocks))
     return rate, spread.low, spread.high
@@ -93,13 +93,19 @@ def bounded(low: float | None, high: float | None) -> tuple[float, float] | tupl
 
 
 def deciding_interval(speedup: float, low: float, pairs: int) -> tuple[float, float]:
-    """The wider interval that must leave out 1 for a verdict, given the usual one's low end."""
+    """Return the wider interval that must leave out 1 for a verdict.
+
+    `low` is the low end of the usual one.
+    """
     width = min(_estimate_behind(speedup, low, pairs).half_width(FALSE_VERDICT_RATE), 700)
     return speedup / math.exp(width), speedup * math.exp(width)
 
 
 def standard_error(speedup: float, low: float, pairs: int) -> float:
-    """Of the logarithm. Enough to bet on a change, but not for a verdict at any look."""
+    """Return the standard error of the speed-up's logarithm.
+
+    It is enough to bet on a change, but not for a verdict at any look.
+    """
     return _estimate_behind(speedup, low, pairs).noise / math.sqrt(pairs)
 
 
@@ -110,7 +116,7 @@ def _estimate_behind(speedup: float, low: float, pairs: int) -> Estimate:
 
 
 def drift(blocks: Sequence[Timing]) -> float | None:
-    """The later half's throughput over the earlier half's, if they clearly differ."""
+    """Return the later half's throughput over the earlier half's, if they clearly differ."""
     if not _has_trend(_rate(blocks)[1]):
         return None
     half = len(blocks) // 2
@@ -118,14 +124,17 @@ def drift(blocks: Sequence[Timing]) -> float | None:
 
 
 def _rate(blocks: Sequence[Timing]) -> tuple[float, np.ndarray]:
-    """Total over total, so that a rare stall counts in full, and each block's pull on its log."""
+    """Return the throughput, and each block's pull on its logarithm.
+
+    It is total over total, so that a rare stall counts in full.
+    """
     table = np.asarray(blocks, dtype=float)
     examples, seconds = table.mean(axis=0)
     return float(examples / seconds), table[:, 0] / examples - table[:, 1] / seconds
 
 
 def _noise(deviations: np.ndarray) -> float:
-    """Their spread, widened where neighbours are alike and so say less than they seem to."""
+    """Return the spread of the deviations, widened where neighbours are correlated."""
     squares = float(deviations @ deviations)
     if squares == 0:
         return 0.0
@@ -147,7 +156,7 @@ def _has_trend(deviations: np.ndarray) -> bool:
 
 @functools.cache
 def _radius(count: int, miss_rate: float) -> float:
-    """The half-width, in standard deviations, where the t-test martingale is 1/miss_rate."""
+    """Return the half-width, in standard deviations, where the t-test martingale is 1/miss_rate."""
 
     def evidence(radius: float) -> float:
         share = radius**2 / (1 + radius**2)

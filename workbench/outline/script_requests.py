@@ -35,6 +35,8 @@ class Reading:
 
 @dataclass(frozen=True)
 class LoopRecord:
+    """What one loop trained on in a dry run, and its first loss."""
+
     site: Site
     train: tuple[Reading, ...]  # of two epochs
     validation: tuple[Reading, ...]
@@ -45,6 +47,8 @@ class LoopRecord:
 
 @dataclass(frozen=True)
 class DryRun:
+    """What a run of the script showed, with each loop cut short."""
+
     loops: tuple[LoopRecord, ...]
     error: str | None
     stopped_at: Site | None = None  # where it was still running, long after it had trained

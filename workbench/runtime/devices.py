@@ -12,12 +12,15 @@ IN_USE = 0.01  # of the fullest GPU's peak. TensorFlow puts a few bytes on each 
 
 
 def share_gpu_memory() -> None:
-    """Or the first worker takes the whole card. Unlike set_memory_growth, it starts no CUDA."""
+    """Turn on memory growth, so that two workers fit on one GPU.
+
+    Unlike set_memory_growth, this does not start CUDA.
+    """
     os.environ["TF_FORCE_GPU_ALLOW_GROWTH"] = "true"
 
 
 def keep_to_first_gpu() -> None:
-    """TensorFlow opens every GPU that it sees, and the others may be other people's.
+    """Hide all GPUs but the first, since TensorFlow opens even other people's.
 
     Call it after the user's file has run, which may choose its own.
     """
@@ -27,21 +30,21 @@ def keep_to_first_gpu() -> None:
 
 
 def own_gpus() -> list[str]:
-    """Their device names. Asking starts the runtime."""
+    """Return the device names of this process's GPUs. Asking starts the runtime."""
     devices = tf.config.list_logical_devices()
     home = _task_of(devices[0])  # a cluster's other tasks are listed too, after this one
     return [each.name for each in devices if each.device_type == "GPU" and _task_of(each) == home]
 
 
 def wait_for(gpus: list[str]) -> None:
-    """Until their kernels have run. `sync_devices` would also ask other tasks, and fail."""
+    """Wait until the GPUs' kernels have run. `sync_devices` would ask other tasks, and fail."""
     for name in gpus:
         with tf.device(name):
             tf.raw_ops.SyncDevice()
 
 
 def gpus_in_use() -> tuple[GpuInUse, ...]:
-    """Call it once a step has run."""
+    """Return the GPUs that this process trains on. Call it once a step has run."""
     if not (peaks := _peaks()):
         return ()
     listed, visible = tf.config.list_physical_devices("GPU"), tf.config.get_visible_devices("GPU")
@@ -57,12 +60,15 @@ def gpus_in_use() -> tuple[GpuInUse, ...]:
 
 
 def peak_memory() -> int | None:
-    """On the fullest GPU, in bytes."""
+    """Return the peak bytes in use on the fullest GPU."""
     return max(_peaks(), default=None)
 
 
 def forget_peak_memory() -> None:
-    """Call it after the first step, in which autotuning borrows gigabytes in a new process only."""
+    """Reset the GPUs' peaks.
+
+    Call it after the first step, in which autotuning borrows gigabytes in a new process only.
+    """
     for index in range(len(own_gpus())):
         tf.config.experimental.reset_memory_stats(f"GPU:{index}")
 

@@ -1,4 +1,4 @@
-"""An exception in a worker, as the text that the user needs."""
+"""Turns an exception in a worker into the text that the user needs."""
 
 import re
 import sys
@@ -49,7 +49,7 @@ def describe(error: BaseException) -> Failure | WorkbenchError:
 
 
 def advice_on_import(error: BaseException) -> str:
-    """Lines to follow the traceback, if it is about a package that is not installed here."""
+    """Return lines to follow a traceback about a package that is not installed here."""
     if not (isinstance(error, ModuleNotFoundError) and error.name):
         return ""
     return (

@@ -129,7 +129,7 @@ class _FetchTimer:
         return batch
 
     def _variable(self) -> Any:
-        """A bare one, which no distribution strategy takes over."""
+        """Return the variable for the totals: a bare one, which no strategy takes over."""
         if self._totals is None:
             with tf.init_scope(), tf.device("CPU:0"):
                 self._totals = tf.raw_ops.VarHandleOp(
@@ -183,7 +183,7 @@ def _size_in_graph(batch: Any) -> Any:
 
 
 def _clock() -> Any:
-    """None under op determinism, where TensorFlow refuses to tell the time."""
+    """Return the time as a tensor, or None under op determinism, which forbids that."""
     try:
         with tf.init_scope():
             tf.timestamp()

@@ -29,6 +29,8 @@ Program = Generator[Any, "Step", T]
 
 @dataclass(frozen=True)
 class Step:
+    """What one call of the training function did."""
+
     examples: int
     input_seconds: float | None
     loss: float | None
@@ -36,6 +38,8 @@ class Step:
 
 
 class Fit(keras.callbacks.Callback):
+    """One endless call of `fit`, which hands control to the program after each step."""
+
     def __init__(
         self,
         model: keras.Model,
@@ -98,7 +102,7 @@ class Fit(keras.callbacks.Callback):
         return self._next_order
 
     def next_batch(self) -> Any:
-        """Without training on it."""
+        """Take the next batch without training on it."""
         batch = next(self.iterator, None)
         if batch is None:
             self.iterator = iter(self._dataset)
@@ -121,7 +125,10 @@ class Fit(keras.callbacks.Callback):
             self._trained.stop_training = True
 
     def _drop_iterator(self) -> None:
-        """Freeing an iterator can block for seconds. Left to the collector, that could be timed."""
+        """Free the iterator on another thread.
+
+        That can block for seconds, and left to the collector it could be timed.
+        """
         holder = [self.iterator]
         self.iterator = None
         gc.collect()
@@ -129,7 +136,7 @@ class Fit(keras.callbacks.Callback):
 
 
 def first_batch_seconds(iterator: Any) -> float:
-    """By how much a new iterator's first batch takes longer than the next two do on average."""
+    """Return how much longer a new iterator's first batch takes than the next two."""
     times = [time.monotonic()]
     for _ in itertools.islice(iterator, 3):
         times.append(time.monotonic())

@@ -30,12 +30,12 @@ def unsupported(what: str) -> Failure:
 
 
 def all_layers(layer: Any) -> list[Any]:
-    """Itself, and those inside it at any depth."""
+    """Return the layer, and those inside it at any depth."""
     return list(_private(layer, "_flatten_layers")())
 
 
 def own_weights(layer: Any) -> list[Any]:
-    """Without those of the layers inside it."""
+    """Return a layer's weights, without those of the layers inside it."""
     return [*_private(layer, "_trainable_variables"), *_private(layer, "_non_trainable_variables")]
 
 
@@ -57,12 +57,12 @@ def functional_form(model: Any) -> Any:
 
 
 def nodes_of(graph: Any) -> list[Any]:
-    """Each call of a layer in a functional model."""
+    """Return each call of a layer in a functional model."""
     return [node for depth in _private(graph, "_nodes_by_depth").values() for node in depth]
 
 
 def users_of(layer: Any) -> list[Any]:
-    """The operations that take its output."""
+    """Return the operations that take a layer's output."""
     return [node.operation for node in _private(layer, "_outbound_nodes")]
 
 
@@ -71,7 +71,7 @@ def maker_of(tensor: Any) -> Any:
 
 
 def validation_batches(model: Any) -> int | None:
-    """During `fit`. None if they have to be counted."""
+    """Return the number of validation batches during `fit`, if Keras knows it."""
     return getattr(getattr(model, "_eval_epoch_iterator", None), "num_batches", None)
 
 

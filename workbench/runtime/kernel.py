@@ -26,7 +26,7 @@ class Kernel:
 
     @property
     def message(self) -> Message:
-        """The one to answer next. Waits for it, and gives the same again until `reply`."""
+        """The message to answer next. Waits for it, and gives the same again until `reply`."""
         if self._message is None:
             self._message = self._socket.recv()
         return self._message

@@ -20,7 +20,10 @@ SMOOTHING = 0.8
 
 
 def range_test(job: LoadedJob, script: Script, rates: Sequence[float]) -> Program[list[float]]:
-    """The loss after a step at each rate, up to divergence. The next start resets the weights."""
+    """Return the loss after a step at each rate, up to divergence.
+
+    The next start resets the weights.
+    """
     dataset = yield from _start_over(job, script)
     losses: list[float] = []
     for rate in rates:
@@ -42,7 +45,7 @@ def diverged(losses: Sequence[float]) -> bool:
 
 
 def loss_curve(job: LoadedJob, script: Script, count: int, nudge: float) -> Program[list[float]]:
-    """`nudge` moves each initial weight by about that share of itself."""
+    """Return the first steps' losses. `nudge` moves each initial weight by about that share."""
     dataset = yield from _start_over(job, script)
     random = np.random.default_rng(0)
     for weight in job.model.trainable_weights if nudge else ():
@@ -54,7 +57,7 @@ def loss_curve(job: LoadedJob, script: Script, count: int, nudge: float) -> Prog
 
 
 def fingerprint(job: LoadedJob, script: Script) -> tuple[str, list[tuple[int, ...]]]:
-    """A digest of the first batches, and the shapes of the weights that are trained."""
+    """Return a digest of the first batches, and the shapes of the trained weights."""
     digest = hashlib.sha256()
     for batch in job.fresh_dataset(script).take(2):
         for tensor in tf.nest.flatten(batch, expand_composites=True):

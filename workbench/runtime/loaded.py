@@ -18,6 +18,8 @@ from workbench.runtime.guard_settings import GuardSettings
 
 
 class LoadedJob:
+    """The model, the dataset and the `fit` that a worker keeps between requests."""
+
     def __init__(self, folder: Path, guard: GuardSettings) -> None:
         self.folder, self._guard = folder, guard
         self.model: Any = None
@@ -64,7 +66,7 @@ class LoadedJob:
         return self.setup.get("STRATEGY")
 
     def gradient_waits(self) -> list[float]:
-        """The seconds so far in which each of this process's replicas waited for the sums."""
+        """Return the seconds so far that each local replica waited for the summed gradients."""
         if "WAITED" not in self.setup:
             return []
         return [
@@ -72,7 +74,7 @@ class LoadedJob:
         ]
 
     def build_model(self, script: Script) -> bool:
-        """Whether it had to be built."""
+        """Build the model unless there is one, and return whether it was built."""
         if self.model is not None:
             return False
         section = self.run_sections(script, "model")
@@ -90,7 +92,7 @@ class LoadedJob:
             self._data_key = script.key
 
     def fresh_dataset(self, script: Script) -> Any:
-        """One that gives the same batches each time, if the pipeline can."""
+        """Return a new dataset, with the same batches each time if the pipeline can."""
         keras.utils.set_random_seed(self.setup["SEED"])
         return dataset_of(self.run_sections(script, "data"))
 
@@ -105,7 +107,7 @@ class LoadedJob:
         return self.fit
 
     def create_variables(self) -> None:
-        """Keras would make the optimizer's and metrics' in the first trace, and so trace twice."""
+        """Make the optimizer's and metrics' variables, or Keras would trace the step twice."""
         if type(self.model).train_step is keras.Model.train_step and not self.strategy:
             with contextlib.suppress(Exception):  # `fit` will raise it again, in context
                 specs = self.dataset.element_spec
@@ -138,7 +140,7 @@ def dataset_of(section: dict[str, Any], **arguments: Any) -> Any:
 
 
 def _allow_suspension() -> None:
-    """Workers that miss their heartbeats for ten seconds would be declared dead."""
+    """Turn off a cluster's heartbeat limit, which would declare a suspended worker dead."""
     from tensorflow.core.protobuf import config_pb2
     from tensorflow.python.eager import context
 

@@ -38,7 +38,7 @@ def check_classifier(outputs: Any, num_classes: int) -> None:
 
 
 def infer(model: Any, outputs: Any, labels: Any) -> str:
-    """The loss, as source text."""
+    """Return the source text of the loss that fits the model's outputs and the labels."""
     tensors = isinstance(outputs, tf.Tensor) and isinstance(labels, tf.Tensor)
     if tensors and outputs.shape.rank == 2 and labels.dtype.is_numeric:
         logits = not _are_probabilities(np.asarray(outputs, dtype=float))

@@ -10,7 +10,7 @@ PROTOCOL = 5  # the highest of the oldest supported Python
 
 
 class _Pickler(pickle.Pickler):
-    """Paths and arrays name private modules in their own pickles, and those have moved."""
+    """Pickles paths and arrays by public names, since their private modules have moved."""
 
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, pathlib.Path):

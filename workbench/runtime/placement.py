@@ -27,7 +27,7 @@ class Fallback(NamedTuple):
 
 
 def notes_on_step(layers: Collection[str]) -> list[str]:
-    """For the steps that this process has traced. `layers` are the model's layers' names."""
+    """Say what the traced steps run on the CPU. `layers` names the model's layers."""
     places: dict[str, dict[str, None]] = {}
     for fallback in fallbacks_in_steps(traced_functions()):
         layer = _layer_of(fallback.node, layers)
@@ -40,13 +40,16 @@ def notes_on_step(layers: Collection[str]) -> list[str]:
 
 
 def traced_functions() -> dict[str, Any]:
-    """Each one's FunctionDef. Reading them saves tracing the step a second time."""
+    """Return each traced function's FunctionDef, which saves tracing the step again."""
     runtime = context.context()
     return {name: runtime.get_function_def(name) for name in sorted(runtime.list_function_names())}
 
 
 def fallbacks_in_steps(functions: Mapping[str, Any]) -> list[Fallback]:
-    """In the functions that take gradients, and those they call. XLA never falls back."""
+    """Find the fallbacks in the functions that take gradients, and those they call.
+
+    XLA never falls back.
+    """
     compiled = [name for name, each in functions.items() if _is_compiled(each)]
     steps = [
         name
@@ -106,7 +109,10 @@ def _callees(function: Any) -> Iterator[str]:
 
 
 def _layer_of(node: str, layers: Collection[str]) -> str | None:
-    """The innermost. TensorFlow adds a number to a scope's name each time that it is entered."""
+    """Return the innermost layer that made a node.
+
+    TensorFlow adds a number to a scope's name each time that it is entered.
+    """
     for scope in reversed(node.split("/")[:-1]):
         for name in (scope.rpartition("_")[0], scope):
             if name in layers:

@@ -13,7 +13,7 @@ FLIP_TRIALS = 12
 
 
 class _Reached(BaseException):
-    """Not an Exception, which Keras would wrap."""
+    """Ends a probe at the first kernel. It is not an Exception, which Keras would wrap."""
 
 
 def scales_pixels(model: Any, shape: tuple[int, ...]) -> bool:
@@ -54,7 +54,7 @@ def _orientation(image: Any) -> tuple[bool, bool]:
 
 
 def _kernel_input(model: Any, images: Any, training: bool = False) -> Any:
-    """What the first layer with a kernel receives. None if the model cannot be run that far."""
+    """Return what the first layer with a kernel receives, if the model runs that far."""
 
     def stop(inputs: Any, *_: Any, **__: Any) -> None:
         raise _Reached(np.asarray(tf.cast(tf.nest.flatten(inputs)[0], tf.float32)))

@@ -12,6 +12,8 @@ from workbench.outline.requests import Request
 
 @dataclass(frozen=True)
 class EpochParts:
+    """Where the time of one epoch went."""
+
     parts: Mapping[str, float]  # seconds, by the names in `outline.parts`
     whole: bool  # or else projected
     stalls: tuple[bool, ...] = ()  # whether freeing each iterator blocked, which is not timed
@@ -32,7 +34,7 @@ class FirstEpoch:
 
 @dataclass(frozen=True)
 class Block:
-    """A stretch of whole steps."""
+    """The timing of a stretch of whole steps."""
 
     examples: int
     steps: int
@@ -73,6 +75,8 @@ class GpuInUse(NamedTuple):
 
 @dataclass(frozen=True)
 class Started:
+    """What a worker reports once its job has taken its first steps."""
+
     warmup: Warmup
     on_gpu: bool
     model: dict[str, Any]
@@ -87,7 +91,7 @@ class Started:
 
 
 class PeakMemory(NamedTuple):
-    """In bytes."""
+    """The most bytes that a worker has used, on the host and on its fullest GPU."""
 
     host: int
     gpu: int | None

@@ -68,7 +68,10 @@ def race_on(job: LoadedJob, examples: float, seconds: float) -> Program[Block]:
 
 
 def score_in(logs: Mapping[str, Any], wanted: str | None) -> tuple[str, float]:
-    """On the validation data where there is any. By default the accuracy, or else the loss."""
+    """Return the name and value of a race's metric, on the validation data if there is any.
+
+    By default it is the accuracy, or else the loss.
+    """
     ordered = sorted(logs, key=lambda name: not name.startswith("val_"))
     if wanted is None:
         names = [name for name in ordered if name.endswith(("accuracy", "acc"))]

@@ -1,6 +1,6 @@
 """What the kernel may ask of a worker, each with the type of its answer.
 
-Needs only the standard library. Requests about the user's code are in `jobs.requests`.
+Needs only the standard library. Requests about the user's code are in `outline.requests`.
 """
 
 from collections.abc import Mapping, Sequence
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Configure(Request[None]):
-    """Always first: take on the kernel's surroundings as they are now."""
+    """Take on the kernel's surroundings as they are now. It is always the first request."""
 
     folder: str
     cwd: str | None
@@ -70,7 +70,7 @@ class TimeEpoch(Request[Block]):
 
 @dataclass(frozen=True)
 class TimeStarvedBlock(Request[Block]):
-    """The same from empty buffers. `gap` is the pipeline's usual time between batches."""
+    """Time a block from empty buffers. `gap` is the usual time between batches."""
 
     seconds: float
     gap: float
@@ -86,7 +86,7 @@ class TimePipeline(Request[Block]):
 
 @dataclass(frozen=True)
 class WorksAhead(Request[bool]):
-    """Whether the pipeline gets on with its work while nobody is asking for a batch."""
+    """Find out whether the pipeline works on while nobody is asking for a batch."""
 
     gap: float
 
@@ -109,7 +109,7 @@ class RecordTrace(Request[Path]):
 
 @dataclass(frozen=True)
 class ReadPeakMemory(Request[PeakMemory]):
-    """The peaks since the last `Start`."""
+    """Give the peak memory since the last `Start`."""
 
 
 # Learning
@@ -117,7 +117,7 @@ class ReadPeakMemory(Request[PeakMemory]):
 
 @dataclass(frozen=True)
 class TryRates(Request[list[float]]):
-    """The loss after a step at each learning rate, up to divergence."""
+    """Give the loss after a step at each learning rate, up to divergence."""
 
     script: Script
     rates: Sequence[float]
@@ -125,7 +125,7 @@ class TryRates(Request[list[float]]):
 
 @dataclass(frozen=True)
 class FollowLoss(Request[list[float]]):
-    """The loss at each step. `nudge` moves each initial weight by about that share of itself."""
+    """Give the loss at each step. `nudge` moves each initial weight by about that share."""
 
     script: Script
     count: int
@@ -134,7 +134,7 @@ class FollowLoss(Request[list[float]]):
 
 @dataclass(frozen=True)
 class Fingerprint(Request[tuple[str, list[tuple[int, ...]]]]):
-    """A digest of the first batches, and the shapes of the weights that are trained."""
+    """Give a digest of the first batches, and the shapes of the weights that are trained."""
 
     script: Script
 
@@ -159,7 +159,7 @@ class RaceOn(Request[Block]):
 
 @dataclass(frozen=True)
 class Validate(Request[tuple[str, float]]):
-    """The name of a race's metric, and its value so far."""
+    """Give the name of a race's metric, and its value so far."""
 
 
 # Inference
@@ -196,7 +196,7 @@ class LoadVariant(Request[None]):
 
 @dataclass(frozen=True)
 class PredictAll(Request[tuple["np.ndarray", list[str]]]):
-    """The outputs for every example, and the providers that ONNX Runtime used."""
+    """Give the outputs for every example, and the providers that ONNX Runtime used."""
 
     batch_size: int
 

@@ -25,6 +25,8 @@ LONG_START_SECONDS = 0.25  # one timing of a shorter wait would add more noise t
 
 
 class Stopwatch:
+    """Adds up steps into a timed block."""
+
     def __init__(self, job: LoadedJob) -> None:
         self._job, self._waited = job, job.gradient_waits()
         self._gpus = devices.own_gpus()
@@ -36,7 +38,7 @@ class Stopwatch:
         self._skipped = False
 
     def add(self, step: Step) -> None:
-        """A step that stands for a cost which is counted elsewhere is left out."""
+        """Count a step, unless it stands for a cost that is counted elsewhere."""
         job, now, cpu = self._job, time.monotonic(), time.process_time()
         seconds, cpu_seconds = now - self._last, cpu - self._cpu_last
         self._last, self._cpu_last = now, cpu
@@ -129,7 +131,7 @@ def describe_start(model: Any, layers: dict[str, Any], warmup: Warmup, notes: li
 
 
 def placement_notes(model: Any) -> list[str]:
-    """Which parts of the step that has just run fell back from the GPU."""
+    """Say which parts of the step that has just run fell back from the GPU."""
     if not devices.own_gpus():
         return []
     layers = keras_internals.all_layers(model) if model is not None else ()
@@ -137,12 +139,15 @@ def placement_notes(model: Any) -> list[str]:
 
 
 def _may_start_slowly(job: LoadedJob) -> bool:
-    """Only the user's own pipeline, and only if it has epochs of a known length."""
+    """Whether the job has the user's own pipeline, with epochs of a known length."""
     return "your_dataset" in job.setup and not job.strategy and job.dataset.cardinality() > 3
 
 
 def _epoch_start(job: LoadedJob, first: float) -> float:
-    """The first epoch may also have waited for what happens once, such as an import."""
+    """Return the wait for each epoch's first batch, if it is long.
+
+    The first epoch may also have waited for what happens once, such as an import.
+    """
     if first < LONG_START_SECONDS:
         return 0.0
     shuffles = any("Shuffle" in type(stage).__name__ for stage in caches.stages(job.dataset))
@@ -169,7 +174,7 @@ def block(job: LoadedJob, seconds: float) -> Program[Block]:
 
 
 def starved_block(job: LoadedJob, seconds: float, gap: float) -> Program[Block]:
-    """A block for a pipeline that waits, and whose waits went on while it was suspended.
+    """Time a block for a pipeline whose waits went on while it was suspended.
 
     Throws away what it gained that way, then times from one step that had to wait for its batch
     to another. `gap` is the pipeline's usual time between batches.
@@ -269,7 +274,10 @@ def peak_memory() -> PeakMemory:
 
 
 def return_free_memory() -> None:
-    """Compiling and profiling leave hundreds of MB of holes in the heap, which glibc would keep."""
+    """Give the heap's free memory back to the system.
+
+    Compiling and profiling leave hundreds of MB of holes in it, which glibc would keep.
+    """
     with contextlib.suppress(AttributeError):
         ctypes.CDLL(None).malloc_trim(0)
 

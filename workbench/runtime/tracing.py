@@ -89,7 +89,7 @@ class StepTracer:
 
 
 def describe_model(model: Any) -> dict[str, Any]:
-    """Each layer's class by name, and the FLOPs of one example (None if unknown).
+    """Return each layer's class by name, and the FLOPs of one example (None if unknown).
 
     FLOPs count the multiplications and additions of convolutions and dense layers. A model with
     any other heavy layer, such as attention, gets None, since a partial count would mislead.
@@ -107,7 +107,10 @@ def describe_model(model: Any) -> dict[str, Any]:
 
 
 def _training_flops(layers: list[Any], forward: list[int]) -> int:
-    """A layer's weights, and its input, each take as much again where they need a gradient."""
+    """Return the FLOPs of training on one example.
+
+    A layer's weights, and its input, each take as much again where they need a gradient.
+    """
     total, learns_earlier = 0, False
     for layer, flops in zip(layers, forward, strict=True):
         learns = bool(layer.trainable_weights)

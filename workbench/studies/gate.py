@@ -32,7 +32,7 @@ class Gate(Result):
         )
 
     def to_dict(self) -> dict[str, Any]:
-        """The comparison's, with the outcome under "gate" where there is a limit to judge by."""
+        """Return the comparison as a dict, with the outcome under "gate" if there is a limit."""
         document = self.comparison.to_dict()
         if self._is_judged:
             document["gate"] = {"percent": self.percent, "failed": self.failed}
@@ -71,7 +71,10 @@ def compare_versions(
     seconds: float | None,
     context: RunContext,
 ) -> Comparison:
-    """`base_parts` has the first side's model or dataset, where that differs."""
+    """Compare two configurations until it is known whether the limit is broken.
+
+    `base_parts` has the first side's model or dataset, where that differs.
+    """
 
     def enough(result: Comparison) -> bool:
         if percent is None:
@@ -89,7 +92,7 @@ def compare_versions(
 
 
 def _is_too_slow(result: Comparison, percent: float | None) -> bool | None:
-    """None while the interval still holds the limit."""
+    """Whether the slowdown is over `percent`. None while the interval holds that limit."""
     if percent is None or result.low is None or result.high is None or result.pairs < FEWEST_PAIRS:
         return None
     floor = 1 - percent / 100

@@ -15,7 +15,7 @@ DIVERGED, WARM_BATCHES = 4, 5
 
 
 class LRFinder(keras_lr_finder.LRFinder):
-    """`find` leaves the weights and the optimizer as it found them."""
+    """Runs a range test on a live model, and leaves its weights and optimizer as they were."""
 
     def find(
         self,

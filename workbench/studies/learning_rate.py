@@ -22,7 +22,10 @@ SMOOTHING = 0.04  # the kernel's width, as a share of the steps
 
 @dataclass(frozen=True, repr=False)
 class RangeTest(Result):
-    """`suggestion` is the valley: where the loss has made two thirds of its fall."""
+    """The loss at rising learning rates.
+
+    `suggestion` is the valley: where the loss has made two thirds of its fall.
+    """
 
     rates: tuple[float, ...] = ()
     losses: tuple[float, ...] = ()
@@ -47,7 +50,7 @@ class RangeTest(Result):
 
 @dataclass(frozen=True, repr=False)
 class LearningRateComparison(Comparison):
-    """The verdict is about throughput, as ever. The curves start from the same weights and data."""
+    """A comparison of throughput, with both loss curves from the same weights and data."""
 
     range_test: RangeTest = RangeTest()
     loss_before: tuple[float, ...] = ()
@@ -111,7 +114,7 @@ def read_range(rates: Sequence[float], losses: Sequence[float], diverged: bool) 
 
 
 def smoothed(losses: Sequence[float]) -> np.ndarray:
-    """Centred, since a running mean would lag and so point to rates that are too high."""
+    """Return a centred mean of the losses. A running one would lag, and suggest too high a rate."""
     values = np.asarray(losses, dtype=float)
     # A diverged tail would otherwise bury the minimum just before it.
     values = np.minimum(values, values[0] + abs(values[0]))

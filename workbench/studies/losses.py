@@ -15,7 +15,7 @@ TF32_ROUNDING = 2**-11
 
 
 def arms_for(context: RunContext, *plans: Plan) -> list[Arm]:
-    """Sides with workers, for requests that start their own training."""
+    """Return arms with workers at their initial weights, for requests that start training."""
     arms = [Arm(plan, context.on_wait) for plan in plans]
     scripts = [plan.script.from_the_start() for plan in plans]
     for arm, worker in zip(arms, context.take(scripts), strict=True):
@@ -24,7 +24,7 @@ def arms_for(context: RunContext, *plans: Plan) -> list[Arm]:
 
 
 def loss_curve(context: RunContext, plan: Plan, steps: int, nudge: float = 0) -> list[float]:
-    """Steps that run in one execution each get their mean loss."""
+    """Return the loss of each first step. Those in one execution each get their mean loss."""
     together = plan.config["steps_per_execution"]
     request = requests.FollowLoss(plan.script, math.ceil(steps / together), nudge)
     with context.device_lock(timing=False, scripts=[plan.script]):
@@ -34,7 +34,10 @@ def loss_curve(context: RunContext, plan: Plan, steps: int, nudge: float = 0) ->
 
 
 def learns_alike(context: RunContext, before: Plan, after: Plan) -> bool | None:
-    """From the same weights and batches. None where the losses cannot tell."""
+    """Whether two plans have the same loss, from the same weights and batches.
+
+    None where the losses cannot tell.
+    """
     together = [plan.config["steps_per_execution"] for plan in (before, after)]
     singly = max(together) == 1
     steps = before.loss_steps if singly else math.lcm(*together)
@@ -50,7 +53,10 @@ def learns_alike(context: RunContext, before: Plan, after: Plan) -> bool | None:
 
 
 def trains_the_same(context: RunContext, before: Plan, after: Plan) -> bool:
-    """The same first batches and trainable weights. An untrained model's loss hardly shows it."""
+    """Whether two plans have the same first batches and trainable weights.
+
+    An untrained model's loss hardly shows that.
+    """
 
     def fingerprint(plan: Plan) -> object:
         (arm,) = arms_for(context, plan)
@@ -63,7 +69,7 @@ def trains_the_same(context: RunContext, before: Plan, after: Plan) -> bool:
 
 
 def _rounding(hardware: Hardware, plan: Plan) -> float:
-    """Other kernels round otherwise. With TF32, any of them may keep only 10 bits of its inputs."""
+    """Return the relative error that other kernels may bring. With TF32, they keep only 10 bits."""
     has_tf32 = hardware.gpu and (hardware.gpu_capability or (8, 0)) >= (8, 0)
     return TF32_ROUNDING if has_tf32 and plan.config.get("tf32") is not False else ROUNDING
 

@@ -35,6 +35,8 @@ ONE_AT_A_TIME = (
 
 @dataclass(frozen=True)
 class Rules:
+    """A race's target, and how long and how often each side trains."""
+
     accuracy: float | None
     seeds: int
     epochs: int
@@ -77,7 +79,7 @@ class Curve:
 
 
 def _sign(metric: str) -> int:
-    """-1 where lower is better."""
+    """Return 1 for a metric where higher is better, and -1 where lower is."""
     return -1 if LOWER_IS_BETTER.search(metric) else 1
 
 
@@ -87,7 +89,10 @@ def score_text(metric: str, score: float) -> str:
 
 @dataclass(frozen=True)
 class Runner:
-    """`seconds` and `cost` are medians over the seeds. None means not reached."""
+    """One side's results.
+
+    `seconds` and `cost` are medians over the seeds, or None if not reached.
+    """
 
     config: Mapping[str, Any]
     curves: tuple[Curve, ...] = ()
@@ -100,7 +105,10 @@ class Runner:
 
 @dataclass(frozen=True, repr=False)
 class Race(Result):
-    """`winner` is "before" or "after" if the race was finished, and that side won every run."""
+    """The time that two configurations took to reach a score.
+
+    `winner` is "before" or "after" if the race was finished, and that side won every run.
+    """
 
     before: Runner
     after: Runner
@@ -134,7 +142,7 @@ class Race(Result):
 
 
 def run_race(context: RunContext, plans: Sequence[Plan], rules: Rules, first_seed: int) -> Race:
-    """After Stop or a failure, the seeds that were finished still count."""
+    """Race two plans with each seed. After Stop or a failure, the finished seeds still count."""
     finished: list[list[Curve]] = []
     alone = False
     try:
@@ -178,7 +186,7 @@ class _Heat:
         return curves[::order]
 
     def _train(self, plans: Sequence[Plan], done: int) -> list[Curve]:
-        """`done` sides have had their run already."""
+        """Train the plans in turns, an epoch each. `done` sides have had their run already."""
         context, rules, first = self.context, self.rules, self.plans[0]
         label = f"Racing: seed {self.number + 1} of {rules.seeds}"
         part = context.part(label, (self.number + done / 2) / rules.seeds)

@@ -1,4 +1,4 @@
-"""A knob across many values. Each takes turns with one reference, so drift favours none."""
+"""Measures a knob at many values. Each takes turns with one reference, so drift favours none."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -28,7 +28,10 @@ class Entry:
 
 @dataclass(frozen=True)
 class Point:
-    """`speedup` is against the reference. Each `low` and `high` is an end of a 95% interval."""
+    """The figures for one value of a sweep.
+
+    `speedup` is against the reference. Each `low` and `high` is an end of a 95% interval.
+    """
 
     values: Mapping[str, Any]
     examples_per_second: float | None = None
@@ -52,7 +55,10 @@ class Point:
 
 @dataclass(frozen=True, repr=False)
 class Sweep(Result):
-    """`fastest` is a value, or a list of one for each knob. `largest` is the last batch to fit."""
+    """The speed at each of a knob's values.
+
+    `fastest` is a value, or a list of one for each knob. `largest` is the last batch to fit.
+    """
 
     knobs: tuple[str, ...]
     points: tuple[Point, ...] = ()

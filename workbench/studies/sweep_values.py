@@ -21,7 +21,7 @@ LARGEST_BATCH = 8192
 
 
 def _grid_of(job: Job, knob: Any, values: Any) -> dict[str, list[Any] | None]:
-    """The checked values of each knob. None stands for the usual ones."""
+    """Return the checked values of each knob. None stands for the usual ones."""
     if knob == "threads":
         grid = dict.fromkeys(("intra_op_threads", "inter_op_threads"), values)
     elif isinstance(knob, Mapping) and values is None and len(knob) in (1, 2):
@@ -67,7 +67,10 @@ def entries_for(job: Job, knobs: Config, knob: Any, given: Any, context: RunCont
 def _alignment_entries(
     job: Job, knobs: Config, name: str, widths: Any, context: RunContext
 ) -> list[Entry]:
-    """A job of its own, with the user's choice of kernels. Each width meets its aligned one."""
+    """Return the entries of an alignment sweep: each width against its aligned one.
+
+    They run a job of their own, with the user's choice of kernels.
+    """
     widths = _checked(job, "batch_size", widths) or ALIGNED_WIDTHS
     if any(width % 8 for width in widths):
         raise WorkbenchError(f"{name} takes multiples of 8, and tries each with its neighbours.")

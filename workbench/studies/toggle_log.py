@@ -14,7 +14,7 @@ class Toggle:
 
 @dataclass(frozen=True)
 class ToggleLog:
-    """It is replaced whole, so another thread may read it."""
+    """The toggles made and undone. It is replaced whole, so another thread may read it."""
 
     start: Settings
     settings: Settings
@@ -61,5 +61,5 @@ class ToggleLog:
         return self.undone or self
 
     def after_apply(self) -> "ToggleLog":
-        """The job as it is now written has these knobs already."""
+        """Return the log for a job whose own text now has these knobs."""
         return ToggleLog(Settings(), Settings(), self.toggles, len(self.toggles))

@@ -89,7 +89,7 @@ def compare_settings(
     seconds: float | None = None,
     skip_if_unchanged: bool = False,
 ) -> tuple[Comparison, Settings]:
-    """The result, and `after` with any learning rate that was found for it."""
+    """Compare two settings. Also return `after`, with any learning rate found for it."""
     job.check(before.knobs)
     job.check(after.knobs)
     before = with_found_rate(before, job, context)
@@ -111,7 +111,7 @@ def compare_settings(
 def continued(
     earlier: Comparison, job: Job, profiler: Profiler, context: RunContext, seconds: float | None
 ) -> Comparison:
-    """The comparison with more pairs."""
+    """Add pairs to a comparison, and return the new result."""
     before, after = earlier._plans
     job.refresh(context)
     if any(job.plan(p.config, context).script != p.script for p in (before, after)):
@@ -135,7 +135,7 @@ def compare_with_start(
 
 
 def _with_profile_of(earlier: Run, run: Run) -> Run:
-    """Stop leaves no time for a new profile."""
+    """Give the run the earlier profile, if Stop left no time for a new one."""
     if run.profile:
         return run
     names = ("profile", "gpu_utilization", "peak_memory", "peak_gpu_memory")

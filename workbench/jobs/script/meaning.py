@@ -23,7 +23,7 @@ class Leeway:
 def differences(
     original: DryRun, edited: DryRun, leeway: Leeway
 ) -> Iterator[tuple[LoopRecord | None, str]]:
-    """Each with the original's loop that shows it."""
+    """Yield each way in which the edited run differs, with the original's loop that shows it."""
     # A script may fail only because its loops were cut short. Then so may the edited one.
     if edited.error and _last_line(edited.error) != _last_line(original.error or ""):
         yield None, f"it fails.\n{edited.error}"
@@ -105,7 +105,7 @@ def _varies(first: Sequence[int], second: Sequence[int], whole: bool) -> bool:
 
 
 def _identities(reading: Reading, augmented: bool) -> Sequence[int]:
-    """Augmented inputs never repeat, so only the labels tell such examples apart."""
+    """Return what tells examples apart: their inputs, or their labels if inputs are augmented."""
     return reading.labels if augmented else reading.inputs
 
 
@@ -132,5 +132,5 @@ def _pairs(reading: Reading) -> Iterator[object]:
 
 
 def _last_line(error: str) -> str:
-    """Without objects' addresses, which differ between two runs."""
+    """Return an error's last line, without objects' addresses, which differ between runs."""
     return re.sub(r"0x[0-9a-f]+", "", error.strip().rpartition("\n")[2])

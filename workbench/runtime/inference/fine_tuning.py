@@ -20,7 +20,7 @@ NORM_BATCHES = 16
 
 
 def kernels_of(model: Any) -> list[tuple[Any, bool]]:
-    """Each matrix or filter bank, and whether it is depthwise."""
+    """Return each matrix or filter bank, and whether it is depthwise."""
     return [
         (weight, "Depthwise" in type(layer).__name__ or "depthwise" in weight.name)
         for layer in keras_internals.all_layers(model)
@@ -59,7 +59,7 @@ def prune(model: Any, teacher: Any, batches: Iterator[Any], share: float, second
 
 
 def train_with_rounding(model: Any, teacher: Any, batches: Iterator[Any], seconds: float) -> None:
-    """Weights and activations are rounded as int8 would. Gradients pass straight through."""
+    """Train with weights and activations rounded as in int8, and straight-through gradients."""
     kernels = kernels_of(model)
 
     @contextlib.contextmanager
@@ -84,7 +84,7 @@ def train_with_rounding(model: Any, teacher: Any, batches: Iterator[Any], second
 
 
 def refresh_batch_norms(model: Any, batches: Iterable[Any]) -> None:
-    """Moving averages lag hundreds of steps behind, so after few steps they are measured anew."""
+    """Measure the batch norms' statistics anew, since moving averages lag far behind."""
     norms = [
         layer
         for layer in keras_internals.all_layers(model)
@@ -104,7 +104,7 @@ def _size(kernel: Any) -> int:
 
 
 def _ends_an_operation(layer: Any) -> bool:
-    """LiteRT joins a layer with the ReLU after it, and rounds only what comes out of both."""
+    """Whether LiteRT rounds this layer's output. It joins a layer with the ReLU after it."""
     users = keras_internals.users_of(layer)
     joined = users and all(isinstance(user, keras.layers.ReLU) for user in users)
     return not (joined or isinstance(layer, keras.Model | keras.layers.InputLayer))
@@ -148,7 +148,7 @@ def _distilling_step(
 
 
 def _steps_for(seconds: float, step: Any, batches: Iterator[Any]) -> Iterator[float]:
-    """Yields the share of the time gone after each step, and 1 last. Tracing is not counted."""
+    """Train for `seconds` after tracing, and yield the share gone after each step, 1 last."""
     step(next(batches), tf.constant(0.0))
     began, done = time.monotonic(), 0.0
     while done < 1:

@@ -47,7 +47,7 @@ def folded(model: Any) -> Any:
 
 
 def _norms_to_fold(graph: Any) -> dict[str, Any]:
-    """By the name of the layer before, where nothing else uses that layer or its output."""
+    """Return the batch norms by the name of the layer before, if nothing else uses that."""
     nodes = keras_internals.nodes_of(graph)
     calls = [node.operation.name for node in nodes]
     uses = [id(tensor) for node in nodes for tensor in node.input_tensors]

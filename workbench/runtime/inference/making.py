@@ -25,7 +25,7 @@ CALIBRATION_EXAMPLES = 200
 
 
 def save_original(job: LoadedJob, script: Script, folder: Path, seconds: float) -> Original:
-    """Train for this long. Also saves examples to calibrate on, and others to judge by."""
+    """Train for `seconds`, and save the model with examples to calibrate and judge it by."""
     module = job.run_sections(script, "data", "model", "training")
     dataset, model, steps = dataset_of(module), module["make_model"](), 0
     calibration = _examples(_inputs(dataset))

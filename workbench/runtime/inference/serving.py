@@ -19,7 +19,7 @@ DIFFERENT_BATCHES = 4
 
 
 def load_variant(job: LoadedJob, source: Path, custom: Script | None, threads: int) -> None:
-    """`custom` builds a model with the user's layers."""
+    """Run the lines that load a variant. `custom` builds a model with the user's layers."""
     if not job.serving:
         devices.keep_to_first_gpu()
         if custom:
@@ -30,7 +30,7 @@ def load_variant(job: LoadedJob, source: Path, custom: Script | None, threads: i
 
 
 def predict_all(job: LoadedJob, batch_size: int) -> tuple[np.ndarray, list[str]]:
-    """With ONNX Runtime's providers, which it may have changed as it ran."""
+    """Return the outputs for every example, and the providers that ONNX Runtime ended with."""
     count = len(job.serving["examples"])
     batches = (_batch(job, first, batch_size) for first in range(0, count, batch_size))
     outputs = np.concatenate([job.serving["predict"](batch) for batch in batches])[:count]
@@ -55,5 +55,5 @@ def predict_for(job: LoadedJob, batch_size: int, seconds: float) -> Block:
 
 
 def _batch(job: LoadedJob, first: int, size: int) -> Any:
-    """Always whole, since a runtime may compile for each size."""
+    """Return a batch of the examples, always full, since a runtime may compile for each size."""
     return np.array(job.serving["examples"].take(range(first, first + size), 0, mode="wrap"))

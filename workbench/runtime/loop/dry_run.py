@@ -43,7 +43,7 @@ class _Reader:
         return time.monotonic() < self._deadline
 
     def add_item(self, item: Any) -> bool:
-        """One of a hand-written loop, which may come with its number."""
+        """Add an item of a hand-written loop, which may come with its number."""
         arrays = [each for each in tf.nest.flatten(item) if np.ndim(each)]
         return self.add(arrays[:1], arrays[1:])
 
@@ -54,7 +54,10 @@ class _Reader:
 def dry_run(
     run: ScriptRun, request: RunDry, answer_now: Callable[[DryRun], None]
 ) -> Steering[DryRun]:
-    """`answer_now` sends the result and ends the worker, if the script trains and does not end."""
+    """Run the script with its loops cut short, and return their records.
+
+    `answer_now` sends the result and ends the worker, if the script trains and does not end.
+    """
     run.hooks.follows_loss = True
     records: list[LoopRecord] = []
     deadline = time.monotonic() + request.seconds
@@ -149,7 +152,7 @@ def _read_as_fit_would(
     seconds: float,
     epochs: int = EPOCHS_READ,
 ) -> None:
-    """Through `fit` itself, on a stand-in for the model, so that Keras treats the data as ever."""
+    """Read the data through `fit` on a stand-in model, so that Keras treats it as ever."""
 
     def read(readers: list[_Reader], batch: Any) -> dict:
         inputs, labels, weights = keras.utils.unpack_x_y_sample_weight(batch)

@@ -44,6 +44,8 @@ class PassLimit:
 
 @dataclass(frozen=True)
 class TimedEpoch:
+    """The timings of one epoch, whole or cut short."""
+
     train: Pass
     validation: Pass
     parts: dict[str, float]
@@ -64,7 +66,10 @@ def run_epoch(
     after_step: Callable[[int], None] | None = None,
     began: float | None = None,
 ) -> Steering[TimedEpoch]:
-    """Call it at an EPOCH event. `after_step` is given the number of calls so far."""
+    """Run and time the epoch that begins at this EPOCH event.
+
+    `after_step` is given the number of calls so far.
+    """
     train, validation = (Pass(n, loop.steps_per_call) for n in (loop.steps, loop.validation_steps))
     loop.callback_seconds.clear()
     gpus = devices.own_gpus()
@@ -120,7 +125,9 @@ def run_epoch(
 
 
 def _free(iterator: Any) -> bool:
-    """Whether tf.data stalled as it ended the iterator. `measure.accounting` says why it may.
+    """Free an iterator, and return whether tf.data stalled.
+
+    `measure.accounting` says why it may.
 
     Left to Keras, that would happen after the pause, and last as long as the pause did.
     """

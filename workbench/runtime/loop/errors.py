@@ -45,7 +45,7 @@ def error_of(error: BaseException) -> str:
 
 
 def failure_of(error: BaseException) -> Failure | WorkbenchError:
-    """With the kind that any job's failure has, and the script's own traceback."""
+    """Return the failure for an error that ended the script, with its own traceback."""
     described = failures.describe(error)
     if isinstance(described, Failure) and described.kind in ("error", "gpu"):
         return Failure(error_of(error), described.kind)
@@ -59,7 +59,7 @@ def shortage_of(error: BaseException | None) -> Failure | None:
 
 
 def _last_output() -> str:
-    """The worker's standard error is a file."""
+    """Return the end of the worker's standard error, which is a file."""
     sys.stderr.flush()
     with open(f"/dev/fd/{sys.__stderr__.fileno()}", "rb") as log:  # type: ignore[union-attr]
         log.seek(max(0, log.seek(0, os.SEEK_END) - 2000))

@@ -29,6 +29,8 @@ ENDLESS = {"epochs": 10**9, "validation_freq": 1}
 
 
 class FitLoop(Loop):
+    """A call of `fit` in the user's script."""
+
     def __init__(
         self,
         site: Site,
@@ -38,7 +40,7 @@ class FitLoop(Loop):
         model: Any,
         arguments: dict,
     ) -> None:
-        """`fit` is Keras's own, and `arguments` are those that the user gave it, by name."""
+        """Take over the call. `fit` is Keras's own, and `arguments` are the user's, by name."""
         super().__init__(site, notify)
         self.fit, self.model, self.arguments = fit, model, arguments
         self.optimizer = getattr(model, "optimizer", None)
@@ -78,7 +80,7 @@ class FitLoop(Loop):
                 self._undo.pop()()
 
     def replace(self, owner: Any, name: str, value: Any) -> None:
-        """Until the loop ends."""
+        """Set an attribute until the loop ends."""
         if name in vars(owner):
             self._undo.append(functools.partial(setattr, owner, name, vars(owner)[name]))
         else:
@@ -114,7 +116,7 @@ class FitLoop(Loop):
         return timed
 
     def _padded(self, history: Any) -> Any:
-        """What follows training often plots the history against the epochs that it asked for."""
+        """Fill the history of a shortened `fit`, which later code may plot against its epochs."""
         if self.leaving and self.epochs:
             missing = self.epochs - len(history.epoch)
             history.epoch.extend(range(history.epoch[-1] + 1, history.epoch[-1] + 1 + missing))
@@ -124,7 +126,10 @@ class FitLoop(Loop):
 
 
 class _Steering(keras.callbacks.Callback):
-    """It wraps Keras's step functions, since a batch hook would make Keras sync the logs."""
+    """Reports each step and epoch to the loop.
+
+    It wraps Keras's step functions, since a batch hook would make Keras sync the logs.
+    """
 
     def __init__(self, loop: FitLoop, callbacks: list[Any]) -> None:
         super().__init__()
@@ -215,7 +220,7 @@ class _Steering(keras.callbacks.Callback):
         return logs
 
     def _end_if_cut(self) -> None:
-        """As if the data had run out, so that Keras ends the pass as it always does."""
+        """End a cut pass as if the data had run out, so that Keras ends it as it always does."""
         if self._cut:
             raise tf.errors.OutOfRangeError(None, None, "End of sequence")
 
@@ -239,7 +244,10 @@ def runs_users_code(callback: Any) -> bool:
 
 
 def _share_validated(frequency: Any, first_epoch: int, epochs: int) -> float:
-    """`frequency` is a number of epochs, or a list of them counted from 1."""
+    """Return the share of epochs that are validated.
+
+    `frequency` is a number of epochs, or a list of them counted from 1.
+    """
     if frequency == 1 or not epochs:
         return 1.0
     numbers = range(first_epoch + 1, first_epoch + epochs + 1)

@@ -49,6 +49,8 @@ class Running:
 
 
 class HandLoop(Loop):
+    """A hand-written training loop in the user's script."""
+
     def __init__(self, hooks: "LoopHooks", steps: Running, epochs: Running | None) -> None:
         super().__init__(Site(*steps.place), hooks.notify)
         self.step_place, self.epoch_place = steps.place, epochs and epochs.place
@@ -71,7 +73,7 @@ class HandLoop(Loop):
 
 
 class LoopHooks:
-    """What the instrumented loops call."""
+    """Follows the instrumented loops, finds the one that trains, and counts its examples."""
 
     def __init__(self, notify: Notify, fetches: Fetches, found: Callable[[Loop], None]) -> None:
         self.notify, self._fetches, self._found = notify, fetches, found
@@ -121,7 +123,7 @@ class LoopHooks:
         tf.GradientTape.gradient = tf.autograph.experimental.do_not_convert(differentiated)
 
     def __reduce__(self) -> tuple:
-        """A function that joblib or Dask sends to another process finds its loops left alone."""
+        """Pickle as idle hooks, so that loops sent to another process are left alone."""
         idle = {
             "passes": lambda place: (None,),
             "items": lambda place, iterable, *_: iterable,
@@ -145,7 +147,7 @@ class LoopHooks:
         return max(self._live_optimizers(), key=_steps_taken, default=None)
 
     def forget_updates(self) -> None:
-        """Those so far were another loop's, and not of the loops around it."""
+        """Leave the updates so far out of the running loops: they were another loop's."""
         for running in self.running:
             running.updates = self._updates()
 
@@ -169,7 +171,7 @@ class LoopHooks:
         return self.items(place, itertools.repeat(None), (), True)
 
     def holds(self, place: Place, condition: Any) -> Any:
-        """A `while` that has ended once would not begin again."""
+        """Return a `while` loop's condition, overridden so that an ended loop can run again."""
         loop = self._loop
         if loop is None or place != loop.outermost or loop.passes == 1:
             return condition
@@ -248,7 +250,7 @@ class LoopHooks:
         return self.notify(LoopEvent.STEP)
 
     def _skip(self, items: Iterator[Any]) -> None:
-        """The rest of an epoch that was cut short, for a request that looks at the data."""
+        """Read the rest of a cut epoch without training, for a request that looks at the data."""
         loop = self._loop
         if loop and loop.on_item and all(map(loop.on_item, items)):
             loop.on_exhausted()
@@ -273,7 +275,7 @@ class LoopHooks:
         return [each for reference in self._optimizers if (each := reference()) is not None]
 
     def _updates(self) -> int:
-        """Without an optimizer, the weights are updated by hand after each gradient."""
+        """Return the optimizers' steps so far, or the gradients taken if there is no optimizer."""
         if optimizers := self._live_optimizers():
             return sum(_steps_taken(each) for each in optimizers if each.built)
         return self._gradients

@@ -34,7 +34,7 @@ Notify = Callable[[LoopEvent], bool]
 
 
 class Loop:
-    """Lengths count batches, and are None while unknown."""
+    """The state of a training loop. Lengths count batches, and are None while unknown."""
 
     def __init__(self, site: Site, notify: Notify) -> None:
         self.site, self.notify = site, notify
@@ -60,7 +60,7 @@ class Loop:
         self.synthetic = False  # steps take one batch over and over
 
     def loss(self) -> float | None:
-        """The latest: of the step, or the epoch's mean so far where Keras keeps one."""
+        """Return the latest step's loss, or the epoch's mean so far where Keras keeps one."""
         raise NotImplementedError
 
 

@@ -1,4 +1,4 @@
-"""From the timed steps of an epoch, perhaps cut short, to the seconds of a whole one."""
+"""Projects the seconds of a whole epoch from the timed steps of one that was cut short."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -41,28 +41,28 @@ class Pass:
 
     @property
     def start(self) -> float:
-        """By how much the first call outlasts the others."""
+        """The seconds by which the first call outlasts the others."""
         return max(0.0, self.seconds[0] - steady(self.seconds)) if self.seconds else 0.0
 
     @property
     def excess(self) -> float:
-        """What its slow calls took beyond a typical one, as when they compile."""
+        """The seconds that slow calls took beyond a typical one, as when they compile."""
         typical = median_low(self.seconds) if self.seconds else 0.0
         return max(0.0, sum(self.seconds) - len(self.seconds) * typical)
 
     @property
     def waited(self) -> float:
-        """For input, apart from the start."""
+        """The seconds spent waiting for input, apart from the start."""
         return sum(self.waits[1:]) + (self.calls_skipped + 1) * steady(self.waits)
 
     @property
     def scale(self) -> float:
-        """From the calls that ran to all of them."""
+        """The number of all calls over the number that ran."""
         return 1 + self.calls_skipped / len(self.seconds) if self.seconds else 1.0
 
 
 def steady(values: Sequence[float]) -> float:
-    """The mean of the later calls: the first may wait for a buffer, and the next may drain it."""
+    """Return the mean of the later calls. The first may fill a buffer, and the next drain it."""
     later = values[max(1, len(values) // 3) :] or values
     return fmean(later) if later else 0.0
 
@@ -73,7 +73,10 @@ def parts_of(
     rest: float,
     callbacks: Mapping[tuple[str, str], float],
 ) -> dict[str, float]:
-    """`rest` is what followed the last step, and `callbacks` is as `Loop.callback_seconds`."""
+    """Return the seconds of each part of an epoch.
+
+    `rest` is what followed the last step, and `callbacks` is as `Loop.callback_seconds`.
+    """
     steps = train.total - train.start
     waited = min(train.waited, steps)
     parts = {EPOCH_START: train.start + rest, INPUT: waited, STEPS: steps - waited}

@@ -17,7 +17,7 @@ def cut_short(
     after_epoch: Callable[[int], None] | None = None,
     after_loop: Callable[[], None] | None = None,
 ) -> Steering[LoopEvent]:
-    """Call it at the loop's FOUND event. Returns the next FOUND, or ENDED."""
+    """Run the loop just found for a few steps an epoch. Returns the next FOUND, or ENDED."""
     epochs, calls, deadline = 0, 0, 0.0
     event = yield True
     while True:

@@ -36,6 +36,8 @@ UNKNOWN_LENGTH = (
 
 
 class TimedLoop:
+    """Answers the requests that keep a script inside its training loop."""
+
     def __init__(self, run: ScriptRun) -> None:
         self._run = run
         self._started: Started | None = None
@@ -104,7 +106,7 @@ class TimedLoop:
         )
 
     def synthetic_blocks(self, count: int, seconds: float) -> Steering[list[Block]]:
-        """None for a hand-written loop, whose batches cannot be swapped."""
+        """Time epochs on one repeated batch. Returns none if batches cannot be swapped."""
         if self.loop.model is None or self.loop.model.distribute_strategy.num_replicas_in_sync > 1:
             return []
         self.loop.synthetic = True
@@ -137,7 +139,7 @@ class TimedLoop:
         return files[0] if files else tracer.stop()
 
     def losses(self, count: int, rates: Sequence[float] = ()) -> Steering[list[float]]:
-        """The loss of each of the first calls, at these learning rates if any are given."""
+        """Return the loss of each of the first calls, at these learning rates if any are given."""
         self._run.hooks.follows_loss = True
         yield from self._reach_loop()
         loop, losses = self.loop, list[float]()
@@ -169,7 +171,7 @@ class TimedLoop:
         yield from self._reach_loop()
 
     def race_on(self) -> Steering[Block]:
-        """One whole epoch, timed without its validation and without compiling."""
+        """Run one whole epoch, timed without its validation and without compiling."""
         loop, losses, is_first = self.loop, list[float](), not self._scores
 
         def note_loss(_: int) -> None:

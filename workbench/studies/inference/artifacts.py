@@ -17,7 +17,10 @@ from workbench.workers.launcher import shared_launcher
 
 
 class ModelArtifacts:
-    """The files last as long as this does, so a result can save one after `close`."""
+    """Makes and keeps the files of a model's variants.
+
+    They last as long as this does, so a result can save one after `close`.
+    """
 
     def __init__(self, model: TrainedModel, train_seconds: float, context: RunContext) -> None:
         self.model, self.plan, self.train_seconds = model, model.plan, train_seconds
@@ -34,7 +37,7 @@ class ModelArtifacts:
     def make(
         self, options: Config, seconds: float, context: RunContext
     ) -> tuple[Path, float | None]:
-        """The variant's file, and its share of zeros."""
+        """Make a variant's file, and return it with its share of zeros."""
         if not (options["prune"] or options["quantize"] == "qat"):
             seconds = 0
         content = [options[name] for name in ("model", "quantize", "prune", "fold_batch_norm")]

@@ -10,7 +10,7 @@ Z = 1.959964
 
 
 def wilson(right: int, count: int) -> tuple[float, float]:
-    """The 95% interval of a share."""
+    """Return the 95% Wilson interval of a share."""
     middle, whole = right + Z**2 / 2, count + Z**2
     half = Z * math.sqrt(right * (count - right) / count + Z**2 / 4)
     return max(0.0, (middle - half) / whole), min(1.0, (middle + half) / whole)
@@ -19,7 +19,7 @@ def wilson(right: int, count: int) -> tuple[float, float]:
 def judged(
     outputs: np.ndarray, original: np.ndarray, folder: Path, with_accuracy: bool
 ) -> dict[str, Any]:
-    """The fields of a variant."""
+    """Score a variant's outputs, and return the scores as fields of `Variant`."""
     found: dict[str, Any] = {"largest_difference": float(np.abs(outputs - original).max())}
     if not (folder / "classes.npz").exists():
         return found

@@ -18,7 +18,10 @@ from workbench.studies.inference.artifacts import ModelArtifacts
 
 @dataclass(frozen=True)
 class Variant:
-    """Latencies are at batch 1. `speedup` is against the original under tf.function."""
+    """One measured form of the model.
+
+    Latencies are at batch 1. `speedup` is against the original under tf.function.
+    """
 
     name: str
     options: Mapping[str, Any]
@@ -63,7 +66,7 @@ class Variant:
 
 @dataclass(frozen=True, repr=False)
 class Inference(Result):
-    """The first variant is the original."""
+    """The measured variants of a model, of which the first is the original."""
 
     variants: tuple[Variant, ...] = ()
     batch_size: int = 32
@@ -79,7 +82,7 @@ class Inference(Result):
         return [variant for variant in self.variants if variant.latency_ms]
 
     def fastest(self, within: float = 0.01) -> Variant:
-        """The lowest latency, among variants that are about as good as the original.
+        """Return the variant with the lowest latency, among those about as good as the original.
 
         Args:
             within: The share of accuracy, or else of agreement, that may be lost.

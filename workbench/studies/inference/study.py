@@ -93,7 +93,7 @@ class InferenceStudy:
         context: RunContext,
         add: bool = False,
     ) -> Inference:
-        """With `add`, the variants that were measured before stay in the result."""
+        """Make and measure the variants. With `add`, earlier ones stay in the result."""
         artifacts = self._artifacts_for(job, knobs, request, context)
         artifacts.make(request.variants[0], 0, context)
         original = timing.serving_plan(artifacts, request.variants[0])
@@ -210,7 +210,7 @@ def _measure(
 
 
 def _on_one_scale(every: Sequence[Measured]) -> list[Variant]:
-    """Each figure is scaled by how the original did beside it, so that drift favours none."""
+    """Scale each variant's figures by how the original did beside it, to cancel drift."""
     singles = [block for each in every if each.single for block in each.single._blocks[0]]
     batches = [block for each in every if each.batched for block in each.batched._blocks[0]]
     variants = []

@@ -21,7 +21,7 @@ from workbench.workers.worker import OnWait, Worker
 
 
 class ServingArm(Arm):
-    """Its steps are predictions."""
+    """One side of a comparison, whose steps are predictions."""
 
     def __init__(
         self,
@@ -66,7 +66,7 @@ def serving_plan(artifacts: ModelArtifacts, options: Config) -> Plan:
 def outputs_of(
     artifacts: ModelArtifacts, plan: Plan, batch_size: int, context: RunContext
 ) -> tuple[np.ndarray, list[str]]:
-    """For every example, with the providers that ONNX Runtime really used."""
+    """Return a variant's outputs for every example, and the providers that ONNX Runtime used."""
     with context.device_lock(timing=False, scripts=[plan.script]):
         arm = ServingArm(artifacts, batch_size, plan, context.on_wait)
         arm.begin(*context.take([plan.script]))

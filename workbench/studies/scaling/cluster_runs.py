@@ -64,7 +64,7 @@ def _point(run: dict[str, Any], path: Any) -> ScalingPoint:
 
 
 def _last_result(path: Path) -> dict[str, Any]:
-    """A scheduler's log has lines around it, and may put a rank in front."""
+    """Return the last result in a log, in which a scheduler may add lines and ranks."""
     # The end of a log is enough, and keeps the search linear however many braces there are.
     endings: deque[str] = deque(maxlen=100)
     before = ""

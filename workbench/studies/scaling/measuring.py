@@ -1,4 +1,4 @@
-"""Each number of replicas takes turns with one replica, on this machine."""
+"""Measures each number of replicas in turns with one replica, on this machine."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -108,7 +108,7 @@ def measure_scaling(
 
 
 def _cores_for(strategy: str, most: int, hardware: Hardware) -> list[tuple[int, ...]]:
-    """Cores for each worker alone, where that can be had."""
+    """Return separate cores for each worker, where the machine has enough."""
     cpus, each = machine.allowed_cpus(), hardware.cores // most
     if strategy != "multi_worker" or hardware.gpu or not hasattr(os, "sched_setaffinity"):
         return []

@@ -14,7 +14,7 @@ SHARED = "The replicas shared their cores or GPUs, so this shows overhead, not s
 
 @dataclass(frozen=True)
 class ScalingPoint:
-    """`efficiency` is the speed-up over one replica, divided by the replicas."""
+    """The figures for one number of replicas. `efficiency` is the speed-up per replica."""
 
     mode: str  # "strong" keeps the global batch, and "weak" each replica's
     replicas: int
@@ -45,7 +45,7 @@ class ScalingPoint:
 
 @dataclass(frozen=True)
 class Projected:
-    """An estimate, never a measurement."""
+    """The estimated speed on more devices, which was never measured."""
 
     devices: int
     examples_per_second: float
@@ -93,7 +93,10 @@ class Scaling(Result):
 
 
 def from_waits(waits: Sequence[float]) -> dict[str, Any]:
-    """`waits` are the shares of time that replicas waited for the sums. The slowest waits least."""
+    """Return a point's fields, from the share of time that each replica waited for the sums.
+
+    The slowest replica waits least.
+    """
     if len(waits) < 2:
         return {}
     least = min(waits)
@@ -105,14 +108,14 @@ def from_waits(waits: Sequence[float]) -> dict[str, Any]:
 
 
 def bytes_sent(gradient_bytes: int, devices: int) -> float:
-    """By each device in one step of a ring all-reduce."""
+    """Return the bytes that each device sends in one step of a ring all-reduce."""
     return 2 * (devices - 1) / devices * gradient_bytes
 
 
 def project(
     batch_size: int, compute_seconds: float, gradient_bytes: int, gigabits: float
 ) -> tuple[Projected, ...]:
-    """Weak scaling on a ring, with no latency, no stragglers and no overlap."""
+    """Estimate weak scaling on a ring, with no latency, no stragglers and no overlap."""
     estimates = []
     for devices in PROJECTED_DEVICES:
         step = compute_seconds + 8 * bytes_sent(gradient_bytes, devices) / (gigabits * 1e9)

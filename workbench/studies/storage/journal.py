@@ -68,7 +68,7 @@ class Journal:
         self.totals += (result,)
 
     def take_over(self, study: Study, start: Script) -> None:
-        """Its results go first. Its own file is left as it is."""
+        """Put a saved study's results ahead of ours. Its own file is left as it is."""
         saved = zip(study.results, masked(study.to_dict()["results"]), strict=True)
         earlier = [_Entry(x, form, masked(to_plain(study.config_of(x)))) for x, form in saved]
         forms = [entry.saved for entry in earlier]
@@ -79,7 +79,7 @@ class Journal:
         self._date = self._date or study.date
 
     def latest_with(self, *keys: str) -> Study | None:
-        """The newest study of another workbench on this machine whose job began with such a key."""
+        """Return another workbench's newest study on this machine that began with such a key."""
         wanted = re.compile(f'"key": "({"|".join(keys)})"'.encode())
         with contextlib.suppress(OSError, WorkbenchError):
             for file in reversed(_saved_automatically()):
@@ -119,7 +119,7 @@ class Journal:
         )  # fmt: skip
 
     def _key_and_diff(self, history: Sequence[Comparison]) -> tuple[str | None, str]:
-        """What tells the script at the start from any other, and how it has changed since."""
+        """Return the key of the script at the start, and the diff since then."""
         if not history:
             return self.start_key, ""
         plans = [each._plans for each in history if each._plans and each.verdict != "failed"]
@@ -141,7 +141,7 @@ class Journal:
         self._chosen_file = path
 
     def keep_current(self, study: Study) -> None:
-        """A failure to save is a warning, so that the result still reaches the user."""
+        """Save the study. A failure is only a warning, so that the result reaches the user."""
         if len(self._entries) <= self._unasked and not (self._chosen_file or self._resumed):
             return
         if (content := _encoded(study)) == self._last_saved:
@@ -162,7 +162,7 @@ class Journal:
         atomic_write(cache_folder("studies") / self._name, content)
 
     def _update_chosen_file(self, content: bytes) -> None:
-        """Moves on to NAME-2.json if the file has become somebody else's."""
+        """Write the user's chosen file, or NAME-2.json if it has become somebody else's."""
         if not (chosen := self._chosen_file) or self._studies.update(chosen, content):
             return
         others = (chosen.with_stem(f"{chosen.stem}-{number}") for number in itertools.count(2))

@@ -34,11 +34,11 @@ class History(list[Comparison]):
         self._totals = tuple(totals)
 
     def since_start(self) -> list[Gain]:
-        """The speed-up after each toggle. It has an interval where it was measured as a whole."""
+        """Return the speed-up after each toggle, with an interval if it was measured whole."""
         return gains_since_start(self, self._totals)
 
     def to_dataframe(self) -> Any:
-        """The table, with a row for each toggle. It needs pandas."""
+        """Return a table with a row for each toggle. It needs pandas."""
         try:
             import pandas
         except ImportError:
@@ -46,7 +46,7 @@ class History(list[Comparison]):
         return pandas.DataFrame(list(self._rows()), columns=COLUMNS)
 
     def to_csv(self, path: str | os.PathLike[str] | None = None) -> str:
-        """The table as text, with secrets masked.
+        """Return the table as CSV text, with secrets masked.
 
         Args:
             path: A file to write it to as well.
@@ -70,7 +70,10 @@ class History(list[Comparison]):
 
 @dataclass(frozen=True, repr=False)
 class Study:
-    """`history` holds the toggles that stand. `results` holds everything measured, in order."""
+    """A job's results on one machine.
+
+    `history` holds the toggles that stand. `results` holds everything measured, in order.
+    """
 
     job: Mapping[str, Any]
     machine: Mapping[str, Any]
@@ -89,7 +92,7 @@ class Study:
         return History(self._history, self._totals)
 
     def config_of(self, result: Result) -> Mapping[str, Any] | None:
-        """The knobs that were set when a result arrived. None if that was not recorded.
+        """Return the knobs that were set when a result arrived, if that was recorded.
 
         Args:
             result: One of `results`.
@@ -98,7 +101,7 @@ class Study:
         return next((config for each, config in pairs if each is result), None)
 
     def to_dict(self) -> dict[str, Any]:
-        """As it is saved."""
+        """Return the study in the form in which it is saved."""
         return dict(self._document)
 
     def report(self, path: str | os.PathLike[str]) -> Path:
@@ -118,7 +121,7 @@ class Study:
         return replace(study, _history=history, _totals=totals)
 
     def beside(self, *others: "Study") -> "SideBySide":
-        """A column for each study. Ratios from different machines are never combined.
+        """Set studies side by side. Ratios from different machines are never combined.
 
         Args:
             *others: The studies to set beside this one.
@@ -149,7 +152,7 @@ class SideBySide:
     studies: tuple[Study, ...]
 
     def table(self) -> list[list[str]]:
-        """A header row, and then a row for each change with its latest outcome in each study."""
+        """Return a header row, and a row for each change with its latest outcome in each study."""
         outcomes = [
             {
                 sentences.subject(result.changes): sentences.outcome(result)
@@ -172,6 +175,6 @@ class SideBySide:
 
 
 def _as_text(cell: Any) -> Any:
-    """A spreadsheet would run a cell that starts like a formula."""
+    """Escape a cell that starts like a formula, which a spreadsheet would run."""
     risky = isinstance(cell, str) and cell.lstrip()[:1] in tuple("=+-@")
     return f"'{cell}" if risky else cell

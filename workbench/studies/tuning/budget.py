@@ -12,6 +12,8 @@ SPARE_SECONDS = 1.5  # a block may finish after a deadline
 
 @dataclass
 class Budget:
+    """A tuning's time, and what has been learnt of how long each part takes."""
+
     seconds: float
     now: Callable[[], float]
     began: float = field(init=False)
@@ -49,7 +51,7 @@ class Budget:
 
     @property
     def trial_seconds(self) -> float:
-        """Of timing, for a change that shows neither a gain nor a loss."""
+        """The seconds of timing for a change that shows neither a gain nor a loss."""
         return max(min(max(self.seconds / 50, 1.5), 8), FEWEST_PAIRS * self.pair_seconds)
 
     @property
@@ -58,7 +60,10 @@ class Budget:
 
     @property
     def end_of_checks(self) -> float:
-        """Leaves time for the totals. A short budget keeps enough for the first only."""
+        """The time by which checks must end to leave time for the totals.
+
+        A short budget keeps enough for the first total only.
+        """
         one = 1.5 * self.trial_seconds + self.retrace_seconds
         if not self.proof_seconds:
             return self.end - min((3 + self.offers) * one + 4, 0.3 * self.seconds)
@@ -68,7 +73,7 @@ class Budget:
         return self.end - max(wanted, min(needed, 0.5 * self.seconds))
 
     def has_time(self, knobs_kept: int, long_shot: bool = False) -> bool:
-        """For one more trial. A long shot may not take the time that checks the kept knobs."""
+        """Whether one more trial fits. A long shot may not take the kept knobs' checking time."""
         needed = self.trial_seconds
         if long_shot and knobs_kept > 1:
             return self.can_check(knobs_kept, after=needed)
@@ -80,7 +85,10 @@ class Budget:
         return self.now() + after + self._check_seconds(knobs) <= self.end_of_checks
 
     def _has_found_nothing(self, knobs_kept: int) -> bool:
-        """Time kept back to check a script's patch is wasted if the best bets are never tried."""
+        """Whether nothing is kept and the best bets are untried, with a check reserved.
+
+        The time for checking a script's patch is then better spent on trials.
+        """
         return bool(self.proof_seconds) and not knobs_kept and self.trials < BEST_BETS
 
     def end_of_search(self, knobs_kept: int) -> float:

@@ -1,4 +1,4 @@
-"""Whether a measured change is worth keeping, with what it costs once set against its epochs."""
+"""Decides whether a measured change is worth keeping, with its one-off costs counted."""
 
 import math
 
@@ -15,7 +15,7 @@ GAIN_PER_LINE = 0.001  # of the run, for each line that the user would have to r
 
 
 def is_a_gain(result: Comparison) -> bool:
-    """A likely one is kept for now: each knob must prove its worth again at the end."""
+    """Whether a change is likely faster. Each knob must prove its worth again at the end."""
     if result.speedup is None or result.low is None:
         return is_plain(result)
     likely = is_plain(result) or result.low > 0.95 or errors_above(result, 1.0) > LIKELY_ERRORS
@@ -23,12 +23,12 @@ def is_a_gain(result: Comparison) -> bool:
 
 
 def is_plain(result: Comparison) -> bool:
-    """A gain beyond any noise, before there are pairs enough for an interval."""
+    """Whether a gain is beyond any noise, before there are pairs enough for an interval."""
     return result.pairs >= 3 and (result.speedup or 1.0) > PLAIN_GAIN
 
 
 def errors_above(result: Comparison, ratio: float) -> float:
-    """By how many standard errors the speed-up is above this one. 0 after too few pairs."""
+    """Return by how many standard errors the speed-up exceeds `ratio`; 0 with too few pairs."""
     if not (result.speedup and result.low and result.pairs >= statistics.FEWEST_PAIRS - 1):
         return 0.0
     error = statistics.standard_error(result.speedup, result.low, result.pairs)
@@ -41,12 +41,12 @@ def is_worth_it(result: Comparison) -> bool:
 
 
 def holds_up(result: Comparison) -> bool:
-    """Measured once and afresh, so a plain test will do where the interval is still wide."""
+    """Whether a fresh measurement confirms a gain. It is made once, so a plain test will do."""
     return (result.low or 0.0) > 1 or is_plain(result) or errors_above(result, 1.0) > CLEAR_ERRORS
 
 
 def _starts_sooner(result: Comparison) -> bool:
-    """A knob may speed up only what is done once, such as computing a frozen base's features."""
+    """Whether a change clearly shortens what is done once, such as computing features."""
     before, after = result.before, result.after
     if not (before.run_seconds and after.run_seconds):
         return False
@@ -55,18 +55,18 @@ def _starts_sooner(result: Comparison) -> bool:
 
 
 def run_speedup(result: Comparison) -> float | None:
-    """Of the whole run, where the job says how many epochs that has."""
+    """Return the speed-up of the whole run, where the job says how many epochs that has."""
     before, after = result.before.run_seconds, result.after.run_seconds
     return before / after if before and after else None
 
 
 def epochs_share(run: Run | None) -> float:
-    """Of the whole run: what is left without its one-off costs."""
+    """Return the share of the whole run that is left without its one-off costs."""
     return 1 - _once(run) / run.run_seconds if run and run.run_seconds else 1.0
 
 
 def unpaid(result: Comparison) -> str:
-    """Why a faster epoch does not make the run sooner, if it does not."""
+    """Say why a faster epoch does not shorten the run, or return "" if it does."""
     before, after = result.before, result.after
     if not (is_a_gain(result) and before.run_seconds and after.run_seconds):
         return ""

@@ -45,11 +45,13 @@ class Permissions:
         return cls(allowed, frozenset(_names(checklist, "pin", pin)), values, named)
 
     def with_everything(self, checklist: Checklist) -> "Permissions":
-        """As under allow=True."""
+        """Return the permissions that allow=True would give."""
         return replace(self, allowed=self.allowed | {k.name for k in checklist if k.group != YOURS})
 
     def permits(self, knob: Knob) -> bool:
-        """The user's own quantities are tried unasked, since the loss check tells what they do.
+        """Whether a knob may be tried.
+
+        The user's own are, since the loss check tells what they do.
 
         Their switches are not: one may overwrite or delete something, and 0 may be one too.
         """
@@ -65,7 +67,7 @@ def moves_from(
     found: Findings,
     permissions: Permissions,
 ) -> list[Proposal]:
-    """The knobs' own proposals and the user's, the most promising first.
+    """Return the knobs' own proposals and the user's, the most promising first.
 
     `config` holds the values that really apply.
     """
@@ -90,7 +92,10 @@ def moves_from(
 def likely_together(
     moves: Sequence[Proposal], checklist: Checklist, is_usable: Callable[[Proposal], bool]
 ) -> Proposal | None:
-    """The likely moves as one, if there are several. Those of one group would overlap."""
+    """Join the likely moves into one, if there are several.
+
+    Those of one group would overlap.
+    """
     knobs: dict[str, Any] = {}
     largest: dict[str, int] = {}
     groups: list[str] = []
@@ -118,7 +123,7 @@ def _are_related(one: Proposal, other: Proposal) -> bool:
 
 
 def larger_values(move: Proposal, result: Comparison, checklist: Checklist) -> list[Proposal]:
-    """A count that has paid well may pay again."""
+    """Propose larger values for a count that has paid well."""
     if result.speedup is None or result.speedup < PAID_WELL:
         return []
     moves = []

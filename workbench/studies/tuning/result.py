@@ -35,7 +35,10 @@ class Trial:
 
 @dataclass(frozen=True, repr=False)
 class Tuning(Result):
-    """`speedup` is measured afresh against the start. None means there was no time for that."""
+    """The knobs that `tune` found, and what they gain.
+
+    `speedup` is measured afresh against the start. None means there was no time for that.
+    """
 
     config: Mapping[str, Any]
     changes: Mapping[str, tuple[Any, Any]] = field(default_factory=dict)
@@ -129,20 +132,20 @@ class Tuning(Result):
 
 
 def _settled(trial: Comparison) -> Comparison:
-    """A trial ends once its gain is beyond doubt, which may be before it has an interval."""
+    """Return the trial as a comparison. Its gain may be beyond doubt without an interval."""
     if trial.verdict == "unresolved" and holds_up(trial):
         return replace(trial, verdict="faster", low=None, high=None)
     return trial
 
 
 def allowing(knobs: Iterable[str]) -> str:
-    """How to allow them, from Python and from the command line."""
+    """Say how to allow these knobs, from Python and from the command line."""
     names = list(knobs)
     return f"allow={names} ({' '.join(f'--allow {name}' for name in names)})"
 
 
 def _offered(trial: Trial) -> str:
-    """An offer's trial may end before its interval is clear of 1, or before it has one."""
+    """Describe an offer, claiming no more than its interval shows."""
     verb = "would" if trial.low and trial.low > 1 else "may"
     gain = f"{sentences.factor(trial.speedup or 1.0)}x"
     if trial.low and trial.high:

@@ -37,6 +37,8 @@ UNCHECKABLE = (
 
 
 class TrialRunner:
+    """Diagnoses the job and times each trial of a search."""
+
     def __init__(
         self,
         job: Job,
@@ -45,7 +47,7 @@ class TrialRunner:
         context: RunContext,
         keep: Callable[[Any], object],
     ) -> None:
-        """`keep` is given each result as it arrives."""
+        """Prepare to measure. `keep` is given each result as it arrives."""
         self._job, self._permissions, self._budget = job, permissions, budget
         self._context, self._keep = context, keep
 
@@ -92,7 +94,7 @@ class TrialRunner:
         return result, self._objection(set(changes), before, after) if is_a_gain(result) else ""
 
     def _is_decided(self, result: Comparison) -> bool:
-        """Dropping a change early can only miss a gain, so that needs less evidence."""
+        """Whether a trial may end. A drop can only miss a gain, so it needs less evidence."""
         speedup, usual = result.speedup or 1.0, self._budget.trial_seconds
         if result.verdict != "unresolved" or (result.pairs >= 3 and speedup < 0.7):
             return True

@@ -27,16 +27,16 @@ class TrialMeasurer(Protocol):
     def has_time(self, knobs_kept: int, long_shot: bool = False) -> bool: ...
 
     def raise_if_stopped(self) -> None:
-        """By the user, and not only by a deadline."""
+        """Raise `Stopped` if the user has stopped the tuning. A deadline does not count."""
 
     def diagnose(self, knobs: Config) -> Run: ...
 
     def compare(self, old: Config, new: Config, knobs_kept: int) -> tuple[Comparison, str] | None:
-        """The result, and any reason not to keep a gain. None where the two are the same code."""
+        """Return the result, and any reason not to keep a gain. None if the code is the same."""
 
 
 class Search:
-    """`knobs` is the best so far at every moment, so the search may be cut short anywhere."""
+    """Tries one move after another. `knobs` is always the best so far, so it may be cut short."""
 
     def __init__(
         self, job: Job, knobs: Config, permissions: Permissions, runner: TrialMeasurer
@@ -81,7 +81,7 @@ class Search:
         self.first_run = self.first_run or run
 
     def withheld(self) -> list[Proposal]:
-        """Promising changes that only `allow` would permit, none of which repeats a knob."""
+        """Return the promising changes that only `allow` would permit, each knob once."""
         moves, seen = [], set[str]()
         for move in self._moves(self._permissions.with_everything(self._job.checklist)):
             refused = {
@@ -125,7 +125,7 @@ class Search:
         return True
 
     def _key(self, move: Proposal, any_bottleneck: bool = False) -> str:
-        """A move is new again once the bottleneck has moved, or a knob that it depends on."""
+        """Return what identifies a tried move. It changes with the bottleneck and related knobs."""
         config = self._job.config(self.knobs)
         bottleneck = None if any_bottleneck else self._diagnosis and self._diagnosis.verdict
         return repr((move.knobs, [config[name] for name in move.depends_on], bottleneck))

@@ -39,6 +39,8 @@ STARTS_NEEDED, TRIALS_SECONDS = 8, 60
 
 
 class Tuner:
+    """Runs the search, and then checks and measures what it kept."""
+
     def __init__(self, job: Job, search: Search, budget: Budget, context: RunContext) -> None:
         self._job, self._search, self._budget, self._context = job, search, budget, context
         self._start = dict(search.knobs)
@@ -52,7 +54,7 @@ class Tuner:
         self._finished: list[Callable[[], None]] = []
 
     def tune(self) -> Tuning:
-        """Raises the Failure of a job that cannot run as it starts."""
+        """Run the whole tuning. Raises the Failure of a job that cannot run as it starts."""
         search = self._search
         try:
             with contextlib.suppress(Stopped):
@@ -100,7 +102,10 @@ class Tuner:
         return changes_between(*map(self._job.config, (self._start, self._search.knobs)))
 
     def _drop_the_worthless(self) -> None:
-        """The smallest change that gets the gain. The last trial may have shown a knob's worth."""
+        """Drop each knob that adds nothing to the others.
+
+        The last trial may have shown a knob's worth already.
+        """
         search, budget = self._search, self._budget
         last = search.gains[-1] if search.gains else None
         # The least gains first, in case the time ends.
@@ -132,7 +137,10 @@ class Tuner:
             search.diagnose()
 
     def _shows_worth(self, knobs_left: int) -> Callable[[Comparison], bool]:
-        """Spare time goes to a knob that would be dropped, though it may yet pay well."""
+        """Return the stopping rule for checking one knob.
+
+        Spare time goes to a knob that would be dropped, though it may yet pay well.
+        """
         budget = self._budget
         usual, longest = (lasting(times * budget.trial_seconds) for times in (1.5, 4))
 
@@ -146,7 +154,10 @@ class Tuner:
         return enough
 
     def _drop_the_unsafe(self) -> None:
-        """It has no deadline, since no patch is handed over without it."""
+        """Drop the knobs that change what the job does.
+
+        This has no deadline, since no patch is handed over without it.
+        """
         search = self._search
         context = self._context.part("Tuning: checking what the edits do", self._budget.share)
         if not (objection := self._job.objection(search.knobs, context)):
@@ -166,7 +177,7 @@ class Tuner:
         self._worth = [t for t in self._worth if not t.kept or t.changes.keys() <= safe.keys()]
 
     def _offer(self) -> None:
-        """Measures what the user could have by allowing it."""
+        """Measure what the user could gain by allowing more knobs."""
         search, budget = self._search, self._budget
         usual, longest = (lasting(times * budget.trial_seconds) for times in (1, 3))
 
@@ -293,7 +304,7 @@ class Tuner:
         )
 
     def _note_unmeasured_offers(self) -> None:
-        """One may be worth more than all that was kept, so it is named even without a figure."""
+        """Name the large offers without a figure, which may outweigh all that was kept."""
         for move in self._search.withheld()[:MOST_OFFERS] if self._search.last_run else ():
             if move.saving >= DOMINANT and move.knobs not in self._offers_measured:
                 self._notes.append(
