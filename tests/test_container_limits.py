@@ -66,8 +66,8 @@ def test_an_export_reads_the_limits_of_the_place_where_it_runs(files, tmp_path, 
 
 def test_a_saved_variant_finds_its_own_cores():
     from workbench.generate.predicting import predict_source
-    from workbench.outline.facts import Original
-    from workbench.outline.situation import Hardware
+    from workbench.outline.hardware import Hardware
+    from workbench.outline.requests import Original
 
     original, options = (
         Original((4,), "float32", False, 0, True),

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import workbench as wb
 from tests.storage.test_studies import SAVED
 from workbench.common.writing import OwnFiles, keep_aside, replace_file
-from workbench.knobs.knob import Hardware
+from workbench.outline.hardware import Hardware
 from workbench.studies.storage.journal import Journal
 
 

@@ -7,9 +7,12 @@ import pytest
 from workbench.diagnostics.diagnosis import Evidence, diagnose
 from workbench.measure.lessons import Lessons
 from workbench.measure.results import Comparison, Run
-from workbench.outline.outline import Outline, Site, Stage
+from workbench.outline.code import Site
+from workbench.outline.hardware import Hardware
+from workbench.outline.job import JobFacts, PipelineFacts
+from workbench.outline.outline import Outline
 from workbench.outline.parts import EPOCH_START, INPUT, STEPS, VALIDATION, callback_part
-from workbench.outline.situation import Epoch, Hardware, Situation
+from workbench.outline.stages import Stage
 
 STEADY = Evidence(
     examples_per_second=100, input_wait=0.0, step_seconds=0.1, cores=2, steps=50,
@@ -66,7 +69,7 @@ def test_a_cache_is_credited_with_the_refill_that_it_ends(random_map):
         Stage("shuffle", {"buffer_size": 400}, site=site, random=True),
         Stage("batch", site=site),
     )
-    outline = Outline(Situation(Hardware(2)), train=stages)
+    outline = Outline(JobFacts(Hardware(2)), train=stages)
     parts = {STEPS: 1, EPOCH_START: 4}
     diagnosis = diagnosed(parts, _outline=outline, available=frozenset({"cache"}))
     assert "80% of each epoch passes while the shuffle at train.py:3" in diagnosis.summary
@@ -120,7 +123,7 @@ def test_advice_neither_repeats_a_trial_nor_undoes_a_gain():
 
 
 def test_a_proposal_of_several_knobs_is_left_to_the_tuner():
-    outline = Outline(Situation(Hardware(2), epoch=Epoch(15, None, None)))
+    outline = Outline(JobFacts(Hardware(2), "script", train=PipelineFacts(batches=15)))
     evidence = Evidence(
         config={"steps_per_execution": 8},
         epoch_parts={"start of each epoch": 1.0, "training steps": 1.0},

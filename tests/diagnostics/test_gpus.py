@@ -9,7 +9,7 @@ from tests.fake_nvml import FakeGpu, install
 from workbench.diagnostics.gpus import gpu_memory_holders, visible_gpus
 from workbench.diagnostics.report import build_profile
 from workbench.diagnostics.sampling import Sampler
-from workbench.knobs.knob import Hardware
+from workbench.outline.hardware import Hardware
 
 GB = 10**9
 

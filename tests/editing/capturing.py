@@ -6,7 +6,7 @@ import inspect
 import linecache
 import sys
 
-from workbench.outline.outline import Site
+from workbench.outline.code import Site
 
 state = {}
 
@@ -18,7 +18,7 @@ class Reached(BaseException):
 def start():
     import keras
 
-    from workbench.runtime.capture import Recorder
+    from workbench.runtime.capture.recorder import Recorder
 
     recorder = state["recorder"] = Recorder(lambda file: file == state.get("file"))
     recorder.install()
@@ -37,10 +37,12 @@ def start():
 
 def run(file, text, train):
     import keras
+    import tensorflow as tf
 
     state.update(file=file, train=train)
     linecache.cache[file] = (len(text), None, text.splitlines(keepends=True), file)
     keras.mixed_precision.set_global_policy("float32")
+    tf.config.experimental.enable_tensor_float_32_execution(True)
     sys.argv = [file]
     names = {"__name__": "__main__"}
     exec(compile(text, file, "exec"), names)

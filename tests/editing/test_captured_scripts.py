@@ -4,6 +4,7 @@ import itertools
 import multiprocessing
 import shutil
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +13,9 @@ from PIL import Image
 
 from tests.editing import capturing
 from workbench.errors import WorkbenchError
+from workbench.jobs.findings import findings
 from workbench.jobs.script.editable import EditableScript
-from workbench.knobs.knob import Hardware
+from workbench.outline.hardware import Hardware
 
 HEAD = (
     "import keras\nimport numpy as np\nimport tensorflow as tf\n\nkeras.utils.set_random_seed(0)\n"
@@ -24,6 +26,7 @@ model.compile("sgd", "mse")
 """
 ROWS = "rows = tf.data.Dataset.from_tensor_slices((np.ones((16, 3), 'f'), np.ones((16, 2), 'f')))\n"
 NUMBERS = itertools.count()
+CPU = Hardware(2)
 
 
 @pytest.fixture(scope="module")
@@ -44,10 +47,10 @@ def photos(tmp_path_factory):
 
 
 class Script:
-    def __init__(self, process, text):
+    def __init__(self, process, text, hardware=CPU):
         self.process, self.text, self.file = process, text, f"/scripts/{next(NUMBERS)}/train.py"
         self.captured = process.submit(capturing.capture, self.file, text).result()
-        self.editable = EditableScript(self.captured, {self.file: text}, Hardware(2))
+        self.editable = EditableScript(replace(self.captured, hardware=hardware), {self.file: text})
 
     def edited(self, **knobs):
         return self.editable.texts(knobs)[self.file]
@@ -58,7 +61,7 @@ class Script:
 
     def findings(self):
         lines = self.text.splitlines()
-        return [(lines[site.line - 1].strip(), text) for site, text in self.captured.findings]
+        return [(lines[site.line - 1].strip(), text) for site, text in findings(self.editable.job)]
 
 
 @pytest.fixture
@@ -324,7 +327,7 @@ for epoch in range(2):
 
 def test_an_inline_step_is_lifted_and_trains_the_same(script):
     written = script(LOOP.format(factor="1"))
-    assert (written.captured.batch_size, written.captured.validation.batch_size) == (4, 8)
+    assert (written.captured.train.batch_size, written.captured.validation.batch_size) == (4, 8)
     assert ".numpy() or float() in each step" in written.findings()[0][1]
     text = written.edited(tf_function=True, cache=True)
     assert "@tf.function\ndef train_step(x, y):\n" in text
@@ -417,6 +420,6 @@ def test_a_loaded_model_stays_compiled_and_takes_mixed_precision(script, tmp_pat
         "model.save(path)\nmodel = keras.models.load_model(path)\n"
         "model.fit(rows.batch(4), verbose=0)\nresult = model.layers[0].compute_dtype\n"
     )
-    assert written.captured.learning_rate == 0.01
+    assert written.captured.model.learning_rate == 0.01
     assert written.result(amp="bfloat16") == "bfloat16"
     assert "Compile the model in your script" in written.editable.unavailable("xla")

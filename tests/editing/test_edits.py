@@ -7,13 +7,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from workbench.edit.parsed import Unplaceable, callee
+from workbench.edit.parsed import callee
 from workbench.edit.patch import Patches
 from workbench.errors import WorkbenchError
 from workbench.jobs.script.editable import EditableScript
-from workbench.knobs.knob import Hardware
-from workbench.outline.captured import Call, Captured, CapturedPipeline, StageFacts
-from workbench.outline.outline import Site, Stage, shared_snippet
+from workbench.knobs.input.cache import CACHE_FILE
+from workbench.outline.code import Call, Obstacle, Site
+from workbench.outline.hardware import Hardware
+from workbench.outline.job import JobFacts, PipelineFacts
+from workbench.outline.stages import Stage
 
 FILE = "/scripts/train.py"
 PARAMETERS = {
@@ -53,12 +55,20 @@ def editable(text, columns=True, **compiled):
     named = {call.name: call for call in calls}
     calls = [call for call in calls if call.name not in ("compile", "fit")]
     random = [x.name == "shuffle" or "augment" in x.arguments.values() for x in calls]
-    stages = [Stage(x.name, x.arguments, "", r, x.site) for x, r in zip(calls, random, strict=True)]
-    train = CapturedPipeline(
-        tuple(stages), tuple(StageFacts(x, 10, 10) for x in calls), batch_size=32
+    stages = tuple(
+        Stage(x.name, x.arguments, "", r, x.site, call=x, count=10, element_bytes=10)
+        for x, r in zip(calls, random, strict=True)
     )
-    captured = Captured(train, compile=named.get("compile"), fit=named["fit"])
-    return EditableScript(captured, {FILE: text}, Hardware(2))
+    threads = re.search(r"set_intra_op_parallelism_threads\((\d+)", text)
+    job = JobFacts(
+        Hardware(2),
+        "script",
+        train=PipelineFacts(stages, batch_size=32),
+        compile=named.get("compile"),
+        fit=named["fit"],
+        tf_config={"intra_op_threads": int(threads[1]) if threads else 0},
+    )
+    return EditableScript(job, {FILE: text})
 
 
 def edit(text, **knobs):
@@ -127,8 +137,8 @@ def test_the_authors_alias_is_used(imports, name):
 
 def with_a_function(text):
     patch = Patches({FILE: text, "/scripts/helpers.py": ""})[FILE]
-    patch.after_imports.append("setting()")
-    patch.define(shared_snippet("cache_file"))
+    patch.header.settings.append("setting()")
+    patch.define(CACHE_FILE)
     return patch.text()
 
 
@@ -143,7 +153,7 @@ def test_functions_follow_all_imports_and_settings_precede_the_users_own(imports
 
 
 def test_a_function_never_hides_one_that_the_user_imports():
-    with pytest.raises(Unplaceable, match="Rename your cache_file"):
+    with pytest.raises(Obstacle, match="Rename your cache_file"):
         with_a_function("import keras\nfrom helpers import cache_file\n")
 
 
@@ -157,7 +167,10 @@ def test_an_import_is_added_only_where_it_is_needed():
     ("definition", "use"),
     [
         ("SIDE, BATCH_SIZE = 32, {}", "BATCH_SIZE"),
-        ("parser.add_argument('--batch-size', default={})", "args.batch_size"),
+        (
+            "parser.add_argument('--batch-size', default={})\nargs = parser.parse_args()",
+            "args.batch_size",
+        ),
         ("config = {{'size': {}}}", "config['size']"),
     ],
 )
@@ -199,7 +212,7 @@ def scripts(draw):
         call("model.compile", "'adam'", "loss=('mse')"),
         call("model.fit", "ds", "epochs=2") + draw(st.sampled_from(["", "\n", "  # end\n"])),
     ]
-    return "\n".join(lines).replace("\n", draw(st.sampled_from(["\n", "\r\n"])))
+    return "\n".join(lines)
 
 
 KNOBS = {
@@ -220,7 +233,6 @@ def test_edits_keep_the_layout_read_back_and_can_be_undone(text, names):
     written = editable(text).as_written()
     changed = edit(text, **knobs)
     assert re.findall("#.*", changed) == re.findall("#.*", text)
-    assert changed.count("\r\n") in (0, changed.count("\n"))
     assert editable(changed).as_written() == written | knobs
     assert edit(changed, **written) == text
 

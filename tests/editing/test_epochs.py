@@ -96,7 +96,8 @@ def test_epochs_run_on_with_their_short_last_batch(script):
     assert proposed(found, epoch_shares={STEPS: 0.6, EPOCH_START: 0.4})["continuous_epochs"]
 
     again = script(text)
-    assert "already" in again.editable.unavailable("continuous_epochs")
+    assert "fit(train_data, validation_data" in again.edited(continuous_epochs=False)
+    assert_same_model(again, continuous_epochs=False)
     assert "held_out.rebatch(8)," in again.edited(validation_batch_size=8)
 
 

@@ -7,7 +7,6 @@ import pytest
 from tests.editing.test_captured_scripts import HEAD, MODEL, ROWS, process, script  # noqa: F401
 from workbench.errors import WorkbenchError
 from workbench.jobs.script.editable import EditableScript
-from workbench.knobs.knob import Hardware
 
 # ruff: noqa: F811
 
@@ -33,7 +32,7 @@ for epoch in range(2):
 
 def with_memory(written, free):
     captured = dataclasses.replace(written.captured, free_memory=free)
-    return EditableScript(captured, {written.file: written.text}, Hardware(2))
+    return EditableScript(captured, {written.file: written.text})
 
 
 @pytest.mark.parametrize(
@@ -123,7 +122,8 @@ def test_a_cache_and_its_shuffle_are_sized_by_the_records_and_not_the_files(scri
         f"{MODEL}model.fit(rows.batch(2))\n"
     )
     with pytest.raises(WorkbenchError, match=r"cache would hold 5\.\d MB"):
-        with_memory(written, 4_000_000).texts({"cache": True})
+        with_memory(written, 9_000_000).texts({"cache": True})
+    assert with_memory(written, 9_000_000).texts({"cache": "disk"})
     with pytest.raises(WorkbenchError, match=r"shuffle would hold 4\.0 MB"):
         with_memory(written, 4_000_000).texts({"cache": "disk"})
     assert with_memory(written, 40_000_000).texts({"cache": True})
@@ -147,3 +147,34 @@ def test_costly_parts_are_named_with_their_lines(script):
 def test_only_a_value_that_is_read_in_each_step_is_named(script, guard, named):
     text = HEAD + ROWS + LOOP.format(change="pass") + f"        {guard}float(loss_of(x, y))\n"
     assert any("float()" in finding for _, finding in script(text).findings()) is named
+
+
+@pytest.mark.parametrize(
+    ("making", "copied"),
+    [
+        ("mixed = rows.shuffle(len(files))", ".shuffle(len(files))"),
+        (
+            "def mix(files):\n    return rows.shuffle(len(files))\nmixed = mix(files)",
+            ".apply(lambda data: data.shuffle(data.cardinality()))",
+        ),
+    ],
+)
+def test_a_shuffle_that_is_copied_still_follows_the_data(script, making, copied):
+    written = script(
+        f"{HEAD}files = [[float(n)] for n in range(12)]\n"
+        f"rows = tf.data.Dataset.from_tensor_slices(files)\n{making}\nprint(mixed)\n"
+        f"data = mixed.map(lambda x: (x, [0.0, 0.0])).batch(12){MODEL}model.fit(data)\n"
+        "result = [next(iter(data))[0].numpy().ravel().tolist() for _ in 'ab']\n"
+    )
+    assert f".cache(){copied}.batch(12)" in written.edited(cache=True)
+    first, second = written.result(cache=True)
+    assert first != second and sorted(first) == sorted(second) == [*range(12)]
+
+
+def test_a_learning_rate_changes_for_its_own_phase_only(script):
+    written = script(
+        f"{HEAD}{ROWS}{MODEL}FIRST = 0.5\ndef prepare(rate):\n"
+        "    model.compile(keras.optimizers.SGD(rate), 'mse')\n"
+        "prepare(FIRST)\nmodel.fit(rows.batch(4))\nprepare(0.001)\n"
+    )
+    assert written.edited(learning_rate=0.25) == written.text.replace("= 0.5", "= 0.25")

@@ -12,15 +12,15 @@ from workbench.generate.saved_model import SavedModel
 from workbench.generate.standalone import Standalone, WholeData
 from workbench.generate.user_code import REQUIRED, UserCode
 from workbench.jobs.generated.outlines import as_written, outline_for
-from workbench.knobs.knob import Hardware
-from workbench.outline.facts import ModelFacts, PipelineFacts
+from workbench.outline.hardware import Hardware
+from workbench.outline.job import ModelFacts, PipelineFacts
 
 CPU = Hardware(2)
 GPU = Hardware(16, gpu="A100", gpu_capability=(8, 0), devices=("gpu-0", "gpu-1"))
 CONTAINER = Hardware(3, container_limits_cores=True, container_memory=4_000_000_000)
 FACTS = ModelFacts(loss="keras.losses.SparseCategoricalCrossentropy(from_logits=True)")
 COMPILED = ModelFacts(compiled=True, learning_rate=0.001)
-PIPELINE = PipelineFacts(16, (32, 32, 3), 5, False, 40, False, 200_000, None, True, 0, True, False)
+PIPELINE = PipelineFacts(batch_size=16, batches=40, input_shape=(32, 32, 3), batch_bytes=200_000)
 SHARDS = Records(("/data/a.tfrecord", "/data/b.tfrecord"), "GZIP", "image", "class", 1)
 CLASSES = ("daisy", "dandelion", "roses", "sunflowers", "tulips")
 

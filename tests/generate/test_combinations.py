@@ -12,11 +12,12 @@ import workbench as wb
 from tests.loading import plan_of
 from workbench.jobs.exporting import prepare_export
 from workbench.knobs.checklist import BUILT_IN
-from workbench.knobs.knob import Hardware, Situation
 from workbench.knobs.scaling import GROUP as SCALING_OUT
 from workbench.knobs.values import Count, OneOf
+from workbench.outline.hardware import Hardware
+from workbench.outline.job import JobFacts
 
-SITUATION = Situation(Hardware(cores=2))
+FACTS = JobFacts(Hardware(cores=2))
 DEFAULTS = {knob.name: knob.default for knob in BUILT_IN}
 RULES = [conflict for knob in BUILT_IN for conflict in knob.all_conflicts()]
 NUMBERS = {
@@ -35,15 +36,13 @@ def values_of(knob):
 
 
 def is_allowed(config):
-    return not any(rule.broken(DEFAULTS | config, SITUATION) for rule in RULES)
+    return not any(rule.broken(DEFAULTS | config, FACTS) for rule in RULES)
 
 
 def covering_set():
     """In the checklist's order, where each knob comes after those that it needs."""
     knobs = [
-        k
-        for k in BUILT_IN
-        if k.group != SCALING_OUT and not k.unavailable(SITUATION) and values_of(k)[1:]
+        k for k in BUILT_IN if k.group != SCALING_OUT and not k.obstacle(FACTS) and values_of(k)[1:]
     ]
     names, columns = [knob.name for knob in knobs], list(map(values_of, knobs))
 

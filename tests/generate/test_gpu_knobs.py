@@ -10,7 +10,7 @@ import tensorflow as tf
 import workbench as wb
 from tests.loading import as_module, running_stages
 from workbench.jobs.generated.outlines import script_for
-from workbench.knobs.knob import Hardware
+from workbench.outline.hardware import Hardware
 
 GPU_KNOBS = ("prefetch_to_device", "tf32", "gpu_private_threads", "nvtx")
 

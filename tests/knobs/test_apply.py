@@ -3,8 +3,12 @@
 import pytest
 
 from workbench.knobs.checklist import BUILT_IN, Checklist, held_for
-from workbench.knobs.knob import Hardware, Purpose, Situation
-from workbench.outline.outline import Outline, Site, Stage
+from workbench.knobs.knob import Purpose
+from workbench.outline.code import Site
+from workbench.outline.hardware import Hardware
+from workbench.outline.job import JobFacts
+from workbench.outline.outline import Outline
+from workbench.outline.stages import Stage
 
 CHECKLIST = Checklist(BUILT_IN)
 WRITTEN = CHECKLIST.defaults()
@@ -16,19 +20,21 @@ def applied(kinds, **knobs):
         Stage(kind.strip("?"), random=kind.endswith(("?", "shuffle")), site=Site("train.py", line))
         for line, kind in enumerate(kinds.split(), 1)
     )
-    outline = Outline(Situation(Hardware(2)), stages)
+    outline = Outline(JobFacts(Hardware(2)), stages)
     return CHECKLIST.apply(outline, WRITTEN | CHECKLIST.accept(knobs), WRITTEN).train
 
 
 @pytest.mark.parametrize(
     ("written", "cached"),
     [
-        ("files map batch prefetch", "files map batch cache prefetch"),
+        ("files map batch prefetch", "files map cache batch prefetch"),
         ("files shuffle map map? batch", "files map cache shuffle map batch"),
         ("files map shuffle repeat batch", "files map cache shuffle repeat batch"),
         ("files shuffle map batch map", "files map cache shuffle batch map"),
-        ("files shuffle take map", "files cache shuffle take map"),
-        ("files? map batch shuffle", "files map batch cache shuffle"),
+        ("files shuffle take map", "files shuffle take map"),
+        ("list_files? map batch shuffle", "list_files map cache batch shuffle"),
+        ("list_files? map batch", "list_files map cache shuffle batch"),
+        ("from_generator? map batch", "from_generator map batch"),
         ("files map cache batch", "files map cache batch"),
     ],
 )

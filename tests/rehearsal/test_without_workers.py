@@ -11,9 +11,9 @@ from tests.generate import made_up
 from workbench.generate.predicting import predict_source
 from workbench.jobs.generated.job import usual_image_size, usual_model
 from workbench.jobs.generated.outlines import as_written, outline_for
-from workbench.knobs.knob import Hardware
 from workbench.knobs.proposal import Findings
-from workbench.outline.facts import Original
+from workbench.outline.hardware import Hardware
+from workbench.outline.requests import Original
 from workbench.runtime.protocol import blames_memory
 from workbench.studies import losses
 from workbench.workers.worker import Worker
@@ -101,5 +101,5 @@ def test_what_knobs_propose_on_a_gpu_can_be_written(capability, input_cost):
             ast.parse(made_up.script_of(spec, **proposal.knobs).text)
     assert {"xla", "prefetch_to_device"} <= proposed and "onednn" not in proposed
     assert ("amp" in proposed) == (capability >= (7, 0))
-    refused = {knob.name for knob in checklist if knob.unavailable(outline.situation)}
+    refused = {knob.name for knob in checklist if knob.obstacle(outline.job)}
     assert "prefetch_to_device" not in refused and ("tf32" in refused) == (capability < (8, 0))

@@ -11,10 +11,11 @@ from workbench.diagnostics.diagnosis import Diagnosis, Evidence, diagnose
 from workbench.jobs.generated.job import JobState
 from workbench.jobs.opening import generated_job
 from workbench.knobs.checklist import BUILT_IN, Checklist, changes_between
-from workbench.knobs.knob import Hardware, Situation
 from workbench.knobs.proposal import Findings, Proposal
 from workbench.measure.history import gains_since_start
 from workbench.measure.results import Comparison, Run
+from workbench.outline.hardware import Hardware
+from workbench.outline.job import JobFacts
 from workbench.outline.outline import Outline
 from workbench.runtime.protocol import Failure, Stopped
 from workbench.studies.tuning.budget import Budget
@@ -166,7 +167,7 @@ def test_the_tuner_tries_the_starred_knobs_in_their_order(wait):
     config = CHECKLIST.defaults() | {"onednn": False}
     diagnosis = diagnose(None, Evidence(input_wait=wait, cores=2, config=config))
     outline, permissions = (
-        Outline(Situation(CPU), batch_size=32),
+        Outline(JobFacts(CPU), batch_size=32),
         Permissions.of(CHECKLIST, True, ()),
     )
     tried = [
@@ -178,7 +179,7 @@ def test_the_tuner_tries_the_starred_knobs_in_their_order(wait):
 
 def moves(input_cost=0.0, allow=(), pin=(), **knobs):
     found = Findings(input_cost, 0.0, 1 - input_cost)
-    outline = Outline(Situation(Hardware(2)), batch_size=32)
+    outline = Outline(JobFacts(Hardware(2)), batch_size=32)
     config = CHECKLIST.defaults() | {"onednn": False} | knobs
     permissions = Permissions.of(CHECKLIST, allow, pin)
     return [m.knobs for m in moves_from(config, CHECKLIST, outline, found, permissions)]

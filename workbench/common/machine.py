@@ -1,5 +1,6 @@
 """The cores and memory that this process may really use, container limits included."""
 
+import importlib.util
 import math
 import os
 import platform
@@ -12,14 +13,14 @@ OWN_CGROUPS = Path("/proc/self/cgroup")
 
 
 def allowed_cpus() -> list[int]:
-    """The ids of the CPUs that this process may be scheduled on."""
+    """Return the ids of the CPUs that this process may be scheduled on."""
     if hasattr(os, "sched_getaffinity"):
         return sorted(os.sched_getaffinity(0))
     return list(range(os.cpu_count() or 1))
 
 
 def cpu_quota() -> float | None:
-    """The container's CPU allowance in cores, or None where it has none."""
+    """Return the container's CPU allowance in cores, or None where it has none."""
     quotas = []
     for folder in _cgroup_folders("cpu"):
         words = _words(folder / "cpu.max") or (
@@ -35,7 +36,7 @@ def usable_cores() -> int:
 
 
 def throttled_seconds() -> float:
-    """How long the container has been held back by its CPU quota so far."""
+    """Return how long the container has been held back by its CPU quota so far."""
     total = 0.0
     for folder in _cgroup_folders("cpu"):
         counters = _counters(folder / "cpu.stat")
@@ -44,24 +45,27 @@ def throttled_seconds() -> float:
 
 
 def memory_limit() -> int:
-    """Bytes that this container may use in all."""
+    """Return the bytes that this container may use in all."""
     return container_memory() or _host_memory()
 
 
 def container_memory() -> int | None:
-    """The container's limit in bytes, if that is below the host's memory."""
+    """Return the container's limit in bytes, if that is below the host's memory."""
     host = _host_memory()
     return min((limit for limit, _ in _memory_cgroups() if limit < host), default=None)
 
 
-def available_memory() -> int:
-    """Bytes that can still be allocated. The file cache counts as free, since it gives way."""
+def available_memory(allowed: int | None = None) -> int:
+    """Return the bytes that can still be allocated, up to those `allowed` by the user.
+
+    Every cgroup above the process counts, as Slurm's does. The file cache counts as free.
+    """
     rooms = (limit - used for limit, used in _memory_cgroups())
-    return max(0, min([_host_available(), *rooms]))
+    return max(0, min([_host_available(), *rooms, allowed or _host_memory()]))
 
 
 def cpu_flags() -> frozenset[str]:
-    """The CPU's instruction set extensions, as Linux names them. Empty elsewhere."""
+    """Return the CPU's instruction set extensions, as Linux names them. Empty elsewhere."""
     return frozenset(_cpu_info("flags", "Features").split())
 
 
@@ -87,6 +91,8 @@ def _host_available() -> int:
     if sys.platform == "linux":  # without psutil, since workers ask this too
         words = _words(Path("/proc/meminfo"))
         return 1024 * int(words[words.index("MemAvailable:") + 1])
+    if not importlib.util.find_spec("psutil"):  # a worker under the user's own Python
+        return _host_memory() // 2
     import psutil
 
     return psutil.virtual_memory().available
@@ -106,7 +112,7 @@ def _memory_cgroups() -> Iterator[tuple[int, int]]:
 
 
 def _cgroup_folders(controller: str) -> Iterator[Path]:
-    """This process's cgroup and its ancestors, under v1 and v2: any of them may set a limit."""
+    """Yield this process's cgroup and its ancestors, under v1 and v2. Any may set a limit."""
     try:
         lines = OWN_CGROUPS.read_text().splitlines()
     except OSError:

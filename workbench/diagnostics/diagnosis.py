@@ -152,7 +152,7 @@ def _shows_kernels(trace: Trace, on_gpu: bool) -> bool:
 def _convolutions(trace: Trace | None, evidence: Evidence) -> float | None:
     if not trace or not (total := sum(trace.operation_seconds.values())):
         outline = evidence._outline
-        return 0.0 if outline and not outline.situation.model_work.convolves else None
+        return 0.0 if outline and not outline.job.model.convolves else None
     seconds = trace.operation_seconds.items()
     return sum(each for (name, kind), each in seconds if "conv" in f"{name} {kind}".lower()) / total
 

@@ -10,7 +10,7 @@ import pynvml
 
 from workbench.diagnostics.nvml import Device, ask, open_devices
 from workbench.errors import format_bytes
-from workbench.outline.situation import has_tensor_cores
+from workbench.outline.hardware import has_tensor_cores
 
 MUCH_MEMORY = 0.25  # of a GPU's total; a desktop or an idle CUDA context takes far less
 

@@ -8,7 +8,7 @@ from workbench.common.interpreter import OWN, Interpreter
 from workbench.diagnostics.gpu_support import has_cuda_extra, unsupported_by_cudnn, unused_gpus
 from workbench.diagnostics.gpus import Gpu, visible_gpus
 from workbench.diagnostics.tensorflow_facts import ask_tensorflow
-from workbench.knobs.knob import Hardware
+from workbench.outline.hardware import Hardware
 
 
 def find_hardware(python: Interpreter = OWN) -> Hardware:

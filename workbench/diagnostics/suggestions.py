@@ -5,9 +5,11 @@ from typing import Any
 
 from workbench.diagnostics.evidence import Evidence
 from workbench.diagnostics.limits import Limit
-from workbench.knobs.checklist import BUILT_IN, Checklist
-from workbench.knobs.knob import Hardware, Situation, Trait
-from workbench.knobs.proposal import KERNEL_CHOICES, Findings, Proposal
+from workbench.knobs.checklist import BUILT_IN, Checklist, names_with
+from workbench.knobs.knob import Trait
+from workbench.knobs.proposal import Findings, Proposal
+from workbench.outline.hardware import Hardware
+from workbench.outline.job import JobFacts
 from workbench.outline.outline import Outline
 
 SHOWN = 3
@@ -18,9 +20,6 @@ LEAST_SAVING, MOST_SAVING = 0.03, 0.8
 LOOSE = 3  # a bound that is this many times the likely gain says nothing
 SHORTEST_TIMED_BATCH = 1e-3  # a quicker pipeline's own rate is mostly that of Python's fetch
 TINY_BATCH = 4
-# Nothing that was measured tells what other kernels would gain.
-UNPREDICTABLE = (*KERNEL_CHOICES, "amp", "multiple_of_8", "fused_batch_norm", "pointwise_matmul")
-ON_THE_MODEL = (*UNPREDICTABLE, "batch_size", "tf_function", "steps_per_execution")
 
 
 @dataclass(frozen=True)
@@ -80,7 +79,7 @@ def suggest(
     """
     # A trace may come from any program, so only this much of the job is known.
     hardware = Hardware(evidence.cores or 2, gpu="GPU" if on_gpu else None)
-    outline = evidence._outline or Outline(Situation(hardware), batch_size=batch_size)
+    outline = evidence._outline or Outline(JobFacts(hardware), batch_size=batch_size)
     checklist = Checklist(BUILT_IN)
     ranked, obstacles, remedied = [], [], False
     for proposal in checklist.propose(outline, found):
@@ -109,7 +108,9 @@ def suggest(
 def _bears_on(limit: Limit, knob: str, proposal: Proposal) -> bool:
     if limit.beats_knobs:
         return False
-    return limit.in_the_step or (knob not in ON_THE_MODEL and proposal.saving >= limit.cost / 5)
+    return limit.in_the_step or (
+        knob not in names_with(Trait.ON_THE_MODEL) and proposal.saving >= limit.cost / 5
+    )
 
 
 def _suggestion(proposal: Proposal) -> Suggestion | None:
@@ -120,10 +121,11 @@ def _suggestion(proposal: Proposal) -> Suggestion | None:
         if bound < LEAST_GAIN:
             return None
         likely = min(likely, bound)
+    predictable = knob not in names_with(Trait.SWAPS_KERNELS)
     return Suggestion(
         knob,
         value,
         proposal.reason,
         max_gain=bound if bound and bound < LOOSE * likely else None,
-        expected_gain=likely if knob not in UNPREDICTABLE and likely >= LEAST_GAIN else None,
+        expected_gain=likely if predictable and likely >= LEAST_GAIN else None,
     )

@@ -1,9 +1,5 @@
-"""The writer that edits the user's source where an outline differs from the captured one.
+"""The writer that edits the user's source where an outline differs from the one read from it.
 
-Each edit replaces a span of text, so all that it does not touch stays byte for byte.
+Each edit replaces a span of text, so all that it does not touch stays byte for byte. Its texts
+end their lines in a line feed alone; `sources` restores a file's own bytes.
 """
-
-from workbench.edit.parsed import Unplaceable
-from workbench.edit.writer import edited
-
-__all__ = ["Unplaceable", "edited"]

@@ -2,31 +2,40 @@
 
 import ast
 import itertools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from workbench.edit.parsed import ParsedFile, Span, Unplaceable
+from workbench.edit.parsed import ParsedFile, Span
 from workbench.edit.patch import Patch
-from workbench.outline.captured import Call
+from workbench.outline.code import Call, Obstacle
 
 LINE_LENGTH = 100
 
 
 def written(node: ast.Call, call: Call, name: str) -> Any:
-    """The expression that gives this argument, where the call spells it out."""
-    for keyword in node.keywords:
-        if keyword.arg == name:
-            return keyword.value
-    if name not in call.parameters:
-        return None
-    ahead = node.args[: call.parameters.index(name) + 1]
-    if len(ahead) <= call.parameters.index(name) or any(isinstance(x, ast.Starred) for x in ahead):
-        return None
-    return ahead[-1]
+    """Return the expression that gives this argument, where the call spells it out."""
+    return given_arguments(node, call.parameters).get(name)
+
+
+def given_arguments(node: ast.Call, parameters: Sequence[str]) -> dict[str | None, Any]:
+    """Return a call's arguments by name. One that is spread with * or ** is under None."""
+    plain = list(itertools.takewhile(lambda x: not isinstance(x, ast.Starred), node.args))
+    given: dict[str | None, Any] = dict(zip(parameters, plain, strict=False))
+    if spread := node.args[len(plain) :]:
+        given[None] = spread[0]
+    return given | {each.arg: each.value for each in node.keywords}
+
+
+def parameters_of(function: Any) -> dict[ast.arg, Any]:
+    """Return a function's named parameters in order, each with its default or None."""
+    given = function.args
+    positional = [*given.posonlyargs, *given.args]
+    defaults = [*[None] * (len(positional) - len(given.defaults)), *given.defaults]
+    return dict(zip([*positional, *given.kwonlyargs], [*defaults, *given.kw_defaults], strict=True))
 
 
 def set_arguments(patch: Patch, node: ast.Call, call: Call, changes: Mapping[str, Any]) -> None:
-    """None takes an argument away, or gives it as None where others follow it by position."""
+    """Set a call's arguments. None takes one away, unless others follow it by position."""
     source, added, removed = patch.source, [], []
     spread = next((each.value for each in node.keywords if each.arg is None), None)
     for name, value in changes.items():
@@ -35,7 +44,7 @@ def set_arguments(patch: Patch, node: ast.Call, call: Call, changes: Mapping[str
             merged = f"{{**{source.code(spread)}, {patch.literal(name)}: {code}}}"
             if value is None or len(changes) > 1:
                 advice = f"Set {name}={code} in {source.code(spread)}."
-                raise Unplaceable(advice, source.site(node))
+                raise Obstacle(advice, source.site(node))
             patch.replace(source.span(spread), merged)
         elif given is None:
             if value is not None:
@@ -54,7 +63,7 @@ def set_arguments(patch: Patch, node: ast.Call, call: Call, changes: Mapping[str
 
 
 def _spans(source: ParsedFile, node: ast.Call) -> list[Span]:
-    """Of each argument, with its keyword and any brackets around it."""
+    """Return the span of each argument, with its keyword and any brackets around it."""
     index, depth = source.token_index(source.span(node)[1]) - 1, 0
     spans: list[Span] = []
     start = end = 0

@@ -4,20 +4,21 @@ import ast
 from typing import Any
 
 from workbench.edit.arguments import written
-from workbench.edit.parsed import Unplaceable
 from workbench.edit.patch import Patch, Patches
 from workbench.edit.stages import method_text
-from workbench.outline.captured import Captured
-from workbench.outline.outline import Code, Outline, Pipeline
+from workbench.outline.code import Code, Obstacle
+from workbench.outline.job import JobFacts
+from workbench.outline.outline import Outline
+from workbench.outline.stages import Pipeline
 
 _ARGUMENTS = {"x": "train_data", "validation_data": "val_data"}
 _CONDITIONAL = (ast.Lambda, ast.IfExp, ast.BoolOp, ast.ListComp, ast.DictComp, ast.GeneratorExp)
 
 
 def edit_fed_data(
-    patches: Patches, captured: Captured, before: Outline, after: Outline
+    patches: Patches, job: JobFacts, before: Outline, after: Outline
 ) -> dict[str, Any]:
-    """Adds the stages that go there, and sets workers. Gives arguments for `fit` as source text."""
+    """Add the stages that go there, and set workers. Return `fit`'s arguments that are code."""
     pairs = ((before.train, after.train), (before.validation, after.validation))
     arguments: dict[str, Any] = {}
     threaded: dict[int, list[str]] = {}
@@ -26,7 +27,7 @@ def edit_fed_data(
         workers = _workers(new) if _workers(new) != _workers(old) else None
         if not (stages or workers):
             continue
-        patch, fit, node = _argument(patches, captured, name)
+        patch, fit, node = _argument(patches, job, name)
         repeats = any(stage.kind == "repeat" for stage in stages)
         if workers and _replace_workers(patch, fit, node, workers):
             continue
@@ -39,7 +40,7 @@ def edit_fed_data(
         elif not isinstance(node, ast.Name | ast.Attribute | ast.Call | ast.Subscript):
             _named(patch, fit, node, _ARGUMENTS[name])
         for stage in stages:
-            patch.insert(patch.source.span(node)[1], method_text(patch, stage))
+            patch.insert(patch.source.span(node)[1], method_text(patches, node, stage))
     for workers, names in threaded.items():
         targets = "".join(f"{name}.workers = " for name in dict.fromkeys(names))
         patch.before(patch.source.statement(fit), f"{targets}{workers}")
@@ -50,18 +51,18 @@ def _workers(stages: Pipeline) -> int | None:
     return stages[0].arguments.get("workers") if stages and stages[0].kind == "sequence" else None
 
 
-def _argument(patches: Patches, captured: Captured, name: str) -> tuple[Patch, ast.Call, Any]:
-    fit, advice = captured.fit, "Pass the data by name here, so that it can be changed."
+def _argument(patches: Patches, job: JobFacts, name: str) -> tuple[Patch, ast.Call, Any]:
+    fit, advice = job.fit, "Pass the data by name here, so that it can be changed."
     assert fit
     patch, call = patches.call(fit.site, "fit", advice)
     node = written(call, fit, name)
     if node is None:
-        raise Unplaceable(advice, fit.site)
+        raise Obstacle(advice, fit.site)
     return patch, call, node
 
 
 def _replace_workers(patch: Patch, fit: ast.Call, node: Any, workers: int) -> bool:
-    """Changes the number in `data.workers = 2`, where that stands just ahead of `fit`."""
+    """Change the number in `data.workers = 2`, where that stands just ahead of `fit`."""
     source = patch.source
     statement = source.statement(fit)
     block = source.block(statement)
@@ -74,15 +75,15 @@ def _replace_workers(patch: Patch, fit: ast.Call, node: Any, workers: int) -> bo
 
 
 def _named(patch: Patch, fit: ast.Call, node: Any, wanted: str) -> str:
-    """Code that reads the argument again. One that makes something gets a line of its own."""
+    """Return code that reads the argument again. One that makes something gets its own line."""
     source = patch.source
     if isinstance(node, ast.Name | ast.Attribute | ast.Subscript) and not any(
         isinstance(each, ast.Call) for each in ast.walk(node)
     ):
         return source.code(node)
     if any(isinstance(each, _CONDITIONAL) for each in source.ancestors(fit)):
-        raise Unplaceable("Give the data a name, ahead of this call.", source.site(node))
-    name, code = patch.fresh_name(wanted), patch.lift(source.span(node))
+        raise Obstacle("Give the data a name, ahead of this call.", source.site(node))
+    name, code = patch.source.fresh_name(wanted), patch.lift(source.span(node))
     try:
         ast.parse(code)
     except SyntaxError:  # it spans lines, within the brackets of the call

@@ -3,18 +3,19 @@
 import ast
 from typing import Any
 
-from workbench.edit.parsed import Unplaceable, callee
+from workbench.edit.parsed import callee
 from workbench.edit.patch import Patch, Patches
-from workbench.outline.captured import Captured
+from workbench.outline.code import Obstacle
+from workbench.outline.job import JobFacts
 
 
-def fit_through(patches: Patches, captured: Captured, function: str) -> Patch:
+def fit_through(patches: Patches, job: JobFacts, function: str) -> Patch:
     advice = f"Call {function}(model, ...) in place of model.fit(...)."
-    patch, node = patches.call(captured.fit.site if captured.fit else None, "fit", advice)
+    patch, node = patches.call(job.fit.site if job.fit else None, "fit", advice)
     source, model = patch.source, getattr(node.func, "value", None)
     arguments: list[Any] = [*node.args, *node.keywords]
     if model is None or callee(node) != "fit" or callee(model) == "super" or not arguments:
-        raise Unplaceable(advice, source.site(node))
+        raise Obstacle(advice, source.site(node))
     start = source.span(node)[0]
     opened = source.tokens[source.token_index(source.span(node.func)[1])][1]
     first = min(arguments, key=source.span)

@@ -4,9 +4,10 @@ import ast
 from typing import Any
 
 from workbench.edit.arguments import written
-from workbench.edit.parsed import Unplaceable, callee, names_in
+from workbench.edit.parsed import callee, names_in
 from workbench.edit.patch import Patch, Patches
-from workbench.outline.captured import Call, Captured
+from workbench.outline.code import Call, Obstacle
+from workbench.outline.job import JobFacts
 
 WRAPPER = "LossScaleOptimizer"
 ADVICE = (
@@ -15,30 +16,30 @@ ADVICE = (
 )
 
 
-def set_loss_scaling(patches: Patches, captured: Captured, wanted: bool) -> None:
-    """Keras's own step needs no edit: `compile` wraps the optimizer, and the step scales."""
-    step, optimizer = captured.step, captured.optimizer
+def set_loss_scaling(patches: Patches, job: JobFacts, wanted: bool) -> None:
+    """Add or remove loss scaling. Keras's own step needs no edit, since `compile` adds it."""
+    step, optimizer = job.step, job.model.optimizer
     if not step or step.on_batch:
-        if wanted and not captured.compile:
+        if wanted and not job.compile:
             advice = (
                 "Keras adds float16's loss scaling in compile. Call that after loading the model."
             )
-            raise Unplaceable(advice, captured.fit.site if captured.fit else None)
-        if wanted and not captured.model.scales_loss:
-            raise Unplaceable(ADVICE, captured.model.made.site if captured.model.made else None)
+            raise Obstacle(advice, job.fit.site if job.fit else None)
+        if wanted and not job.model.scales_loss:
+            raise Obstacle(ADVICE, job.model.made.site if job.model.made else None)
         return
     if not optimizer or not optimizer.site:
-        raise Unplaceable(ADVICE, step.loop)
+        raise Obstacle(ADVICE, step.loop)
     owner, made = patches.call(optimizer.site, optimizer.name, ADVICE)
     wrapper = owner.source.parent(made)
-    if (callee(wrapper) == WRAPPER) == wanted:
+    if patches.names.called(wrapper).endswith(f".{WRAPPER}") == wanted:
         return
-    found = [(p, x) for p in patches for x in p.source.calls if callee(x) == "gradient"]
+    found = patches.names.calls(".gradient")
     if len(found) != 1:  # each needs the scale of its own optimizer
         if wanted:
-            raise Unplaceable(ADVICE, step.stack[0] if step.stack else step.loop)
+            raise Obstacle(ADVICE, step.stack[0] if step.stack else step.loop)
         return
-    patch, gradient = found[0]
+    patch, gradient = patches.of(found[0]), found[0]
     loss = written(gradient, Call("gradient", parameters=("target",)), "target")
     start, end = owner.source.span(made)
     if wanted:
@@ -53,11 +54,12 @@ def set_loss_scaling(patches: Patches, captured: Captured, wanted: bool) -> None
 def _scale(patch: Patch, gradient: ast.Call, loss: Any) -> None:
     source = patch.source
     nodes = [x for x in ast.walk(source.scope(gradient)) if hasattr(x, "lineno")]
-    tapes = [x for x in nodes if isinstance(x, ast.With) and "GradientTape" in source.code(x)]
+    made = patch.names.calls("tensorflow.GradientTape")
+    tapes = [x for x in nodes if isinstance(x, ast.With) and {*made} & {*ast.walk(x)}]
     updates: list[Any] = [x for x in nodes if callee(x) in ("apply_gradients", "apply")]
     simple = len(tapes) == len(updates) == 1 and isinstance(loss, ast.Name)
     if not simple or gradient in ast.walk(tapes[0]):
-        raise Unplaceable(ADVICE, source.site(gradient))
+        raise Obstacle(ADVICE, source.site(gradient))
     # Code that reads the gradients, to clip them say, would get scaled ones.
     statement, applied = source.statement(gradient), set(ast.walk(updates[0]))
     held = names_in(statement, context=ast.Store)
@@ -65,10 +67,13 @@ def _scale(patch: Patch, gradient: ast.Call, loss: Any) -> None:
     direct = gradient in applied or getattr(statement, "value", None) is gradient
     others = [x for x in applied if isinstance(x, ast.Call) and callee(x) != "zip"]
     if not direct or set(others) - {gradient, updates[0]}:
-        raise Unplaceable(ADVICE, source.site(gradient))
+        raise Obstacle(ADVICE, source.site(gradient))
     if any(x.id in held and x not in applied for x in reads):
-        raise Unplaceable(ADVICE, source.site(gradient))
-    name, optimizer = patch.fresh_name(f"scaled_{loss.id}"), source.code(updates[0].func.value)
+        raise Obstacle(ADVICE, source.site(gradient))
+    name, optimizer = (
+        patch.source.fresh_name(f"scaled_{loss.id}"),
+        source.code(updates[0].func.value),
+    )
     patch.after(tapes[0].body[-1], f"{name} = {optimizer}.scale_loss({loss.id})")
     patch.replace(source.span(loss), name)
 

@@ -9,24 +9,13 @@ import tokenize
 from collections.abc import Iterator
 from typing import Any
 
-from workbench.errors import WorkbenchError
-from workbench.outline.outline import Site
+from workbench.edit.scopes import Scopes
+from workbench.outline.code import Site
 
 Span = tuple[int, int]
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 LOOPS = (ast.For, ast.While)
 _CODE = (tokenize.OP, tokenize.NAME, tokenize.NUMBER, tokenize.STRING)
-
-
-class Unplaceable(WorkbenchError):
-    """An edit that cannot be made safely. `advice` says what to do by hand, at `site`."""
-
-    def __init__(self, advice: str, site: Site | None) -> None:
-        super().__init__(advice, site)
-        self.advice, self.site = advice, site
-
-    def __str__(self) -> str:
-        return f"{self.site}: {self.advice}" if self.site else self.advice
 
 
 class ParsedFile:
@@ -38,11 +27,10 @@ class ParsedFile:
         self.nodes: list[Any] = list(ast.walk(self.tree))
         self._parents = {child: node for node in self.nodes for child in ast.iter_child_nodes(node)}
         self.calls = [node for node in self.nodes if isinstance(node, ast.Call)]
-        self.newline = "\r\n" if self.lines and self.lines[0].endswith("\r\n") else "\n"
 
     @functools.cached_property
     def tokens(self) -> list[tuple[int, int, str]]:
-        """The start, end and text of each, without comments and line breaks."""
+        """Return the start, end and text of each token, without comments and line breaks."""
         found = tokenize.generate_tokens(functools.partial(next, iter(self.lines), ""))
         return [
             (self._at(*each.start), self._at(*each.end), each.string)
@@ -59,6 +47,16 @@ class ParsedFile:
     def indent(self) -> str:
         blocks = (node for node in self.tree.body if isinstance(getattr(node, "body", 0), list))
         return next(filter(None, (self.margin(each.body[0]) for each in blocks)), "    ")  # type: ignore[attr-defined]
+
+    @functools.cached_property
+    def scopes(self) -> Scopes:
+        return Scopes(self.tree)
+
+    def fresh_name(self, wanted: str) -> str:
+        """Return this name, or one like it, that the file does not use."""
+        taken = {text for _, _, text in self.tokens}
+        candidates = (wanted, *(f"{wanted}_{number}" for number in range(2, 99)))
+        return next(name for name in candidates if name not in taken)
 
     def span(self, node: Any) -> Span:
         start = self._offset(node.lineno, node.col_offset)
@@ -79,7 +77,7 @@ class ParsedFile:
         return self._starts[number - 1], self._starts[number]
 
     def ahead_of(self, offset: int) -> str:
-        """The text of the line up to there."""
+        """Return the text of the line up to an offset."""
         return self.text[self.line_around(offset)[0] : offset]
 
     def margin(self, node: Any) -> str:
@@ -87,7 +85,7 @@ class ParsedFile:
         return line[: len(line) - len(line.lstrip())]
 
     def token_index(self, offset: int) -> int:
-        """Of the first token that starts there or later."""
+        """Return the index of the first token that starts there or later."""
         return bisect.bisect_left(self.tokens, (offset,))
 
     def parent(self, node: ast.AST) -> Any:
@@ -109,12 +107,12 @@ class ParsedFile:
         return next(each for each in blocks if isinstance(each, list) and statement in each)
 
     def outside_loops(self, node: ast.AST) -> Any:
-        """The outermost loop around it in its function, or else its statement."""
+        """Return the outermost loop around a node in its function, or else its statement."""
         around = itertools.takewhile(lambda x: not isinstance(x, FUNCTIONS), self.ancestors(node))
         return [self.statement(node), *(x for x in around if isinstance(x, LOOPS))][-1]
 
     def call_at(self, site: Site, name: str = "") -> ast.Call | None:
-        """No two calls end at the same place. Without columns, the line and the name decide."""
+        """Return the call that ends at a site. Without columns, the line and the name decide."""
         if site.end_line:
             end = (site.end_line, site.end_column)
             return next((x for x in self.calls if (x.end_lineno, x.end_col_offset) == end), None)
@@ -139,13 +137,13 @@ def parsed(file: str, text: str) -> ParsedFile:
 
 
 def callee(call: Any) -> str:
-    """The last name of what is called: "map" for `ds.map(f)`."""
+    """Return the last name of what is called: "map" for `ds.map(f)`."""
     function = getattr(call, "func", None)
     return getattr(function, "attr", None) or getattr(function, "id", "")
 
 
 def names_in(*nodes: ast.AST, context: type = ast.Load) -> list[str]:
-    """In the order that they are written, each once."""
+    """Return the names that are read or stored, each once, in the order they are written."""
     found = [x for node in nodes for x in ast.walk(node) if isinstance(x, ast.Name)]
     found.sort(key=lambda name: (name.lineno, name.col_offset))
     return list(dict.fromkeys(name.id for name in found if isinstance(name.ctx, context)))

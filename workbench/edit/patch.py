@@ -1,35 +1,38 @@
 """The replacements to be made in one file, with the imports and snippets that they need."""
 
 import ast
+import collections
+import functools
 import re
 import textwrap
-from collections.abc import Iterator, Mapping
-from itertools import zip_longest
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from workbench.edit import snippets
-from workbench.edit.parsed import ParsedFile, Span, Unplaceable, names_in, parsed
-from workbench.outline.outline import AUTOTUNE, Code, Site, Snippet
-
-IMPORTS = (ast.Import, ast.ImportFrom)
-_FRAMEWORKS = ("tensorflow", "keras")
+from workbench.edit.header import Header
+from workbench.edit.names import Names, names_of
+from workbench.edit.parsed import ParsedFile, Span, parsed
+from workbench.edit.unused import without_unused
+from workbench.outline.code import Code, Obstacle, Site
+from workbench.outline.snippets import Snippet
+from workbench.outline.stages import AUTOTUNE
 
 
 class Patch:
-    def __init__(self, source: ParsedFile, own_modules: frozenset[str]) -> None:
-        self.source = source
-        self.unused: list[Snippet] = []  # to be taken out if nothing calls them any more
-        self.ahead_of_imports: list[str] = []
-        self.after_imports: list[str] = []
-        self._own_modules = own_modules
+    def __init__(self, source: ParsedFile, names: Names) -> None:
+        self.source, self.names = source, names
         self._splices: list[tuple[int, int, str]] = []
-        self._imports: dict[str, None] = {}
-        self._definitions: dict[str, None] = {}
+
+    @functools.cached_property
+    def header(self) -> Header:
+        return Header(self.source, self.names)
+
+    @property
+    def is_touched(self) -> bool:
+        return bool(self._splices) or "header" in vars(self)
 
     def replace(self, span: Span, text: str) -> None:
-        """Insertions at one place keep their order. An edit that is asked twice is made once."""
-        splice = (*span, self._with_newlines(text))
+        """Replace a span. Insertions at one place keep their order, and a repeat is dropped."""
+        splice = (*span, text)
         if splice not in self._splices:
             self._splices.append(splice)
 
@@ -44,13 +47,13 @@ class Patch:
         return self._spliced(inside, span)
 
     def lift(self, span: Span) -> str:
-        """The text of a span with the edits in it and at its ends, which go along with it."""
+        """Return the text of a span, and take along the edits in it and at its ends."""
         inside = [x for x in self._splices if span[0] <= x[0] and x[1] <= span[1]]
         self._splices = [x for x in self._splices if x not in inside]
         return self._spliced(inside, span)
 
     def unwrap(self, call: ast.Call) -> None:
-        """Leaves the call's first argument in its place."""
+        """Leave the call's first argument in its place."""
         outer, inner = self.source.span(call), self.source.span(call.args[0])
         self.replace((outer[0], inner[0]), "")
         self.replace((inner[1], outer[1]), "")
@@ -81,55 +84,37 @@ class Patch:
         else:
             self.replace(source.span(statement), "pass")
 
-    def fresh_name(self, wanted: str) -> str:
-        taken = {text for _, _, text in self.source.tokens}
-        candidates = (wanted, *(f"{wanted}_{number}" for number in range(2, 99)))
-        return next(name for name in candidates if name not in taken)
-
     def literal(self, value: Any) -> str:
         if isinstance(value, Code):
             return self.styled(value.text)
         return self.styled(repr(value))
 
     def tunable(self, value: Any) -> Any:
-        """For an argument of tf.data: the author's own name for AUTOTUNE, if they have one."""
-        if value != AUTOTUNE:
-            return value
-        return Code("tf.data.AUTOTUNE")
+        """Return an argument of tf.data as it is written, with "auto" as AUTOTUNE."""
+        return Code("tf.data.AUTOTUNE") if value == AUTOTUNE else value
 
-    def styled(self, code: str) -> str:
-        """Code that says `tf` and `keras`, with the author's names, quotes and indentation."""
-        code = re.sub(r"(?<![\w.])(tf|keras)(?=\.\w)", lambda x: self._name_of(x[1]), code)
-        quote = self.source.quote
+    def styled(self, code: str, imports: Iterable[str] = ()) -> str:
+        """Return code with the author's names for modules, their quotes and their indentation."""
+        code, quote = self.header.renamed(code, imports), self.source.quote
         code = re.sub(r"""(?<![\w"'])(["'])([\w ./{}-]+)\1(?!["'])""", rf"{quote}\2{quote}", code)
         return re.sub(r"(?m)^(    )+", lambda x: self.source.indent * (len(x[0]) // 4), code)
 
-    def need(self, line: str) -> None:
-        """An import, unless the file begins with it."""
-        last = self._header()
-        header = [x for x in self.source.tree.body if x.lineno <= last]
-        plain = [alias for x in header if isinstance(x, ast.Import) for alias in x.names]
-        if line not in [*map(ast.unparse, header), *(f"import {ast.unparse(x)}" for x in plain)]:
-            self._imports[line] = None
-
     def define(self, snippet: Snippet) -> None:
-        text, imports, names = snippets.read(snippet)
-        defined = {getattr(node, "name", None) for node in self.source.tree.body}
-        if defined >= set(names):
+        """Copy a snippet into the file, unless it is there."""
+        if {getattr(node, "name", None) for node in self.source.tree.body} >= snippet.defines:
             return
-        aliases = [x for x in ast.walk(self.source.tree) if isinstance(x, ast.alias)]
-        taken = {*defined, *names_in(self.source.tree, context=ast.Store)}
-        if clash := sorted(set(names) & {*taken, *(x.asname or x.name for x in aliases)}):
+        if clash := sorted(snippet.defines & {name for _, name in self.source.scopes.bindings}):
             advice = f"Rename your {clash[0]}: the edit needs that name for a function of its own."
-            raise Unplaceable(advice, Site(self.source.file, 1))
-        for line in imports:
-            self.need(line)
-        self._definitions[self.styled(text)] = None
+            raise Obstacle(advice, Site(self.source.file, 1))
+        self.header.definitions[self.styled(snippet.text, snippet.imports)] = None
 
-    def text(self) -> str:
+    def text(self, unused: Iterable[Snippet] = ()) -> str:
+        """Return the edited text, without those of the `unused` snippets that nothing calls."""
         source = self.source
         splices, self._splices = self._splices, []
-        self._write_header()
+        for lines, text in self.header.insertions():
+            if text:
+                self._insert_lines(sum(map(len, source.lines[:lines])), text)
         text = self._spliced([*self._splices, *splices], (0, len(source.text)))
         if text == source.text:
             return text
@@ -137,100 +122,8 @@ class Patch:
             result = parsed(source.file, text)
         except SyntaxError as error:
             advice = "This line is laid out in a way that cannot be edited. Give each call a line."
-            raise Unplaceable(advice, Site(source.file, error.lineno or 1)) from None
-        return snippets.without_unused(source, result, self.unused)
-
-    def _write_header(self) -> None:
-        source = self.source
-        imports = [x for x in source.tree.body if isinstance(x, IMPORTS)]
-        imports = [x for x in imports if getattr(x, "module", "") != "__future__"]
-        header = self._header()
-        end = sum(map(len, source.lines[:header]))
-        start = min(source.whole_lines(imports[0])[0], end) if imports else end
-        late = [line for line in self._imports if line.split()[1] in _FRAMEWORKS]
-        early = [line for line in self._imports if line not in late]
-        loading = [x for x in imports if _roots(x) & {*_FRAMEWORKS, *self._own_modules}]
-        first = source.whole_lines(loading[0])[0] if loading else start
-        has_os = any(ast.unparse(x) == "import os" and source.span(x)[0] < first for x in imports)
-        if self.ahead_of_imports and not has_os:
-            early = [*dict.fromkeys([*early, "import os"])]
-        if early:
-            self._insert_lines(start, "\n".join(sorted(early)) + "\n")
-        if self.ahead_of_imports:
-            self._insert_lines(first, "\n".join(self.ahead_of_imports) + "\n")
-        text = "".join(f"{line}\n" for line in late)
-        if self.after_imports and self._blank_lines_after(header):
-            text += "\n"
-        text += "".join(f"{line}\n" for line in self.after_imports)
-        last = self._last_import_from(header)
-        functions = "".join(f"\n\n{each}\n" for each in self._definitions)
-        if functions:
-            functions += "\n" * (2 - self._blank_lines_after(last))
-        if last == header:
-            text += functions
-        elif functions:
-            self._insert_lines(sum(map(len, source.lines[:last])), functions)
-        if text:
-            self._insert_lines(end, text)
-
-    def _blank_lines_after(self, line: int) -> int:
-        """Up to two."""
-        blank = [not each.strip() for each in self.source.lines[line : line + 2]]
-        return [*blank, False].index(False)
-
-    def _last_import_from(self, line: int) -> int:
-        """Functions follow the imports of the user's own modules too, unlike settings."""
-        later: list[Any] = [x for x in self.source.tree.body if x.lineno > line]
-        for node, following in zip_longest(later, later[1:]):
-            if not isinstance(node, IMPORTS) or (following and following.lineno == node.end_lineno):
-                break
-            line = node.end_lineno or node.lineno
-        return line
-
-    def _header(self) -> int:
-        """The last line of the imports that bring in TensorFlow, or else of the first imports."""
-        body: list[Any] = self.source.tree.body
-        imports = [x for x in body if isinstance(x, IMPORTS)]
-        first = next((x for x in imports if _roots(x) & {*_FRAMEWORKS}), None)
-        if first is None:
-            first = next((x for x in body[:2] if isinstance(x, IMPORTS)), None)
-        if not body:
-            return len(self.source.lines)
-        if first is None:
-            if ast.get_docstring(self.source.tree) is not None:
-                return body[0].end_lineno
-            return [*getattr(body[0], "decorator_list", ()), body[0]][0].lineno - 1
-        last: Any = first
-        for node in body[body.index(first) + 1 :]:
-            # The user's own module may start TensorFlow as it is imported.
-            if not isinstance(node, IMPORTS) or _roots(node) & self._own_modules:
-                break
-            last = node
-        return last.end_lineno
-
-    def _name_of(self, usual: str) -> str:
-        names = dict(self._imported())
-        if usual == "keras":
-            if found := names.get("keras") or names.get("tensorflow.keras"):
-                return found
-            if "tensorflow" in names:
-                return f"{names['tensorflow']}.keras"
-            self._imports["import keras"] = None
-        elif "tensorflow" in names:
-            return names["tensorflow"]
-        else:
-            self._imports["import tensorflow as tf"] = None
-        return usual
-
-    def _imported(self) -> Iterator[tuple[str, str]]:
-        header = self._header()
-        for node in self.source.tree.body:
-            if isinstance(node, IMPORTS) and node.lineno <= header:
-                for alias in node.names:
-                    if isinstance(node, ast.ImportFrom):
-                        yield f"{node.module}.{alias.name}", alias.asname or alias.name
-                    else:
-                        yield alias.name, alias.asname or alias.name
+            raise Obstacle(advice, Site(source.file, error.lineno or 1)) from None
+        return without_unused(source, result, unused)
 
     def _is_plain_if(self, node: Any) -> bool:
         if not isinstance(node, ast.If) or node.orelse or self.source.code(node).startswith("elif"):
@@ -240,62 +133,66 @@ class Patch:
     def _check_own_line(self, statement: Any, code: str) -> None:
         if self.source.ahead_of(self.source.span(statement)[0]).strip():
             advice = f"Give this statement a line of its own, so that {code} can stand beside it."
-            raise Unplaceable(advice, self.source.site(statement))
+            raise Obstacle(advice, self.source.site(statement))
 
     def _insert_lines(self, offset: int, text: str) -> None:
-        unfinished = offset > 0 and self.source.text[offset - 1] not in "\r\n"
+        unfinished = offset > 0 and self.source.text[offset - 1] != "\n"
         self.insert(offset, "\n" + text if unfinished else text)
-
-    def _with_newlines(self, text: str) -> str:
-        return text.replace("\r\n", "\n").replace("\n", self.source.newline)
 
     def _spliced(self, splices: list[tuple[int, int, str]], span: Span) -> str:
         text, parts, done = self.source.text, [], span[0]
         for start, end, new in sorted(splices, key=lambda splice: splice[:2]):
             if start < done:
                 site = Site(self.source.file, text.count("\n", 0, start) + 1)
-                raise Unplaceable("Two changes meet on this line. Make them one at a time.", site)
+                raise Obstacle("Two changes meet on this line. Make them one at a time.", site)
             parts += [text[done:start], new]
             done = end
         return "".join([*parts, text[done : span[1]]])
 
 
 class Patches:
-    """A patch for each of the script's files. The main script comes first."""
+    """A patch for each of the script's files, the main one first, and edits of its config files."""
 
-    def __init__(self, texts: Mapping[str, str]) -> None:
-        self._texts = texts
-        self._patches: dict[str, Patch] = {}
-        self._modules = frozenset(
-            part for x in texts for part in Path(x).with_suffix("").parts[-2:]
-        )
+    def __init__(self, texts: Mapping[str, str], config_files: Iterable[str] = ()) -> None:
+        self.configs = {file: text for file, text in texts.items() if file in config_files}
+        self.config_edits: dict[str, dict[Span, str]] = collections.defaultdict(dict)
+        self.unused: list[Snippet] = []  # to be taken out if nothing calls them any more
+        code = (parsed(file, text) for file, text in texts.items() if file not in self.configs)
+        self.names = names_of(tuple(code))
+        self._patches = {each.file: Patch(each, self.names) for each in self.names.files}
 
     def __getitem__(self, file: str) -> Patch:
-        if file not in self._texts:
-            raise Unplaceable("This file is not among those that can be edited.", Site(file, 1))
         if file not in self._patches:
-            self._patches[file] = Patch(parsed(file, self._texts[file]), self._modules)
+            raise Obstacle("This file is not among those that can be edited.", Site(file, 1))
         return self._patches[file]
 
     def __iter__(self) -> Iterator[Patch]:
-        return (self[file] for file in self._texts)
+        return iter(self._patches.values())
 
     @property
     def main(self) -> Patch:
         return next(iter(self))
 
+    def of(self, node: ast.AST) -> Patch:
+        return self[self.names.file_of(node).file]
+
+    def find(self, site: Site | None, name: str) -> ast.Call | None:
+        """Return the call that stands at a site, if any does."""
+        patch = self._patches.get(site.file) if site else None
+        return patch.source.call_at(site, name) if site and patch else None
+
     def call(self, site: Site | None, name: str, advice: str) -> tuple[Patch, Any]:
-        """The call that stands at a site. If there is none, `advice` is raised."""
-        node = self[site.file].source.call_at(site, name) if site else None
-        if site is None or node is None:
-            raise Unplaceable(advice, site)
-        return self[site.file], node
+        """Return the call that stands at a site, with its patch. Raises `advice` if none does."""
+        if (node := self.find(site, name)) is None:
+            raise Obstacle(advice, site)
+        return self.of(node), node
 
     def changed(self) -> dict[str, str]:
-        texts = {file: patch.text() for file, patch in self._patches.items()}
-        return {file: text for file, text in texts.items() if text != self._texts[file]}
-
-
-def _roots(node: Any) -> set[str]:
-    modules = [node.module or ""] if isinstance(node, ast.ImportFrom) else []
-    return {name.split(".")[0] for name in modules or [alias.name for alias in node.names]}
+        """Return the new text of each file that has been edited."""
+        texts = {patch.source.file: patch.text(self.unused) for patch in self if patch.is_touched}
+        texts = {file: text for file, text in texts.items() if text != self[file].source.text}
+        for file, edits in self.config_edits.items():
+            texts[file] = self.configs[file]
+            for (start, end), new in sorted(edits.items(), reverse=True):
+                texts[file] = texts[file][:start] + new + texts[file][end:]
+        return texts

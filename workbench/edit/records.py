@@ -8,15 +8,17 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from workbench.edit.arguments import set_arguments, written
-from workbench.edit.parsed import Unplaceable, callee, names_in
+from workbench.edit.parsed import callee, names_in
 from workbench.edit.patch import Patch, Patches
-from workbench.outline.captured import Call, Captured, CapturedPipeline
-from workbench.outline.outline import Code, Stage, shared_snippet
+from workbench.outline.code import Call, Code, Obstacle
+from workbench.outline.job import JobFacts, PipelineFacts
+from workbench.outline.snippets import shared_snippet
+from workbench.outline.stages import Stage, ahead_of_reading
 
 HELPERS = ("with_contents", "shuffled_with_contents")
 LISTS = ("from_tensor_slices", "list_files")
 _SNIPPETS = [replace(shared_snippet("records"), name=name) for name in HELPERS]
-_KEEP_ELEMENTS = ("shuffle", "repeat", "take", "skip", "shard", "prefetch", "with_options")
+_READERS = ("tensorflow.io.read_file", "tensorflow.read_file")
 _PARAMETER = "record"
 _ADVICE = (
     "This is an edit only where a list of files goes to a map that calls tf.io.read_file on its "
@@ -34,36 +36,30 @@ class _Link:
     call: ast.Call
 
 
-def set_records(patches: Patches, captured: Captured, on: bool) -> None:
-    train, validation = captured.train, captured.validation
+def set_records(patches: Patches, job: JobFacts, on: bool) -> None:
+    train, validation = job.train, job.validation
     if not (links := _way_to_the_read(patches, train)):
-        raise Unplaceable(_ADVICE, train.stages[0].site)
+        raise Obstacle(_ADVICE, train.stages[0].site)
     sources = [train.stages[0]]
     if others := _way_to_the_read(patches, validation):
         sources.append(validation.stages[0])
     elif validation.stages and validation.stages[0].site == sources[0].site:
-        raise Unplaceable(_ADVICE, sources[0].site)
+        raise Obstacle(_ADVICE, sources[0].site)
     for source in sources:
         (_wrap if on else _unwrap)(patches, source)
     for link in (*links, *others):
         (_take_contents if on else _drop_contents)(link)
 
 
-def ahead_of_reading(pipeline: CapturedPipeline) -> tuple[Stage, ...]:
-    """The source, and the stages after it that only pick or order its elements."""
-    later = enumerate(pipeline.stages[1:], 1)
-    return pipeline.stages[: next((at for at, s in later if s.kind not in _KEEP_ELEMENTS), None)]
-
-
-def _way_to_the_read(patches: Patches, pipeline: CapturedPipeline) -> list[_Link]:
-    at = len(ahead_of_reading(pipeline))
+def _way_to_the_read(patches: Patches, pipeline: PipelineFacts) -> list[_Link]:
+    at = len(ahead_of_reading(pipeline.stages))
     if at == len(pipeline.stages) or pipeline.stages[0].kind not in LISTS:
         return []
     stage = pipeline.stages[at]
     if stage.kind != "map" or stage.site is None:
         return []
-    patch, call = patches.call(stage.site, "map", _ADVICE)
-    found = _definition(patches, patch, written(call, pipeline.facts[at].call, "map_func"))
+    _, call = patches.call(stage.site, "map", _ADVICE)
+    found = _definition(patches, written(call, stage.call, "map_func"))
     # The bytes come by position, so they must be the next parameter.
     if not found or len(found[1].args.defaults) > _takes_contents(found[1]):
         return []
@@ -86,27 +82,22 @@ def _follow(
         places = [at for at, x in enumerate(call.args) if getattr(x, "id", None) == path]
         if not places or _is_rebound(function, path, source.statement(call).lineno):
             continue
-        if callee(call) == "read_file":
+        if patches.names.called(call) in _READERS:
             return [_Link(patch, function, call)]
-        found = _definition(patches, patch, call.func)
+        found = _definition(patches, call.func)
         if found and (rest := _follow(patches, *found, places[0], (*callers, function))):
             return [_Link(patch, function, call), *rest]
     return []
 
 
-def _definition(patches: Patches, patch: Patch, node: Any) -> tuple[Patch, Any] | None:
-    if isinstance(node, ast.Lambda):
-        return patch, node
-    if ast.unparse(node or ast.Constant(None)).startswith(("tf.", "tensorflow.")):
-        return None
-    name = getattr(node, "id", None) or getattr(node, "attr", None)
-    found = [
-        (each, x)
-        for each in patches
-        for x in each.source.nodes
-        if isinstance(x, ast.FunctionDef) and x.name == name
-    ]
-    return found[0] if len(found) == 1 else None
+def _definition(patches: Patches, node: Any) -> tuple[Patch, Any] | None:
+    """Return the user's function, or the one method of that name, that an expression stands for."""
+    function = patches.names.function(node)
+    if not function and isinstance(node, ast.Attribute) and patches.names.qualified(node)[0] == ".":
+        bindings = (each for patch in patches for each in patch.source.scopes.bindings.items())
+        methods = [x for (_, name), found in bindings if name == node.attr for x in found]
+        function = methods[0] if [*map(type, methods)] == [ast.FunctionDef] else None
+    return (patches.of(function), function) if function else None
 
 
 def _is_rebound(function: Any, name: str, ahead_of_line: int) -> bool:
@@ -121,7 +112,7 @@ def _takes_contents(function: Any) -> bool:
 def _wrap(patches: Patches, source: Stage) -> None:
     patch, call = patches.call(source.site, source.kind, _ADVICE)
     if callee(call) != source.kind:
-        raise Unplaceable(_ADVICE, source.site)
+        raise Obstacle(_ADVICE, source.site)
     needed = _SNIPPETS if source.random else _SNIPPETS[:1]
     for snippet in needed:
         patch.define(snippet)
@@ -134,9 +125,9 @@ def _unwrap(patches: Patches, source: Stage) -> None:
     patch, call = patches.call(source.site, source.kind, "Take with_contents out by hand.")
     outer = call if callee(call) in HELPERS else patch.source.parent(call)
     if callee(outer) not in HELPERS:
-        raise Unplaceable("Take with_contents out by hand.", source.site)
+        raise Obstacle("Take with_contents out by hand.", source.site)
     patch.unwrap(outer)
-    patch.unused.extend(_SNIPPETS)
+    patches.unused.extend(_SNIPPETS)
 
 
 def _take_contents(link: _Link) -> None:
@@ -144,9 +135,9 @@ def _take_contents(link: _Link) -> None:
     name = _PARAMETER
     if name in (*names_in(link.function), *(each.arg for each in given.args)):
         advice = f"Rename {name} in this function: the edit needs that name for a parameter."
-        raise Unplaceable(advice, source.site(link.function))
+        raise Obstacle(advice, source.site(link.function))
     patch.insert(source.span([given.args[-1], *given.defaults][-1])[1], f", {name}=None")
-    if callee(link.call) != "read_file":
+    if patch.names.called(link.call) not in _READERS:
         set_arguments(patch, link.call, Call(""), {name: Code(name)})
         return
     start, end = source.span(link.call)
@@ -161,9 +152,9 @@ def _take_contents(link: _Link) -> None:
 def _drop_contents(link: _Link) -> None:
     patch, source, given = link.patch, link.patch.source, link.function.args
     choice = source.parent(link.call)
-    reads = callee(link.call) == "read_file"
+    reads = patch.names.called(link.call) in _READERS
     if not _takes_contents(link.function) or (reads and not isinstance(choice, ast.IfExp)):
-        raise Unplaceable("Take with_contents out by hand.", source.site(link.function))
+        raise Obstacle("Take with_contents out by hand.", source.site(link.function))
     previous = [given.args[-2], *given.defaults[:-1]][-1]
     patch.replace((source.span(previous)[1], source.span(given.defaults[-1])[1]), "")
     if reads:

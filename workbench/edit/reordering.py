@@ -4,14 +4,15 @@ import ast
 import textwrap
 from typing import Any
 
-from workbench.edit.parsed import ParsedFile, Unplaceable, callee, names_in
+from workbench.edit.parsed import ParsedFile, callee, names_in
 from workbench.edit.patch import Patch, Patches
 from workbench.edit.stages import cut_link, dot_of, same, target_of
-from workbench.outline.outline import Pipeline, Stage, moved_ahead
+from workbench.outline.code import Obstacle
+from workbench.outline.stages import Pipeline, Stage, moved_ahead
 
 
 def as_reordered(old: Pipeline, new: Pipeline) -> Pipeline:
-    """The stages as written, in the order that they have once the moves are made."""
+    """Return the stages as written, in the order that they have once the moves are made."""
     for stage in (each for each in new if each.moved):
         at, first = _places(old, new, stage)
         old = moved_ahead(old, at, first)
@@ -19,7 +20,7 @@ def as_reordered(old: Pipeline, new: Pipeline) -> Pipeline:
 
 
 def reorder(patches: Patches, pairs: list[tuple[Pipeline, Pipeline]]) -> None:
-    """Call it after other edits of stages, which a call takes along when it moves."""
+    """Make the moves. This comes last, since a call takes its other edits along."""
     for old, new in pairs:
         for stage in (each for each in new if each.moved):
             at, first = _places(old, new, stage)
@@ -32,11 +33,11 @@ def reorder(patches: Patches, pairs: list[tuple[Pipeline, Pipeline]]) -> None:
                 for (owner, call), each in zip(found, old[first : at + 1], strict=True)
             )
             if not (is_plain and _move(patch, calls[-1], calls[:-1])):
-                raise Unplaceable(advice, stage.site)
+                raise Obstacle(advice, stage.site)
 
 
 def _places(old: Pipeline, new: Pipeline, stage: Stage) -> tuple[int, int]:
-    """Where a moved stage stands, and the map that it goes ahead of."""
+    """Return where a moved stage stands, and the map that it goes ahead of."""
     following = next(each for each in new[new.index(stage) :] if each.kind == "map")
     at, first = ([same(x, each) for x in old].index(True) for each in (stage, following))
     return at, first
@@ -77,7 +78,7 @@ def _move(patch: Patch, call: Any, crossed: list[Any]) -> bool:
 def _flows(
     source: ParsedFile, name: str, target: Any, origin: Any, call: Any, crossed: list[Any]
 ) -> bool:
-    """Whether only the crossed calls act on the dataset in between, and nothing else sees it."""
+    """Tell whether only the crossed calls see the dataset in between."""
     for first, last in ((a, b) for a in _tops(source, target) for b in _tops(source, origin)):
         block = source.block(first)
         if last in block and block.index(first) < block.index(last):
@@ -113,7 +114,7 @@ def _flows(
 
 
 def _tops(source: ParsedFile, statement: Any) -> list[Any]:
-    """The statement, and the plain `if` that it stands under."""
+    """Return the statement, and the plain `if` that it stands under."""
     guard = source.parent(statement)
     plain = isinstance(guard, ast.If) and not guard.orelse and guard.lineno != statement.lineno
     return [statement, guard] if plain and source.code(guard).startswith("if") else [statement]
@@ -128,7 +129,7 @@ def _parameters(function: ast.FunctionDef) -> list[str]:
 
 
 def _links(node: Any) -> list[Any]:
-    """The method calls of a chain, the last first."""
+    """Return the method calls of a chain, the last first."""
     links = []
     while isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
         links.append(node)
@@ -142,7 +143,7 @@ def _extends(links: list[Any], name: str, allowed: list[Any]) -> bool:
 
 
 def _take(patch: Patch, call: Any) -> str:
-    """Cuts a call out of its chain, and gives its text."""
+    """Cut a call out of its chain, and return its text."""
     source = patch.source
     inside = patch.lift((dot_of(source, call) + 1, source.span(call)[1] - 1))
     cut_link(patch, call)
@@ -150,7 +151,7 @@ def _take(patch: Patch, call: Any) -> str:
 
 
 def _insert_link(patch: Patch, call: Any, piece: str) -> None:
-    """Ahead of a call, on a line of its own if that is how the chain is written."""
+    """Insert a link ahead of a call, on a line of its own if the chain is written so."""
     source = patch.source
     dot = dot_of(source, call)
     margin = source.ahead_of(dot)

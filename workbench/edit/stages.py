@@ -6,16 +6,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from workbench.edit.arguments import written
-from workbench.edit.parsed import LOOPS, ParsedFile, Unplaceable, callee, names_in
+from workbench.edit.parsed import LOOPS, ParsedFile, callee, names_in
 from workbench.edit.patch import Patch, Patches
-from workbench.outline.captured import Captured, CapturedPipeline
-from workbench.outline.outline import Stage
+from workbench.outline.code import Obstacle
+from workbench.outline.job import JobFacts, PipelineFacts
+from workbench.outline.stages import AUTOTUNE, NOT_TF_DATA, Pipeline, Stage
 
-NOT_TF_DATA = ("arrays", "sequence", "generator")
 _WRAPPERS = ("enumerate", "tqdm", "iter", "zip")  # around what a loop iterates over
 _SOURCES = ("from_tensor_slices", "from_tensors", "from_generator", "list_files", "range", "zip")
-
-Stages = tuple[Stage, ...]
 
 
 @dataclass(frozen=True)
@@ -23,12 +21,12 @@ class Gap:
     """New and moved stages, between two that stay."""
 
     previous: Stage
-    stages: Stages
+    stages: Pipeline
     next: Stage | None
 
 
 def same(a: Stage | None, b: Stage | None) -> bool:
-    """Whether one call of the user's made both."""
+    """Tell whether one call of the user's made both."""
     return bool(a and b and a.site and (a.site, a.kind) == (b.site, b.kind))
 
 
@@ -38,17 +36,17 @@ class PipelineEditor:
     def __init__(
         self,
         patches: Patches,
-        captured: Captured,
+        job: JobFacts,
         training: bool,
-        changes: list[tuple[Stages, Stages]],
+        changes: list[tuple[Pipeline, Pipeline]],
     ) -> None:
-        self._patches, self._captured, self._training = patches, captured, training
-        self._pipeline: CapturedPipeline = captured.train if training else captured.validation
+        self._patches, self._job, self._training = patches, job, training
+        self._pipeline: PipelineFacts = job.train if training else job.validation
         (self._old, self._new), (self._other, other_new) = changes if training else changes[::-1]
         self._other_gaps = _gaps(self._other, other_new)
 
     def edit(self, ending: str = "") -> None:
-        """`ending` is code to chain on where the pipeline is used."""
+        """Make the edits. `ending` is code to chain on where the pipeline is used."""
         for stage in self._old[1:]:
             if not any(same(stage, each) or stage == each for each in self._new):
                 self._remove(stage)
@@ -63,8 +61,8 @@ class PipelineEditor:
             self._at_use(last, ending)
 
     def use(self) -> tuple[Patch, Any]:
-        """The expression that hands the pipeline to `fit`, or to the loop."""
-        fit, site = self._captured.fit, self._pipeline.loop
+        """Return the expression that hands the pipeline to `fit`, or to the loop."""
+        fit, site = self._job.fit, self._pipeline.loop
         advice = "Pass the data by name here, so that a stage can be added to it."
         node: Any = None
         if fit:
@@ -80,16 +78,16 @@ class PipelineEditor:
             node = node.func.value if callee(node) == "as_numpy_iterator" else node
             node = None if callee(node) in _WRAPPERS else node
         if site is None or node is None:
-            raise Unplaceable(advice, site)
+            raise Obstacle(advice, site)
         return patch, node
 
     def _call(self, stage: Stage, advice: str) -> tuple[Patch, Any]:
         if sum(same(stage, each) for each in self._old) > 1:
-            raise Unplaceable(f"This call makes several stages. {advice}", stage.site)
+            raise Obstacle(f"This call makes several stages. {advice}", stage.site)
         return self._patches.call(stage.site, stage.name if _wraps(stage) else stage.kind, advice)
 
     def _after_previous(self, gap: Gap) -> list[Stage]:
-        """Places what it can straight after the previous stage, and gives the rest."""
+        """Place what can go straight after the previous stage, and return the rest."""
         previous, waiting = gap.previous, list(gap.stages)
         if not previous.site or _wraps(waiting[0]):
             return waiting
@@ -111,12 +109,12 @@ class PipelineEditor:
             elif _wraps(stage) or (shared and stage not in theirs):
                 break
             else:
-                _chain(patch, node, method_text(patch, stage))
+                _chain(patch, node, method_text(self._patches, node, stage))
             waiting.pop(0)
         return waiting
 
     def _move(self, patch: Patch, anchor: ast.Call, stage: Stage, agreed: bool) -> bool:
-        """Moves a stage behind `anchor`, together with the `if` that it stands under."""
+        """Move a stage behind `anchor`, together with the `if` that it stands under."""
         owner, node = self._call(stage, f"Move .{stage.kind}() behind the cache.")
         if owner is not patch or callee(node) != stage.kind:
             return False
@@ -180,9 +178,9 @@ class PipelineEditor:
         shared = any(same(gap.next, each) for each in self._other)
         agreed = not shared or list(theirs[-len(stages) :]) == stages
         if not agreed or callee(node) != gap.next.kind or not isinstance(node.func, ast.Attribute):
-            raise Unplaceable(advice, gap.next.site)
+            raise Obstacle(advice, gap.next.site)
         if gap.next.kind in _SOURCES:
-            raise Unplaceable(advice, gap.next.site)
+            raise Obstacle(advice, gap.next.site)
         self._check_copies(stages)
         self._extend(patch, node.func.value, stages)
 
@@ -200,20 +198,20 @@ class PipelineEditor:
             return
         if not isinstance(node, ast.Name) or node.id in names_in(loop, context=ast.Store):
             advice = "This data is made anew in each pass. Make it once, ahead of the loop."
-            raise Unplaceable(advice, source.site(node))
+            raise Obstacle(advice, source.site(node))
         code = node.id
         for stage in stages:
             code = (
                 f"{_define(patch, stage)}({code}{_keywords(patch, stage)})"
                 if _wraps(stage)
-                else code + method_text(patch, stage)
+                else code + method_text(self._patches, loop, stage)
             )
-        name = patch.fresh_name(f"cached_{node.id}")
+        name = patch.source.fresh_name(f"cached_{node.id}")
         patch.before(loop, f"{name} = {code}")
         patch.replace(source.span(node), name + ending)
 
     def _check_copies(self, stages: list[Stage]) -> None:
-        """A shuffle that cannot be moved stays, and is done again, unless it is conditional."""
+        """Refuse to copy a stage that cannot move, unless it is an unconditional shuffle."""
         for stage in (each for each in stages if each.site):
             advice = (
                 f"Move .{stage.kind}() behind the last map that is not random, and cache there."
@@ -223,7 +221,7 @@ class PipelineEditor:
             in_function = source.scope(node) is not source.tree
             conditional = any(isinstance(x, ast.If | ast.IfExp) for x in source.ancestors(node))
             if stage.kind != "shuffle" or (in_function and conditional):
-                raise Unplaceable(advice, stage.site)
+                raise Obstacle(advice, stage.site)
 
     def _extend(self, patch: Patch, node: Any, stages: list[Stage], ending: str = "") -> None:
         start, end = patch.source.span(node)
@@ -234,7 +232,7 @@ class PipelineEditor:
                 ahead = f"{_define(patch, stage)}({ahead}"
                 behind += f"{_keywords(patch, stage)})"
             else:
-                behind += method_text(patch, stage)
+                behind += method_text(self._patches, node, stage)
         if ahead:
             patch.insert(start, ahead)
         patch.insert(end, behind + ending)
@@ -242,16 +240,16 @@ class PipelineEditor:
     def _remove(self, stage: Stage) -> None:
         advice = f"Take the {stage.kind} out by hand."
         patch, node = self._call(stage, advice) if stage.site else self.use()
-        patch.unused.extend(stage.snippets)
+        self._patches.unused.extend(stage.snippets)
         if _wraps(stage) and callee(node) == stage.name and len(node.args) == 1:
             patch.unwrap(node)
         elif callee(node) == stage.kind and isinstance(node.func, ast.Attribute):
             cut_link(patch, node)
         else:
-            raise Unplaceable(advice, stage.site or patch.source.site(node))
+            raise Obstacle(advice, stage.site or patch.source.site(node))
 
 
-def _gaps(old: Stages, new: Stages) -> list[Gap]:
+def _gaps(old: Pipeline, new: Pipeline) -> list[Gap]:
     if not old:
         return []
     places = [next((n for n, x in enumerate(old) if same(x, s) or x == s), None) for s in new]
@@ -269,7 +267,7 @@ def _gaps(old: Stages, new: Stages) -> list[Gap]:
 
 
 def _wraps(stage: Stage) -> bool:
-    """Whether it is written `name(data)`, with its snippet defining that name."""
+    """Tell whether it is written `name(data)`, with its snippet defining that name."""
     return bool(stage.name) and any(stage.name == each.name for each in stage.snippets)
 
 
@@ -279,20 +277,48 @@ def _define(patch: Patch, stage: Stage) -> str:
     return stage.name
 
 
-def method_text(patch: Patch, stage: Stage) -> str:
-    given = {
-        k: v for k, v in stage.arguments.items() if (k, v) != ("reshuffle_each_iteration", True)
-    }
-    words = [f"{name}={patch.literal(patch.tunable(value))}" for name, value in given.items()]
+def method_text(patches: Patches, place: ast.AST, stage: Stage) -> str:
+    """Return the call that makes a stage, as it is chained on at `place`."""
+    patch, words = patches.of(place), {}
+    original = patches.find(stage.call.site, stage.kind)
+    for name, value in stage.arguments.items():
+        given = original and written(original, stage.call, name)
+        if given is None:
+            if (name, value) != ("reshuffle_each_iteration", True):
+                words[name] = patch.literal(patch.tunable(value))
+        elif _means_the_same(patches, given, place):  # and not its value in the run that was seen
+            words[name] = patch.source.code(given)
+        elif name == "num_parallel_calls":
+            words[name] = patch.literal(patch.tunable(AUTOTUNE))
+        elif name == "buffer_size" and stage.count and value >= stage.count:
+            words[name] = "data.cardinality()"
+        else:
+            advice = (
+                f"Move .{stage.kind}() behind the last map that is not random, and cache there."
+            )
+            raise Obstacle(advice, stage.call.site)
+    texts = [f"{name}={word}" for name, word in words.items()]
     if name := _define(patch, stage):
-        words.insert(0, name)
-    elif words and next(iter(given)) in ("buffer_size", "batch_size", "filename", "count"):
-        words[0] = words[0].partition("=")[2]
-    return f".{stage.kind}({', '.join(words)})"
+        texts.insert(0, name)
+    elif texts and next(iter(words)) in ("buffer_size", "batch_size", "filename", "count"):
+        texts[0] = texts[0].partition("=")[2]
+    text = f".{stage.kind}({', '.join(texts)})"
+    return f".apply(lambda data: data{text})" if "data.cardinality()" in words.values() else text
+
+
+def _means_the_same(patches: Patches, expression: ast.AST, place: ast.AST) -> bool:
+    """Tell whether each name in an expression is the same, unchanging variable at `place`."""
+    source = patches.of(place).source
+    return source is patches.of(expression).source and all(
+        source.scopes.variable(x) == source.scopes.variable(place, x.id)
+        and (patches.names.definition(x) or patches.names.qualified(x))
+        for x in ast.walk(expression)
+        if isinstance(x, ast.Name)
+    )
 
 
 def _keywords(patch: Patch, stage: Stage) -> str:
-    """What a wrapping function takes after the data."""
+    """Return what a wrapping function takes after the data."""
     return "".join(f", {name}={patch.literal(value)}" for name, value in stage.arguments.items())
 
 
@@ -305,7 +331,7 @@ def dot_of(source: ParsedFile, call: Any) -> int:
 
 
 def _chain(patch: Patch, call: ast.Call, piece: str) -> None:
-    """On a line of its own, if that is how the chain is written."""
+    """Chain a call on, on a line of its own if that is how the chain is written."""
     source = patch.source
     end, dot = source.span(call)[1], dot_of(source, call)
     margin = source.ahead_of(dot)
@@ -352,7 +378,7 @@ def _is_in_chain(node: Any, link: ast.Call) -> bool:
 
 
 def _only_extends(statement: Any, name: str) -> bool:
-    """Whether nothing else gets hold of the dataset called `name` in this statement."""
+    """Tell whether nothing else gets hold of the dataset called `name` in this statement."""
     if isinstance(statement, ast.If):
         return all(_only_extends(each, name) for each in (*statement.body, *statement.orelse))
     if isinstance(statement, ast.Return) or target_of(statement) == name:

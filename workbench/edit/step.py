@@ -6,17 +6,18 @@ import textwrap
 from typing import Any
 
 from workbench.edit.arguments import set_arguments
-from workbench.edit.parsed import LOOPS, ParsedFile, Unplaceable, callee, names_in
+from workbench.edit.parsed import LOOPS, ParsedFile, callee, names_in
 from workbench.edit.patch import Patch, Patches
 from workbench.edit.tracing import check_traceable, check_unchanging
-from workbench.outline.captured import Call, Captured, CustomLoop, StepFunction
+from workbench.outline.code import Call, Obstacle
+from workbench.outline.job import CustomLoop, JobFacts, StepFunction
 
 _UPDATES = ("apply_gradients", "apply", "minimize", "assign_sub", "assign_add", "assign")
 _JUMPS = (ast.Break, ast.Continue, ast.Return, ast.Yield)
 
 
-def set_tracing(patches: Patches, captured: Captured, traced: bool, jit_compile: bool) -> None:
-    step = captured.step
+def set_tracing(patches: Patches, job: JobFacts, traced: bool, jit_compile: bool) -> None:
+    step = job.step
     assert step
     if step.traced:
         _change(patches, step.traced, traced, jit_compile)
@@ -24,25 +25,25 @@ def set_tracing(patches: Patches, captured: Captured, traced: bool, jit_compile:
     if not traced:
         return
     if not step.stack:
-        raise Unplaceable("No step of this loop was seen to take gradients.", step.loop)
-    options = {"jit_compile": jit_compile, "reduce_retracing": captured.train.varying_shapes}
+        raise Obstacle("No step of this loop was seen to take gradients.", step.loop)
+    options = {"jit_compile": jit_compile, "reduce_retracing": job.train.varying_shapes}
     given = ", ".join(f"{name}=True" for name, value in options.items() if value)
     decorator = f"@tf.function({given})" if given else "@tf.function"
     if step.functions and not _updates(patches, step.functions[0]):
         # It only gives the gradients, and the update beside it costs as much.
-        with contextlib.suppress(Unplaceable):
-            _lift(patches, captured, step, decorator)
+        with contextlib.suppress(Obstacle):
+            _lift(patches, job, step, decorator)
             return
     refusals = []
     for function in step.functions:
         try:
-            _decorate(patches, captured, function, decorator)
+            _decorate(patches, job, function, decorator)
             return
-        except Unplaceable as refusal:
+        except Obstacle as refusal:
             refusals.append(refusal)
     if refusals:
         raise refusals[-1]
-    _lift(patches, captured, step, decorator)
+    _lift(patches, job, step, decorator)
 
 
 def _definition(patches: Patches, function: StepFunction) -> tuple[Patch, ast.FunctionDef]:
@@ -52,7 +53,7 @@ def _definition(patches: Patches, function: StepFunction) -> tuple[Patch, ast.Fu
             lines = (node.lineno, *(each.lineno for each in node.decorator_list))
             if node.name == function.name and function.site.line in lines:
                 return patch, node
-    raise Unplaceable("Make the step a function of its own, with def.", function.site)
+    raise Obstacle("Make the step a function of its own, with def.", function.site)
 
 
 def _updates(patches: Patches, function: StepFunction) -> bool:
@@ -62,11 +63,10 @@ def _updates(patches: Patches, function: StepFunction) -> bool:
 def _change(patches: Patches, function: StepFunction, traced: bool, jit_compile: bool) -> None:
     patch, node = _definition(patches, function)
     source = patch.source
-    found = [
-        x for x in node.decorator_list if source.code(getattr(x, "func", x)).endswith("function")
-    ]
+    functions = {getattr(each, "func", each): each for each in node.decorator_list}
+    found = [x for f, x in functions.items() if patches.names.qualified(f) == "tensorflow.function"]
     if not found:
-        raise Unplaceable("Change the tf.function around this step by hand.", function.site)
+        raise Obstacle("Change the tf.function around this step by hand.", function.site)
     decorator = found[0]
     if not traced:
         patch.replace(source.whole_lines(decorator), "")
@@ -78,8 +78,8 @@ def _change(patches: Patches, function: StepFunction, traced: bool, jit_compile:
         set_arguments(patch, decorator, Call("function"), {"jit_compile": jit_compile or None})
 
 
-def _decorate(patches: Patches, captured: Captured, function: StepFunction, decorator: str) -> None:
-    assert captured.step
+def _decorate(patches: Patches, job: JobFacts, function: StepFunction, decorator: str) -> None:
+    assert job.step
     patch, node = _definition(patches, function)
     source = patch.source
     if function.varying:
@@ -87,15 +87,15 @@ def _decorate(patches: Patches, captured: Captured, function: StepFunction, deco
             f"{function.varying[0]} gets a new Python value in each step, and each would trace "
             "the step again. Pass it as a tensor."
         )
-        raise Unplaceable(advice, function.site)
-    check_traceable(patches, source, node.body, captured.model.own_classes)
+        raise Obstacle(advice, function.site)
+    check_traceable(patches, source, node.body, job.model.own_classes)
     own = {each.arg for each in ast.walk(node.args) if isinstance(each, ast.arg)}
     outer = set(names_in(*node.body)) - own - set(names_in(*node.body, context=ast.Store))
     loops = [x for x in source.nodes if isinstance(x, LOOPS)]
     for loop in (x for x in loops if source.scope(x) in (source.tree, source.scope(node))):
-        if node not in ast.walk(loop) and any(callee(x) == node.name for x in ast.walk(loop)):
+        if node not in ast.walk(loop) and {*patches.names.references(node)} & {*ast.walk(loop)}:
             _check_constant(source, node.body, outer & set(names_in(loop, context=ast.Store)))
-    check_unchanging(patches, source, node.body, captured)
+    check_unchanging(patches, source, node.body, job)
     _check_one_model(patches, node)
     line = source.whole_lines(node)[0] if not node.decorator_list else None
     start = source.line_around(source.span(node)[0])[0] if line is None else line
@@ -109,14 +109,16 @@ def _check_constant(source: ParsedFile, body: list[Any], changing: set[str]) -> 
                 f"{node.id} changes as training goes on, and a traced step would keep its first "
                 "value. Make it a tf.Variable, or pass it as a tensor."
             )
-            raise Unplaceable(advice, source.site(node))
+            raise Obstacle(advice, source.site(node))
 
 
 def _check_one_model(patches: Patches, function: ast.FunctionDef) -> None:
-    """A tf.function makes variables only in its first trace, so it serves just one optimizer."""
+    """Refuse a step with several optimizers: only its first trace may make variables."""
     names = [each.arg for each in function.args.args]
     position = next((at for at, name in enumerate(names) if name.startswith("opt")), None)
-    calls = [(p.source, x) for p in patches for x in p.source.calls if callee(x) == function.name]
+    calls = [
+        (patches.of(x).source, x) for x in patches.names.calls(function.name, f".{function.name}")
+    ]
     given = {
         source.code(call.args[position]): source.site(call)
         for source, call in calls
@@ -124,11 +126,11 @@ def _check_one_model(patches: Patches, function: ast.FunctionDef) -> None:
     }
     if len(given) > 1:
         advice = "This step serves several optimizers. Wrap it in a tf.function for each of them."
-        raise Unplaceable(advice, list(given.values())[-1])
+        raise Obstacle(advice, list(given.values())[-1])
 
 
-def _lift(patches: Patches, captured: Captured, step: CustomLoop, decorator: str) -> None:
-    """Moves the statements from the tape to the update into a function ahead of the loops."""
+def _lift(patches: Patches, job: JobFacts, step: CustomLoop, decorator: str) -> None:
+    """Move the statements from the tape to the update into a function ahead of the loops."""
     advice = "Move the step into a function, and put @tf.function on that."
     called = step.functions[0].name if step.functions else "gradient"
     patch, gradient = patches.call(step.stack[len(step.functions)], called, advice)
@@ -137,19 +139,20 @@ def _lift(patches: Patches, captured: Captured, step: CustomLoop, decorator: str
     body = loop.body if loop else []
 
     def calling(*names: str) -> list[int]:
-        return [at for at, x in enumerate(body) if any(callee(y) in names for y in ast.walk(x))]
+        calls = {x for x in source.calls if {callee(x), patches.names.called(x)} & {*names}}
+        return [at for at, x in enumerate(body) if calls & {*ast.walk(x)}]
 
-    tapes, updates = calling("GradientTape", called), calling(*_UPDATES)
+    tapes, updates = calling("tensorflow.GradientTape", called), calling(*_UPDATES)
     if not tapes or not updates or updates[-1] < tapes[0]:
-        raise Unplaceable(advice, step.stack[0])
+        raise Obstacle(advice, step.stack[0])
     last = updates[-1]
     while last + 1 in calling("update_state") and isinstance(body[last + 1], ast.Expr):
         last += 1
     lifted = body[tapes[0] : last + 1]
     inside = [x for statement in lifted for x in ast.walk(statement)]
     if jump := next((x for x in inside if isinstance(x, _JUMPS)), None):
-        raise Unplaceable(f"This line leaves the step midway. {advice}", source.site(jump))
-    check_traceable(patches, source, lifted, captured.model.own_classes)
+        raise Obstacle(f"This line leaves the step midway. {advice}", source.site(jump))
+    check_traceable(patches, source, lifted, job.model.own_classes)
 
     outermost = source.outside_loops(gradient)
     assigned = names_in(*lifted, context=ast.Store)
@@ -157,7 +160,7 @@ def _lift(patches: Patches, captured: Captured, step: CustomLoop, decorator: str
     inputs = [name for name in _read_first(lifted) if name in changing]
     carried = {name for name in inputs if name in assigned}
     _check_constant(source, lifted, {x for x in inputs if x not in step.tensors} | carried)
-    check_unchanging(patches, source, lifted, captured)
+    check_unchanging(patches, source, lifted, job)
     others = [x for x in ast.walk(source.scope(gradient)) if isinstance(x, ast.Name)]
     scopes = (source.scope(gradient),)
     read = {
@@ -176,7 +179,7 @@ def _lift(patches: Patches, captured: Captured, step: CustomLoop, decorator: str
         x for x in assigned if x in later and x not in names_in(*tapes_made, context=ast.Store)
     ]
 
-    name = patch.fresh_name("train_step")
+    name = patch.source.fresh_name("train_step")
     call = f"{name}({', '.join(inputs)})"
     span = source.whole_lines(lifted[0], lifted[-1])
     margin = source.margin(lifted[0])
@@ -190,7 +193,7 @@ def _lift(patches: Patches, captured: Captured, step: CustomLoop, decorator: str
 
 
 def _read_first(body: list[Any]) -> list[str]:
-    """The names whose values come from outside these statements."""
+    """Return the names whose values come from outside these statements."""
     found: dict[str, None] = {}
     assigned: set[str] = set()
 

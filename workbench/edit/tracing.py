@@ -4,15 +4,18 @@ import ast
 from collections.abc import Iterator
 from typing import Any
 
-from workbench.edit.parsed import LOOPS, ParsedFile, Unplaceable, callee, names_in
+from workbench.edit.names import Names
+from workbench.edit.parsed import LOOPS, ParsedFile, callee, names_in
 from workbench.edit.patch import Patches
-from workbench.outline.captured import Captured
+from workbench.outline.code import Obstacle
+from workbench.outline.job import JobFacts
 
 _READS_VALUES = ("numpy", "item", "tolist", "predict", "train_on_batch")
 _CONVERTS = ("float", "int", "bool", "str")
 _ACTS = ("print", "open", "input", "next")
 _MUTATES = ("append", "extend", "insert", "pop", "write", "info", "debug", "warning", "log")
 _MUTATES_TOO = ("update", "add", "set_postfix", "set_description")
+_DRAWS = ("random", "rand", "randn", "randint", "integers", "choice", "permutation", "beta")
 _VARIABLES = ("learning_rate", "lr")  # setting these assigns to a variable
 _TENSOR_MODULES = ("tensorflow", "keras")
 _PYTHON_MODULES = ("random", "time", "datetime", "logging", "wandb", "matplotlib", "os", "sys")
@@ -21,22 +24,20 @@ _PYTHON_MODULES = ("random", "time", "datetime", "logging", "wandb", "matplotlib
 def check_traceable(
     patches: Patches, source: ParsedFile, body: list[Any], own: tuple[str, ...]
 ) -> None:
-    """Raises with the first such line in `body`, in what it calls, or in the `own` layers."""
+    """Refuse code that tracing would alter, in `body`, in what it calls or in the `own` layers."""
     for where, statements in _reached(patches, source, body, own):
-        for node, why in _obstacles(where, statements):
-            raise Unplaceable(f"{why} Move it out of the step.", where.site(node))
+        for node, why in _obstacles(patches.names, where, statements):
+            raise Obstacle(f"{why} Move it out of the step.", where.site(node))
 
 
-def check_unchanging(
-    patches: Patches, source: ParsedFile, body: list[Any], captured: Captured
-) -> None:
-    """Raises where the loops change a Python value that the step reads, which tracing would fix."""
-    assert captured.step
-    reached = list(_reached(patches, source, body, captured.model.own_classes))
+def check_unchanging(patches: Patches, source: ParsedFile, body: list[Any], job: JobFacts) -> None:
+    """Refuse loops that change a Python value which the step reads, and tracing would freeze."""
+    assert job.step
+    reached = list(_reached(patches, source, body, job.model.own_classes))
     inside = {x for _, statements in reached for each in statements for x in ast.walk(each)}
     attributes = {x.attr for x in inside if isinstance(x, ast.Attribute)} | {"trainable"}
     indexed = {ast.unparse(x.value) for x in inside if isinstance(x, ast.Subscript)}
-    for site in filter(None, (captured.step.loop, captured.step.epoch_loop)):
+    for site in filter(None, (job.step.loop, job.step.epoch_loop)):
         where = patches[site.file].source
         loops = [x for x in where.nodes if isinstance(x, LOOPS) and x.lineno == site.line]
         for node in (x for loop in loops for x in ast.walk(loop) if x not in inside):
@@ -54,21 +55,19 @@ def check_unchanging(
                     f"A traced step would not see this change of {where.code(node)}. Keep the "
                     "value in a tf.Variable, or trace the step anew after each change."
                 )
-                raise Unplaceable(advice, where.site(node))
+                raise Obstacle(advice, where.site(node))
 
 
 def _sees(source: ParsedFile, body: list[Any], stored: ast.Name) -> bool:
-    """Whether the function with this body reads that very variable."""
-    function = source.parent(body[0])
-    own = {x.arg for x in ast.walk(function.args) if isinstance(x, ast.arg)}
-    free = set(names_in(*body)) - own - set(names_in(*body, context=ast.Store))
-    return stored.id in free and source.scope(stored) in (source.tree, *source.ancestors(function))
+    """Tell whether the function with this body reads that very variable."""
+    read = (x for statement in body for x in ast.walk(statement) if isinstance(x, ast.Name))
+    return source.scopes.variable(stored) in map(source.scopes.variable, read)
 
 
 def _reached(
     patches: Patches, source: ParsedFile, body: list[Any], own: tuple[str, ...]
 ) -> Iterator[tuple[ParsedFile, list[Any]]]:
-    """`body` first, and then the bodies of the user's layers and functions that it runs."""
+    """Yield `body`, and then the bodies of the user's layers and functions that it runs."""
     definitions = [
         (patch.source, node)
         for patch in patches
@@ -80,16 +79,20 @@ def _reached(
         for where, node in definitions
         if node.name == "call" and getattr(where.parent(node), "name", "") in own
     ]
-    waiting, seen = [(source, body), *layers], set[str]()
+    names, waiting, seen = patches.names, [(source, body), *layers], set[ast.AST]()
     while waiting:
         source, body = waiting.pop(0)
         yield source, body
-        called = {callee(x) for each in body for x in ast.walk(each) if _is_own_call(source, x)}
-        waiting += [(where, x.body) for where, x in definitions if x.name in called - seen]
-        seen |= called
+        calls = [x for statement in body for x in ast.walk(statement) if isinstance(x, ast.Call)]
+        # Where it is not known which function is meant, as for a method, any of that name may be.
+        unknown = {callee(x) for x in calls if names.called(x)[:1] in ("", ".")}
+        called = {names.function(x.func) for x in calls}
+        found = [(where, x) for where, x in definitions if x in called or x.name in unknown]
+        waiting += [(where, x.body) for where, x in found if x not in seen]
+        seen |= {x for _, x in found}
 
 
-def _obstacles(source: ParsedFile, body: list[Any]) -> Iterator[tuple[ast.AST, str]]:
+def _obstacles(names: Names, source: ParsedFile, body: list[Any]) -> Iterator[tuple[ast.AST, str]]:
     local = set(names_in(*body, context=ast.Store))
     for node in (x for statement in body for x in ast.walk(statement)):
         once = "would run only once, while the step is traced."
@@ -100,49 +103,34 @@ def _obstacles(source: ParsedFile, body: list[Any]) -> Iterator[tuple[ast.AST, s
                 yield node, f"Setting {source.code(node)} {once}"
         elif isinstance(node, ast.Call):
             name, code = callee(node), source.code(node.func)
-            module = _module(source, _root(node.func))
-            is_method = isinstance(node.func, ast.Attribute)
+            full_name, is_method = names.called(node), isinstance(node.func, ast.Attribute)
+            module = full_name.partition(".")[0] if "." in full_name else ""
             constant = not any(names_in(each) for each in node.args)
             if module in _TENSOR_MODULES:
                 continue
             if is_method and name in _READS_VALUES:
                 yield node, f".{name}() needs a value, which a tensor in a graph does not have."
             elif (
-                not is_method
+                module == "builtins"
                 and name in _CONVERTS
                 and not constant
                 and "shape" not in source.code(node)
             ):
                 yield node, f"{name}() needs a value, which a tensor in a graph does not have."
-            elif module in _PYTHON_MODULES or (module == "numpy" and "random" in code):
+            elif module in _PYTHON_MODULES or (module == "numpy" and "random" in full_name):
                 yield node, f"{code}() {once}"
             elif module in ("numpy", "scipy", "sklearn") and not constant:
                 yield node, f"{code}() cannot take a tensor in a graph."
-            elif not is_method and name in _ACTS:
+            elif module == "builtins" and name in _ACTS:
                 yield node, f"{name}() {once}"
             elif is_method and not module and _root(node.func) not in local:
-                draws = _root(node.func) in ("rng", "random_state") or ".rng." in code
+                maker = names.called(names.value(node.func.value))  # type: ignore[attr-defined]
+                draws = maker.startswith(("numpy.random.", "random.")) or name in _DRAWS
                 if draws or name in _MUTATES or name in _MUTATES_TOO:
                     yield node, f"{code}() {once}"
-
-
-def _is_own_call(source: ParsedFile, node: Any) -> bool:
-    if not isinstance(node, ast.Call):
-        return False
-    return _module(source, _root(node.func)) not in (*_TENSOR_MODULES, "numpy")
 
 
 def _root(node: Any) -> str:
     while isinstance(node, ast.Attribute | ast.Subscript):
         node = node.value
     return getattr(node, "id", "")
-
-
-def _module(source: ParsedFile, name: str) -> str:
-    """The package that a name was imported from."""
-    for node in source.nodes:
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            for alias in node.names:
-                if name == (alias.asname or alias.name.split(".")[0]):
-                    return (getattr(node, "module", None) or alias.name).split(".")[0]
-    return ""

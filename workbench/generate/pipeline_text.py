@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from workbench.generate.text import call, filled, literal
-from workbench.outline.outline import AUTOTUNE, Outline, Pipeline, Stage
+from workbench.outline.outline import Outline
+from workbench.outline.stages import AUTOTUNE, Pipeline, Stage
 
 # These call the function of their `name`. Any other kind is a method of the dataset before it.
 SOURCES = ("function", "list_files", "shard_names", "records", "generator", "passes")
@@ -22,7 +23,7 @@ class PipelineText:
     def __init__(
         self, outline: Outline, inherited: Mapping[str, Any], source_arguments: Sequence[str]
     ) -> None:
-        """`inherited` options hold unasked. The arguments go to the user's function."""
+        """Leave out the `inherited` options. The arguments go to the user's function."""
         self._outline, self._source_arguments = outline, list(source_arguments)
         self._options = {
             path: value
@@ -31,7 +32,7 @@ class PipelineText:
         }
 
     def definitions(self) -> Iterator[str]:
-        """Of the functions that the stages run."""
+        """Yield the definitions of the functions that the stages run."""
         stages = self._outline.train
         for number, stage in enumerate(stages):
             if stage.transform:
@@ -44,7 +45,7 @@ class PipelineText:
                 yield f"{stage.definition}\n{_indented([*body, 'return dataset'])}"
 
     def body(self) -> str:
-        """Of make_dataset."""
+        """Return the body of make_dataset."""
         outline = self._outline
         start = max((n for n, s in enumerate(outline.train) if s.kind == "passes"), default=0)
         on_host = outline.without("to device").train[start:]
@@ -58,7 +59,7 @@ class PipelineText:
         return _indented([*lines, "return dataset"])
 
     def in_step(self) -> str | None:
-        """The line that augments a batch in the training step."""
+        """Return the line that augments a batch in the training step."""
         transforms = (stage.transform for stage in self._outline.in_step if stage.transform)
         if transform := next(transforms, None):
             return "image = " + filled(

@@ -1,10 +1,10 @@
 """The few lines that load and run one variant's file. Workers time these very lines."""
 
 from workbench.generate.render import templates
-from workbench.generate.text import read_snippet
-from workbench.knobs.knob import Config, Hardware
-from workbench.outline.facts import Original
-from workbench.outline.outline import shared_snippet
+from workbench.knobs.knob import Config
+from workbench.outline.hardware import Hardware
+from workbench.outline.requests import Original
+from workbench.outline.snippets import shared_snippet
 
 SUFFIXES = KERAS, LITERT, ONNX = ".keras", ".tflite", ".onnx"
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
@@ -25,7 +25,8 @@ def predict_source(
     takes = f"a {original.dtype} array of (batch, {', '.join(map(str, original.shape))})"
     # The file may be moved, so it finds its own cores. Only in a container does that take much.
     limited = hardware.container_limits_cores and not options["threads"]
-    imports, finder = read_snippet(shared_snippet("container_limits")) if limited else ((), "")
+    snippet = shared_snippet("container_limits")
+    imports, finder = (snippet.imports, snippet.text) if limited else ((), "")
     template = templates().get_template("predict.py.jinja")
     return template.render(
         runtime=options["runtime"],

@@ -15,15 +15,17 @@ from workbench.generate.pipeline_text import PipelineText
 from workbench.generate.pixels import Pixels
 from workbench.generate.saved_model import SavedModel
 from workbench.generate.standalone import Standalone
-from workbench.generate.text import call, filled, import_block, listed, literal, read_snippet
+from workbench.generate.text import call, filled, import_block, listed, literal
 from workbench.generate.user_code import UserCode
 from workbench.knobs.input import data_defaults
-from workbench.knobs.knob import Hardware
 from workbench.knobs.step.multiple_of_8 import round_up_to_8
 from workbench.knobs.threads import data_threads
-from workbench.outline.facts import DatasetEdits, ModelFacts, PipelineFacts
-from workbench.outline.outline import Outline, Snippet, Stage, Statement, shared_snippet
+from workbench.outline.hardware import Hardware
+from workbench.outline.job import ModelFacts, PipelineFacts
+from workbench.outline.outline import Outline, Statement
 from workbench.outline.script import Script
+from workbench.outline.snippets import Snippet, shared_snippet
+from workbench.outline.stages import Stage
 
 if TYPE_CHECKING:
     import jinja2
@@ -35,6 +37,15 @@ DATA_SNIPPETS = {
 }
 OWN_SOURCE = "'''\nyour code\n'''"  # a placeholder that no literal can contain
 MODULES = "argparse functools gc json keras os random sys tempfile time"
+
+
+@dataclass(frozen=True)
+class DatasetEdits:
+    """What knobs have changed in the user's dataset function, as source text."""
+
+    helpers: tuple[str, ...] = ()
+    function: str | None = None  # the definition of `edited_dataset`
+    use: str | None = None  # an expression of `dataset`, which is what it returned
 
 
 @dataclass(frozen=True)
@@ -55,6 +66,8 @@ class JobSpec:
     standalone: Standalone | None = None  # set for an export
     inside: Any = None  # the editor of the user's dataset function, once that has been looked at
     edits: DatasetEdits = field(default_factory=DatasetEdits)
+    free_memory: int | None = None  # bytes
+    free_disk: int | None = None
 
 
 class _Parts:
@@ -68,7 +81,7 @@ class _Parts:
         return [each for when in moments for each in self._statements if each.when == when]
 
     def lines(self, when: str, indent: int = 4, early: bool | None = None) -> str:
-        """Each ends in a newline."""
+        """Return the statements of one moment, each ending in a newline."""
         chosen = [each for each in self.at(when) if early in (None, each.early)]
         self.imports.update(line for each in chosen for line in each.imports)
         optimizer = "optimizer" if when == "optimizer" else "model.optimizer"
@@ -78,14 +91,14 @@ class _Parts:
         )
 
     def snippets(self, users: Iterable[Statement | Stage]) -> str:
-        """Each once, between blank lines."""
+        """Return their snippets, each once, between blank lines."""
         snippets = dict.fromkeys(snippet for user in users for snippet in user.snippets)
         return "".join(f"\n\n{self.piece(snippet)}\n\n\n" for snippet in snippets)
 
     def piece(self, snippet: Snippet | str) -> str:
-        needs, text = read_snippet(shared_snippet(snippet) if isinstance(snippet, str) else snippet)
-        self.imports.update(needs)
-        return text
+        snippet = shared_snippet(snippet) if isinstance(snippet, str) else snippet
+        self.imports.update(snippet.imports)
+        return snippet.text
 
 
 def render(spec: JobSpec, outline: Outline) -> Script:
@@ -114,20 +127,19 @@ def render(spec: JobSpec, outline: Outline) -> Script:
     )
 
 
-def inherited_options(spec: JobSpec) -> dict[str, Any]:
-    """Those that hold unless the script sets them: the user's pipeline's, or else tf.data's."""
-    own = spec.pipeline
+def inherited_options(pipeline: PipelineFacts | None) -> dict[str, Any]:
+    """Return the options that hold unless the script sets them: the user's, or else tf.data's."""
+    own = pipeline.options if pipeline else {}
     return {
-        **dict.fromkeys(data_defaults.OPTIONS, own.data_defaults if own else True),
-        data_threads.OPTION: own.data_threads if own else 0,
-        "deterministic": own.deterministic if own else True,
+        **dict.fromkeys(data_defaults.OPTIONS, own.get(data_defaults.OPTIONS[0], True)),
+        data_threads.OPTION: own.get(data_threads.OPTION, 0),
+        "deterministic": own.get("deterministic", True),
     }
 
 
 def _context(spec: JobSpec, outline: Outline) -> dict[str, Any]:
     job, strategy = spec.job, outline.strategy
     kinds = {ResNet: "resnet", Application: "application", SavedModel: "saved", UserCode: "own"}
-    inside = spec.pipeline.inside if spec.pipeline else None
     outputs = spec.num_classes
     if outputs and outline.padded_outputs:
         outputs = round_up_to_8(outputs)
@@ -136,10 +148,10 @@ def _context(spec: JobSpec, outline: Outline) -> dict[str, Any]:
     return {
         **vars(spec),
         "outline": outline,
-        "converted": bool(inside and inside.converted),
+        "converted": bool(spec.pipeline and not spec.pipeline.is_tf_data),
         "strategy": strategy,
         "storage": outline.storage,
-        "dataset": PipelineText(outline, inherited_options(spec), source_arguments),
+        "dataset": PipelineText(outline, inherited_options(spec.pipeline), source_arguments),
         "facts": spec.model,
         "model": job.model,
         "kind": kinds[type(job.model)],
@@ -158,7 +170,7 @@ def _context(spec: JobSpec, outline: Outline) -> dict[str, Any]:
 
 
 def _arguments(spec: JobSpec, outline: Outline, owner: str, code: UserCode) -> list[str]:
-    """The keyword arguments with which the script calls one of the user's functions."""
+    """Return the keyword arguments with which the script calls one of the user's functions."""
     supplied = {"input_shape": "INPUT_SHAPE", "num_classes": "NUM_CLASSES"}
     values = outline.model_arguments
     if owner != "model":
@@ -176,7 +188,7 @@ def _arguments(spec: JobSpec, outline: Outline, owner: str, code: UserCode) -> l
 
 
 def _shares_default(job: JobParts, code: UserCode, name: str) -> bool:
-    """A validation function with a default of its own, such as split="val", keeps it."""
+    """Tell whether a knob sets this parameter. A validation function keeps its own default."""
     if code is not job.validation or not job.dataset:
         return True
     return repr(code.parameters[name]) == repr(job.dataset.parameters[name])

@@ -1,6 +1,5 @@
-"""Values, calls, snippets and imports as source text. Both writers use these."""
+"""Writes values, calls and imports as source text."""
 
-import ast
 import functools
 import re
 import textwrap
@@ -8,11 +7,9 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from workbench.outline.outline import Code, Snippet
+from workbench.outline.code import Code
 
 LINE_LENGTH = 100
-_MARKER = re.compile(r"^# --- Snippet: (\w+) ---$", re.MULTILINE)
-_IMPORT = re.compile(r"^(?:    )?((?:import|from) [\w., ]+)$", re.MULTILINE)
 
 
 def literal(value: Any) -> str:
@@ -48,30 +45,6 @@ def _wrapped(statement: str, indent: int) -> str:
 def filled(text: str, values: Mapping[str, str]) -> str:
     """Replace each `{name}` in the text by its value. Other braces are code, and stay."""
     return re.sub(r"\{(\w+)\}", lambda found: values.get(found[1], found[0]), text)
-
-
-@functools.cache
-def read_snippet(snippet: Snippet) -> tuple[tuple[str, ...], str]:
-    """The import lines that a snippet needs, and its definitions."""
-    source = Path(snippet.file).read_text(encoding="utf-8")
-    head, *parts = _MARKER.split(source)
-    if snippet.name:
-        body = dict(zip(parts[::2], parts[1::2], strict=True))[snippet.name]
-    else:
-        nodes = [n for n in ast.parse(source).body if isinstance(n, ast.Import | ast.ImportFrom)]
-        body = "\n".join(source.split("\n")[nodes[-1].end_lineno :])
-        head = source.removesuffix(body)
-    code = re.sub(r'(?s)""".*?"""|#[^\n]*', "", body)
-    imports = []
-    for line in _IMPORT.findall(head):
-        start, _, names = line.partition("import ")
-        if start.startswith("from workbench"):  # another snippet, which is included too
-            continue
-        for name in names.split(", "):
-            bound = name.rpartition(" as ")[2].partition(".")[0]
-            if re.search(rf"(?<![\w.]){bound}\b", code):
-                imports.append(f"{start}import {name}")
-    return tuple(imports), body.strip()
 
 
 def import_block(imports: set[str], environment: Mapping[str, str]) -> str:

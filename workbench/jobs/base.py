@@ -1,4 +1,4 @@
-"""What every kind of job does alike, given its checklist, situation and as-written values."""
+"""What every kind of job does alike, given its checklist, facts and as-written values."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
@@ -10,16 +10,18 @@ from workbench.jobs.job import Job, JobContext, TrainedModel
 from workbench.jobs.overview import CodeView, KnobState, Overview
 from workbench.jobs.plan import Plan
 from workbench.knobs.checklist import Checklist, effective_config, preset_values
-from workbench.knobs.knob import Config, Hardware, Knob, Situation
+from workbench.knobs.knob import Config, Knob
 from workbench.knobs.values import Count, OneOf, same
-from workbench.outline.outline import Site
+from workbench.outline.code import Site
+from workbench.outline.hardware import Hardware
+from workbench.outline.job import JobFacts
 
 NO_FILES = "There is no script of yours to edit. Use export(), or pass script=."
 NO_MODEL = "inference() needs the model alone. Save it, and pass model='trained.keras'."
 
 
 class BaseJob(ABC):
-    """`Job` documents the calls. What a kind may lack is refused here until it is overridden."""
+    """The shared half of `Job`. What a kind may lack is refused here until it is overridden."""
 
     export_name = "train.py"
 
@@ -42,20 +44,21 @@ class BaseJob(ABC):
 
     @property
     @abstractmethod
-    def situation(self) -> Situation: ...
+    def facts(self) -> JobFacts: ...
 
     @abstractmethod
     def as_written(self) -> dict[str, Any]: ...
 
     @abstractmethod
     def describe(self) -> tuple[str, Sequence[str]]:
-        """A title, and the details to show beside those of the hardware."""
+        """Return a title, and the details to show beside those of the hardware."""
 
     @abstractmethod
     def plan(self, knobs: Config, context: JobContext) -> Plan: ...
 
     def unavailable(self, knob: Knob) -> str | None:
-        return knob.unavailable(self.situation)
+        obstacle = knob.obstacle(self.facts)
+        return str(obstacle) if obstacle else None
 
     def by_hand(self, knob: Knob) -> bool:
         return False
@@ -85,12 +88,12 @@ class BaseJob(ABC):
         return self.checklist
 
     def accept(self, knobs: Config) -> dict[str, Any]:
-        # A compiled model's optimizer may be none of the knob's own, yet `config` must be taken.
-        own = self.as_written().get("optimizer")
-        if isinstance(knobs, Mapping) and own and same(knobs.get("optimizer"), own):
-            others = {name: value for name, value in knobs.items() if name != "optimizer"}
-            return {**self.current_checklist().accept(others), "optimizer": own}
-        return self.current_checklist().accept(knobs)
+        # The job's own value, such as its optimizer, may be none of the knob's.
+        written = self.as_written().items() if isinstance(knobs, Mapping) else ()
+        own = {name: value for name, value in written if repr(knobs.get(name, ...)) == repr(value)}
+        others = {k: v for k, v in knobs.items() if k not in own} if own else knobs
+        accepted = {**self.current_checklist().accept(others), **own}
+        return {name: accepted[name] for name in knobs}
 
     def usable_preset(self, name: str) -> dict[str, Any]:
         checklist = self.checklist
@@ -110,30 +113,30 @@ class BaseJob(ABC):
         return {name: knobs.get(name, value) for name, value in start.items()}
 
     def check(self, knobs: Config) -> None:
-        start, config, situation = self.config({}), self.config(knobs), self.situation
+        start, config, facts = self.config({}), self.config(knobs), self.facts
         for knob in self.checklist:
             reason = self.unavailable(knob)
             if reason and not same(config[knob.name], start[knob.name]):
                 raise WorkbenchError(f"{knob.name} cannot be used with this job. {reason}")
-        self.checklist.check_combination(config, situation)
+        self.checklist.check_combination(config, facts)
 
     def available(self) -> frozenset[str]:
-        """The names of the knobs that this job can use."""
+        """Return the names of the knobs that this job can use."""
         return frozenset(knob.name for knob in self.checklist if not self.unavailable(knob))
 
     def obstacles(self) -> dict[str, str]:
-        """Why it cannot use each of the others."""
+        """Say why it cannot use each of the others."""
         return {knob.name: why for knob in self.checklist if (why := self.unavailable(knob))}
 
     def overview(self, knobs: Config) -> Overview:
-        situation, config = self.situation, self.config(knobs)
+        facts, config = self.facts, self.config(knobs)
         title, details = self.describe()
         cores = "1 CPU core" if self.hardware.cores == 1 else f"{self.hardware.cores} CPU cores"
         used = {n: v for n, v in effective_config(config, self.hardware).items() if v != config[n]}
         states = tuple(
             KnobState(
-                knob, config[knob.name], self.unavailable(knob), knob.caution(situation),
-                used.get(knob.name), self.by_hand(knob), self._blocked(knob, config, situation),
+                knob, config[knob.name], self.unavailable(knob), knob.caution(facts),
+                used.get(knob.name), self.by_hand(knob), self._blocked(knob, config, facts),
             )
             for knob in self.checklist
             if knob.name in config  # another thread may have refreshed the job meanwhile
@@ -149,20 +152,20 @@ class BaseJob(ABC):
             {call: reason for call, reason in refusals.items() if reason}, self.export_name,
         )  # fmt: skip
 
-    def _blocked(self, knob: Knob, config: Config, situation: Situation) -> str | None:
+    def _blocked(self, knob: Knob, config: Config, facts: JobFacts) -> str | None:
         options = knob.values.options if isinstance(knob.values, OneOf) else ()
         reason = None
         for value in (False, "auto") if isinstance(knob.values, Count) else options:
             if not same(value, config[knob.name]):
                 try:
-                    self.checklist.check_combination({**config, knob.name: value}, situation)
+                    self.checklist.check_combination({**config, knob.name: value}, facts)
                     return None
                 except WorkbenchError as error:
                     reason = reason or str(error)
         return reason
 
     def refusals(self) -> dict[str, str]:
-        """Why each call that this kind of job lacks is refused."""
+        """Say why each call that this kind of job lacks is refused."""
         return {"patch": NO_FILES, "apply": NO_FILES}
 
     def code(self, start: Config, knobs: Config, context: JobContext) -> CodeView:

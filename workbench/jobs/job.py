@@ -9,8 +9,11 @@ from workbench.common.stamps import FileStamps
 from workbench.jobs.overview import CodeView, Overview
 from workbench.jobs.plan import Plan
 from workbench.knobs.checklist import Checklist
-from workbench.knobs.knob import Config, Hardware, Situation
-from workbench.outline.outline import Outline, Site
+from workbench.knobs.knob import Config
+from workbench.outline.code import Site
+from workbench.outline.hardware import Hardware
+from workbench.outline.job import JobFacts
+from workbench.outline.outline import Outline
 from workbench.outline.requests import Answer, Request
 
 
@@ -64,7 +67,7 @@ class Job(Protocol):
     def checklist(self) -> Checklist: ...
 
     @property
-    def situation(self) -> Situation: ...
+    def facts(self) -> JobFacts: ...
 
     @property
     def seed(self) -> int: ...

@@ -14,8 +14,8 @@ from workbench.jobs.generated.own_pipeline import OwnPipelineJob
 from workbench.jobs.image_source import ImageSource
 from workbench.jobs.job import Job
 from workbench.jobs.script.job import ScriptJob
-from workbench.knobs.knob import Hardware
 from workbench.knobs.values import Integer, checked, optional
+from workbench.outline.hardware import Hardware
 
 
 def open_job(

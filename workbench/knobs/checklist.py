@@ -22,10 +22,11 @@ from workbench.knobs import (
     threads,
 )
 from workbench.knobs import input as input_pipeline
-from workbench.knobs.knob import Config, Hardware, Knob, Purpose, Situation, Trait
+from workbench.knobs.knob import Config, Knob, Purpose, Trait
 from workbench.knobs.proposal import Findings, Proposal
-from workbench.knobs.step.multiple_of_8 import effective_batch_size as effective_batch_size
 from workbench.knobs.values import same
+from workbench.outline.hardware import Hardware
+from workbench.outline.job import JobFacts
 from workbench.outline.outline import Outline
 
 CORE_GROUPS = (input_pipeline, step, learning, threads)
@@ -51,7 +52,7 @@ FIT_ARGUMENTS = (
 
 
 def knobs_in(group: ModuleType) -> list[Knob]:
-    """The `KNOB` of each module in a group's package."""
+    """Return the `KNOB` of each module in a group's package."""
     modules = pkgutil.iter_modules(group.__path__, f"{group.__name__}.")
     knobs = [importlib.import_module(module.name).KNOB for module in modules]
     return sorted(knobs, key=lambda knob: (knob.position, knob.name))
@@ -94,24 +95,36 @@ class Checklist:
             )
         return {name: self[name].accept(value) for name, value in values.items()}
 
-    def check_combination(self, config: Config, situation: Situation) -> None:
+    def check_combination(self, config: Config, job: JobFacts) -> None:
         # A conflict may name a knob that this job does not have.
         config = {**{knob.name: knob.default for knob in BUILT_IN}, **config}
         for knob in self:
             for conflict in knob.all_conflicts():
-                if conflict.broken(config, situation):
+                if conflict.broken(config, job):
                     raise WorkbenchError(conflict.message)
 
+    def read(self, outline: Outline) -> dict[str, Any]:
+        """Return each knob's value in the outline of a job as written."""
+        return {knob.name: knob.read(outline) if knob.read else knob.default for knob in self}
+
+    def changed(self, config: Config, as_written: Config) -> list[Knob]:
+        """Return the knobs whose values are not the job's own, in the order that they apply."""
+        knobs = (k for k in self if repr(config[k.name]) != repr(as_written[k.name]))
+        return sorted(knobs, key=lambda knob: knob.phase)
+
     def apply(self, outline: Outline, config: Config, as_written: Config) -> Outline:
-        """The outline of the job as written, changed by each knob that has another value."""
-        for knob in sorted(self, key=lambda knob: knob.phase):
-            value, written = config[knob.name], as_written[knob.name]
-            if not same(value, written) or type(value) is not type(written):
-                outline = knob.apply(outline, value)
+        """Change the outline of a job as written by each knob that has another value."""
+        for knob in self.changed(config, as_written):
+            outline = knob.apply(outline, config[knob.name])
         return outline
 
+    def check_values(self, outline: Outline, config: Config, as_written: Config) -> None:
+        """Raise the first knob's objection to the outline that `apply` gave."""
+        for knob in self.changed(config, as_written):
+            knob.check_value(outline, config[knob.name])
+
     def propose(self, outline: Outline, found: Findings) -> list[Proposal]:
-        """What every knob proposes, the most promising first."""
+        """Return what every knob proposes, the most promising first."""
         proposals = (each for knob in self for each in knob.propose(outline, found))
         return sorted(proposals, key=lambda proposal: -proposal.saving)
 
@@ -121,7 +134,7 @@ def names_with(trait: Trait) -> frozenset[str]:
 
 
 def held_for(purpose: Purpose, config: Config) -> dict[str, Any]:
-    """The knobs of this config that need another value during such work, with that value."""
+    """Return the knobs of this config that need another value during such work, with it."""
     held = {k.name: k.held_for(purpose, config[k.name]) for k in BUILT_IN if k.name in config}
     return {name: value for name, value in held.items() if not same(value, config[name])}
 
@@ -141,6 +154,6 @@ def changes_between(before: Config, after: Config) -> dict[str, tuple[Any, Any]]
 
 
 def effective_config(config: Config, hardware: Hardware) -> dict[str, Any]:
-    """With the values that really apply."""
+    """Return the config with the values that really apply."""
     knobs = (knob for knob in BUILT_IN if knob.name in config)
     return {**config, **{k.name: k.effective(config, hardware) for k in knobs if k.effective}}

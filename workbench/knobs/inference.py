@@ -74,7 +74,7 @@ INFERENCE = (
 
 
 def accept_variant(values: Mapping[str, Any]) -> dict[str, Any]:
-    """Every option's value. `quantize` alone implies LiteRT."""
+    """Return every option's value. `quantize` alone implies LiteRT."""
     checklist = Checklist(INFERENCE)
     given = checklist.accept(values)
     implied = {"runtime": "litert"} if given.get("quantize") else {}
@@ -99,7 +99,7 @@ def check_runtime(runtime: str, python: Interpreter) -> None:
 
 
 def _missing(runtime: str, python: Interpreter) -> str:
-    """The packages to install for it, if it lacks any."""
+    """Return the packages to install for a runtime, if it lacks any."""
     modules = {"litert": ["ai_edge_litert"], "onnx": ["onnxruntime", "tf2onnx"]}.get(
         "onnx" if runtime.startswith("onnx") else runtime, []
     )

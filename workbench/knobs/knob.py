@@ -7,12 +7,11 @@ from typing import Any
 
 from workbench.knobs.proposal import Findings, Proposal
 from workbench.knobs.values import Values, checked
+from workbench.outline.code import Obstacle
+from workbench.outline.hardware import Hardware
+from workbench.outline.job import JobFacts
 from workbench.outline.outline import Outline
-from workbench.outline.situation import Hardware, Situation
-
-__all__ = [
-    "Card", "Config", "Conflict", "Hardware", "Knob", "Phase", "Purpose", "Situation", "Trait",
-]  # fmt: skip
+from workbench.outline.stages import Stage
 
 Config = Mapping[str, Any]
 
@@ -30,7 +29,7 @@ class Card:
 class Conflict:
     """A combination that is refused before anything runs. The knob's card shows the message."""
 
-    broken: Callable[[Config, Situation], object]
+    broken: Callable[[Config, JobFacts], object]
     message: str
 
 
@@ -41,6 +40,9 @@ class Trait(enum.Flag):
     ONE_DEVICE = enum.auto()  # it cannot be distributed
     REPLACES_INPUTS = enum.auto()  # the loop is given something made from them, such as features
     CONDITION = enum.auto()  # it sets the scene for measuring, and is no part of the job
+    EDITS_STAGES = enum.auto()  # so it goes inside the user's dataset function
+    ON_THE_MODEL = enum.auto()  # it speeds up the model's step, and nothing around that
+    SWAPS_KERNELS = enum.auto()  # so nothing that was measured predicts its gain
 
 
 class Purpose(enum.Enum):
@@ -61,22 +63,35 @@ class Phase(enum.IntEnum):
     LAST = 3  # it adjusts stages, whoever made them
 
 
-def _nothing(_: Situation) -> None:
-    return None
-
-
 @dataclass(frozen=True)
 class Knob:
+    """One item of the checklist, for every kind of job.
+
+    Attributes:
+        read: Gives its value in the outline of a job as written. Without it, that is its default.
+        check: Raises an `Obstacle` where the job cannot use it.
+        caution: Says why it may gain nothing on this job or hardware.
+        apply: Changes the outline. It is called only with a value other than the job's own.
+        check_value: Raises an `Obstacle` where its value must not be used, given the outline
+            that all knobs have left.
+        propose: Yields the values that are worth trying, given a diagnosis.
+        variable: The environment variable that it sets, which is read as TensorFlow is imported.
+        wrappers: Stages that it writes as `name(data)`. What they make reads back as that stage.
+    """
+
     name: str
     group: str
     values: Values
     default: Any
     card: Card
-    unavailable: Callable[[Situation], str | None] = _nothing
-    caution: Callable[[Situation], str | None] = _nothing
-    # Called only with a value that differs from the job's as written.
+    read: Callable[[Outline], Any] | None = None
+    check: Callable[[JobFacts], None] = lambda _: None
+    caution: Callable[[JobFacts], str | None] = lambda _: None
     apply: Callable[[Outline, Any], Outline] = lambda outline, _: outline
+    check_value: Callable[[Outline, Any], None] = lambda *_: None
     propose: Callable[[Outline, Findings], Iterable[Proposal]] = lambda *_: ()
+    variable: str = ""
+    wrappers: tuple[Stage, ...] = ()
     conflicts: tuple[Conflict, ...] = ()
     traits: Trait = Trait.NONE
     held: Mapping[Purpose, Any] = field(default_factory=dict)  # a value, or a function of its own
@@ -87,8 +102,15 @@ class Knob:
     def accept(self, value: Any) -> Any:
         return checked(self.name, self.values, value)
 
+    def obstacle(self, job: JobFacts) -> Obstacle | None:
+        try:
+            self.check(job)
+        except Obstacle as obstacle:
+            return obstacle
+        return None
+
     def all_conflicts(self) -> tuple[Conflict, ...]:
-        """Its own, and those that follow from its traits."""
+        """Return its own conflicts, and those that follow from its traits."""
         if Trait.ONE_DEVICE not in self.traits:
             return self.conflicts
         one_device = Conflict(
@@ -102,7 +124,7 @@ class Knob:
         return " ".join(conflict.message for conflict in self.all_conflicts())
 
     def held_for(self, purpose: Purpose, value: Any) -> Any:
-        """The value that it has in place of this one, during such work."""
+        """Return the value that it has in place of this one, during such work."""
         if purpose in self.held:
             held = self.held[purpose]
             return held(value) if callable(held) else held

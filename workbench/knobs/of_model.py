@@ -53,7 +53,7 @@ FROZEN = Knob(
 
 
 def parameter_knobs(owner: str, defaults: Mapping[str, Any]) -> Iterator[Knob]:
-    """A knob for each parameter whose default is a plain value."""
+    """Yield a knob for each parameter whose default is a plain value."""
     for name, default in defaults.items():
         if values := values_like(default):
             card = Card(

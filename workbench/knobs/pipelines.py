@@ -1,6 +1,7 @@
 """The pipeline that the workbench makes for images, before any knob has changed it."""
 
-from workbench.outline.outline import Code, Pipeline, Stage, Transform
+from workbench.outline.code import Code
+from workbench.outline.stages import Pipeline, Stage, Transform
 
 SHUFFLE_BUFFER = 1024
 SEED, BATCH_SIZE = Code("SEED"), Code("BATCH_SIZE")
@@ -42,9 +43,3 @@ def reading_records(compression: str = "") -> Pipeline:
         Stage("repeat", role="repeat", chained=True),
         Stage("map", name="load_record", role="load"),
     )
-
-
-def moves_behind_a_cache(stage: Stage) -> bool:
-    """A shuffle with one order for all epochs stays: take and skip may split the data by it."""
-    fixed = stage.arguments.get("reshuffle_each_iteration") is False
-    return stage.kind == "repeat" or (stage.kind == "shuffle" and not fixed)

@@ -11,7 +11,7 @@ KERNEL_CHOICES = ("onednn", "xla")  # what helps the step depends on whose kerne
 
 @dataclass(frozen=True)
 class Findings:
-    """The defaults stand for a job that could not be diagnosed."""
+    """A diagnosis, as knobs see it. The defaults stand for a job that could not be diagnosed."""
 
     # Shares of the epoch, in which validation is taken to divide as the training steps do.
     input_cost: float = 0.5
@@ -23,7 +23,7 @@ class Findings:
     knobs_on: frozenset[str] = frozenset()  # by the config, or as the trace shows
     input_bound: float | None = None  # the most that any pipeline could gain
     pipeline_bound: float | None = None  # the most while the pipeline does the same work
-    # Where the job defines an epoch: its parts' shares, by the names in `knobs.parts`.
+    # Where the job defines an epoch: its parts' shares, by the names in `outline.parts`.
     epoch_shares: Mapping[str, float] = field(default_factory=dict)
     steps: int | None = None  # in an epoch
     step_seconds: float | None = None  # of one batch, however many run in a call
@@ -32,14 +32,14 @@ class Findings:
 
     @property
     def training_share(self) -> float:
-        """Of the epoch: the training steps, with their input."""
+        """Return the epoch's share in training steps, with their input."""
         if not self.epoch_shares:
             return 1.0
         return self.epoch_shares.get(STEPS, 0.0) + self.epoch_shares.get(INPUT, 0.0)
 
     @property
     def stepping_share(self) -> float:
-        """Of the epoch: training and validation."""
+        """Return the epoch's share in training and validation."""
         return self.training_share + self.epoch_shares.get(VALIDATION, 0.0)
 
     @property
@@ -52,7 +52,7 @@ class Findings:
 
     @property
     def convolutional(self) -> bool:
-        """Taken to be so where it is not known."""
+        """Tell whether convolutions matter. They are taken to where it is not known."""
         return self.convolutions is None or self.convolutions >= 0.15
 
     def stages(self, *names: str) -> float:
@@ -61,7 +61,7 @@ class Findings:
 
 @dataclass(frozen=True)
 class Proposal:
-    """The tuner tries every one. The star goes only to one that has a reason, for one knob."""
+    """Values that the tuner should try. Only one with a reason, for one knob, gets a star."""
 
     knobs: Mapping[str, Any]  # several, where they help only together
     saving: float  # a guess at the share of the epoch saved, which sets the order

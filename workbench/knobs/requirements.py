@@ -1,85 +1,106 @@
-"""Why a job, or its hardware, cannot use a knob or may gain nothing from it. None: no reason."""
+"""Checks and cautions that several knobs share. A check raises an `Obstacle`."""
 
-import os
-
-from workbench.outline.situation import Situation
-
-
-def lacks(module: str, situation: Situation) -> bool:
-    return not situation.hardware.python.has_module(module)
+from workbench.errors import format_bytes
+from workbench.outline.code import Call, Obstacle, Site
+from workbench.outline.job import JobFacts
+from workbench.outline.stages import NOT_TF_DATA
 
 
-def inside_own_pipeline(situation: Situation) -> str | None:
-    if situation.own_pipeline:
-        return (
+def lacks(module: str, job: JobFacts) -> bool:
+    return not job.hardware.python.has_module(module)
+
+
+def generated_script(job: JobFacts) -> None:
+    if job.kind == "script":
+        raise Obstacle("It is not offered as an edit of your script. Pass model= to use it.")
+
+
+def built_in_pipeline(job: JobFacts) -> None:
+    if job.kind == "script":
+        raise Obstacle("It changes the pipeline that the workbench makes, and yours has its own.")
+    if job.kind == "dataset":
+        raise Obstacle(
             "It acts inside the pipeline, and yours runs as written. Give your function a "
             "keyword parameter for it, and that becomes a knob."
         )
-    return None
 
 
-def no_loose_files(situation: Situation) -> str | None:
-    if situation.already_records:
-        return "The data is in TFRecords already."
-    return inside_own_pipeline(situation)
+def loose_files(job: JobFacts) -> None:
+    if job.train.reads_records:
+        raise Obstacle("The data is in TFRecords already.")
+    built_in_pipeline(job)
 
 
-def cannot_evict(situation: Situation) -> str | None:
-    if not hasattr(os, "posix_fadvise"):
-        return "This system has no posix_fadvise, to drop files from its cache."
-    return inside_own_pipeline(situation)
+def tf_data(job: JobFacts) -> None:
+    """Refuse a script's data that is no tf.data pipeline. A generated script makes one of it."""
+    if job.kind == "script" and not job.train.is_tf_data:
+        source = NOT_TF_DATA[job.train.stages[0].kind]
+        raise Obstacle(f"The data comes from {source}, and no tf.data pipeline.")
 
 
-def no_gpu(situation: Situation) -> str | None:
-    return None if situation.hardware.gpu else "It needs a GPU, and this job runs on a CPU."
+def fit_call(job: JobFacts) -> Call:
+    """Return the script's call of `fit`, and refuse a job that has none."""
+    if job.fit:
+        return job.fit
+    if job.step:
+        raise Obstacle("It changes a call of fit, and this loop is hand-written.")
+    raise Obstacle("It changes the call of fit in a script: pass script=.")
 
 
-def cannot_stage(situation: Situation) -> str | None:
-    if situation.unknown_length and situation.hardware.gpu:
-        return "It needs your pipeline's length. Add tf.data.experimental.assert_cardinality."
-    return no_gpu(situation)
+def gpu(job: JobFacts) -> None:
+    if not job.hardware.gpu:
+        raise Obstacle("It needs a GPU, and this job runs on a CPU.")
 
 
-def no_tf32(situation: Situation) -> str | None:
-    hardware = situation.hardware
-    if hardware.gpu and (hardware.gpu_capability or (8, 0)) < (8, 0):
-        return f"It needs a GPU of compute capability 8.0 or later, unlike the {hardware.gpu}."
-    return no_gpu(situation)
+def fixed_rate(job: JobFacts) -> None:
+    for callback in job.callbacks:
+        if callback.name == "LearningRateScheduler":
+            raise Obstacle("This callback sets the rate. Change its schedule.", callback.site)
+    if job.model.learning_rate is None:
+        raise Obstacle("Your optimizer follows a learning-rate schedule, which runs as written.")
 
 
-def no_tensor_cores(situation: Situation) -> str | None:
-    hardware = situation.hardware
+def adjustable_batch(job: JobFacts) -> None:
+    if job.kind != "script":
+        return
+    if job.model.stateful:
+        raise Obstacle("A stateful layer is built for one batch size.")
+    source = job.train.stages[0]
+    stated = any("batch_size" in stage.arguments for stage in job.train.stages)
+    if not stated and not (source.kind == "arrays" and job.fit):
+        site = source.site or (job.step.loop if job.step else None)
+        raise Obstacle("The batches are made by your own code. Change their size there.", site)
+
+
+def room(
+    job: JobFacts,
+    what: str,
+    size: int | None,
+    fix: str,
+    site: Site | None = None,
+    copies: int = 2,  # a comparison holds it in two workers
+    on_disk: bool = False,
+) -> None:
+    """Refuse `what` if so many copies of its `size` in bytes would not fit."""
+    free = job.free_disk if on_disk else job.free_memory
+    if size and free is not None and size * copies > free:
+        times = f" ({format_bytes(size * copies)} while it is measured)" if copies > 1 else ""
+        raise Obstacle(
+            f"{what} would hold {format_bytes(size)}{times}, and {format_bytes(free)} of "
+            f"{'disk' if on_disk else 'memory'} is free. {fix}",
+            site,
+        )
+
+
+def no_tensor_cores(job: JobFacts) -> str | None:
+    hardware = job.hardware
     if hardware.has_tensor_cores:
         return None
     lack = f"The {hardware.gpu} has no Tensor Cores" if hardware.gpu else "This job runs on a CPU"
     return f"{lack}; expect a gain only on a GPU with Tensor Cores."
 
 
-def pays_on_a_gpu(situation: Situation) -> str | None:
-    return None if situation.hardware.gpu else "This job runs on a CPU; expect a gain on a GPU."
-
-
-def pays_on_a_cpu(situation: Situation) -> str | None:
-    return "This job runs on a GPU; only its CPU work can gain." if situation.hardware.gpu else None
-
-
-def one_core(situation: Situation) -> str | None:
-    if situation.hardware.cores == 1:
+def one_core(job: JobFacts) -> str | None:
+    if job.hardware.cores == 1:
         return "There is one core here, so more threads help only where they wait for storage."
     return None
-
-
-def follows_a_schedule(situation: Situation) -> str | None:
-    if situation.scheduled:
-        return "Your optimizer follows a learning-rate schedule, which runs as written."
-    return None
-
-
-def has_own_optimizer(situation: Situation) -> str | None:
-    return "Your model is compiled, and keeps its own optimizer." if situation.compiled else None
-
-
-def no_batch_norm(situation: Situation) -> str | None:
-    if situation.has_batch_norm:
-        return None
-    return "The model has no batch norm to fuse: one on images, trainable, and made before build()."

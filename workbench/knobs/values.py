@@ -12,13 +12,13 @@ from workbench.errors import WorkbenchError
 
 class Values(Protocol):
     def accept(self, value: Any) -> Any:
-        """The value as it is stored. Raises ValueError if it is not one of these."""
+        """Return the value as it is stored. Raises ValueError if it is not one of these."""
 
     def describe(self) -> str: ...
 
 
 def same(a: Any, b: Any) -> bool:
-    """Equality that tells True from 1."""
+    """Compare two values, and tell True from 1."""
     return isinstance(a, bool) == isinstance(b, bool) and bool(a == b)
 
 
@@ -139,7 +139,7 @@ class Literal:
 
 
 def values_like(default: Any) -> Values | None:
-    """What a parameter with this default takes, or None if it cannot be a knob."""
+    """Return what a parameter with this default takes, or None if it cannot be a knob."""
     try:
         Literal().accept(default)
     except ValueError:
@@ -152,8 +152,19 @@ def values_like(default: Any) -> Values | None:
     return Text() if isinstance(default, str) else Literal()
 
 
+def alternatives(values: Values, value: Any) -> list[Any]:
+    """Return values other than this one: all of them where they are few, or else one."""
+    if isinstance(values, OneOf):
+        return [option for option in values.options if not same(option, value)]
+    if isinstance(values, Count | CountOrAddress):
+        return [False if value else "auto"]
+    if isinstance(values, Integer) and value >= (values.most or math.inf) / 2:
+        return [value - 1]
+    return [2 * value or 2] if isinstance(values, Integer | Number) else []
+
+
 def checked(name: str, values: Values, value: Any) -> Any:
-    """The value as it is stored, or a refusal that names the knob or argument."""
+    """Return the value as it is stored, or raise an error that names the knob or argument."""
     try:
         return values.accept(value)
     except ValueError:
@@ -165,7 +176,7 @@ def optional(name: str, values: Values, value: Any) -> Any:
 
 
 def parse(text: str, values: Values) -> Any:
-    """A value as typed on the command line or in the panel, not yet checked."""
+    """Parse a value as typed on the command line or in the panel, without checking it."""
     if isinstance(values, Text) and not (values.optional and text == "None"):
         return text
     words = {"true": True, "false": False, "none": None, "on": True, "off": False}

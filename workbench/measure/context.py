@@ -12,10 +12,10 @@ from workbench.common.stamps import FileStamps
 from workbench.common.writing import tell
 from workbench.diagnostics.gpus import gpu_memory_holder
 from workbench.errors import WorkbenchError
-from workbench.knobs.knob import Hardware
 from workbench.measure.arm import Arm
 from workbench.measure.monitor import Monitor
-from workbench.outline.outline import Site
+from workbench.outline.code import Site
+from workbench.outline.hardware import Hardware
 from workbench.outline.requests import Answer, Request
 from workbench.outline.script import Script
 from workbench.runtime.protocol import Failure, Stopped

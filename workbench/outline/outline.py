@@ -4,158 +4,15 @@ A knob never knows which writer will follow: one prints a whole script, and the 
 user's source where the outline differs from the one that was captured from it.
 """
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any, Literal
 
-from workbench.outline.situation import Situation
-
-AUTOTUNE = "auto"
-SHARED_SNIPPETS = Path(__file__).parents[1] / "generate" / "snippets"
-
-# The roles of the stages that the workbench makes, in the order in which they run.
-PIPELINE_ORDER = (
-    "source",
-    "shuffle shards",
-    "evict shards",
-    "read shards",
-    "own records",  # a worker's share
-    "sample",
-    "shuffle",  # of files or records, which costs less than that of pictures
-    "repeat",
-    "evict files",
-    "load",
-    "rebatch",
-    "cache",  # what follows runs anew in every epoch
-    "reshuffle",
-    "repeat cached",
-    "passes",
-    "augment",  # these two may be moved behind the batch, or into the step
-    "scale",
-    "batch",
-    "shrink",
-    "own batches",  # a replica's share
-    "service",
-    "prefetch",
-    "to device",
-)
-
-
-@dataclass(frozen=True)
-class Site:
-    """Where a call stands in the user's source. Lines count from 1, and columns from 0."""
-
-    file: str
-    line: int
-    column: int = 0
-    end_line: int = 0
-    end_column: int = 0
-
-    def __str__(self) -> str:
-        return f"{Path(self.file).name}:{self.line}"
-
-
-@dataclass(frozen=True)
-class Code:
-    """An argument that is source text. Any other is written as a literal."""
-
-    text: str
-
-
-@dataclass(frozen=True)
-class Snippet:
-    """Definitions that are copied into the script, with the imports that they use.
-
-    They are a whole file below its imports, or the part of it under `# --- Snippet: name ---`.
-    """
-
-    file: str
-    name: str = ""
-
-
-def shared_snippet(name: str) -> Snippet:
-    """One that workers or several knobs use too."""
-    return Snippet(str(SHARED_SNIPPETS / f"{name}.py"))
-
-
-@dataclass(frozen=True)
-class Transform:
-    """What a map that the workbench makes does to a picture."""
-
-    expression: str  # of `{image}` and `{seed}`
-    takes_batches: bool = False  # and no single picture
-    first_line: str = ""
-    parameters: tuple[str, ...] = ()  # of the function, ahead of the element
-
-
-@dataclass(frozen=True)
-class MapSplit:
-    """Where the function of one of the user's maps goes from decoding to what is random."""
-
-    site: Site  # of the second half's first line
-    names: tuple[str, ...]  # the variables that the first half hands on
-    name: str  # for the second half
-    element_bytes: int | None  # between the halves
-    used_once: bool  # whether the map is the function's only user
-
-
-@dataclass(frozen=True)
-class Stage:
-    """One step of an input pipeline.
-
-    `kind` is the name of the tf.data method, such as "map", "shuffle" or "batch". A pipeline's
-    first stage is its source, and may also be "arrays", "loader" (a `*_from_directory` function),
-    "sequence" (a `Sequence`, `PyDataset` or `ImageDataGenerator`) or "generator".
-    """
-
-    kind: str
-    arguments: Mapping[str, Any] = field(default_factory=dict)
-    name: str = ""  # of the function that it runs
-    random: bool = False  # whether its elements, or their order, differ from epoch to epoch
-    site: Site | None = None  # None where a knob or the workbench made it
-    snippets: tuple[Snippet, ...] = ()
-    # What running the user's own stage showed.
-    element_bytes: int | None = field(default=None, compare=False)
-    takes_batches: bool = field(default=False, compare=False)  # a map that gives the same on them
-    shared_state: tuple[Site | None, str] | None = None  # why it must not run on several threads
-    split: MapSplit | None = None
-    moved: bool = False  # by a knob, ahead of the maps that now follow it
-    # The rest is for stages that a knob or the workbench made.
-    at_use: bool = False  # it is added only where `fit` gets the data
-    role: str = ""  # in PIPELINE_ORDER
-    transform: Transform | None = None
-    definition: str = ""  # of the function that it runs
-    before: str = ""  # lines ahead of the call, in which `{name}` stands for a setting
-    after: str = ""
-    settings: Mapping[str, Any] = field(default_factory=dict)
-    comment: str = ""  # at the end of the line
-    chained: bool = False  # onto the call before it
-    runs_python: bool = False
-
-    def with_arguments(self, **arguments: Any) -> "Stage":
-        """None takes an argument away."""
-        merged = {**self.arguments, **arguments}
-        gone = {name for name, value in arguments.items() if value is None}
-        return replace(self, arguments={k: v for k, v in merged.items() if k not in gone})
-
-    def follows(self, role: str) -> bool:
-        return bool(self.role) and PIPELINE_ORDER.index(self.role) > PIPELINE_ORDER.index(role)
-
-
-Pipeline = tuple[Stage, ...]
-
-
-def inserted(stages: Pipeline, new: Stage) -> Pipeline:
-    """With the new stage where its role belongs, and behind all of the user's own."""
-    ahead = [n + 1 for n, stage in enumerate(stages) if not stage.follows(new.role)]
-    place = max(ahead, default=0)
-    return (*stages[:place], new, *stages[place:])
-
-
-def moved_ahead(stages: Pipeline, at: int, to: int) -> Pipeline:
-    return (*stages[:to], replace(stages[at], moved=True), *stages[to:at], *stages[at + 1 :])
-
+from workbench.outline.code import Code
+from workbench.outline.job import JobFacts
+from workbench.outline.snippets import Snippet
+from workbench.outline.stages import Pipeline, Stage, has_stage, inserted
 
 Moment = Literal[
     "process", "servers", "data", "decode", "helpers", "before_model", "built", "optimizer",
@@ -180,6 +37,11 @@ class Statement:
     imports: tuple[str, ...] = ()  # whole lines, for what the text uses beyond `tf` and `keras`
     early: bool = False  # it goes ahead of the others of its moment, and of a change of policy
     key: str = ""  # it takes the place of an earlier statement with this key
+
+    @property
+    def function(self) -> str:
+        """Return the name of the function that it calls, as `SourceFacts` would have it."""
+        return re.sub(r"^tf\.", "tensorflow.", self.text.partition("(")[0])
 
 
 @dataclass(frozen=True)
@@ -207,12 +69,12 @@ class Strategy:
 
     @property
     def sharded(self) -> bool:
-        """Whether each process reads its own share of the data."""
+        """Tell whether each process reads its own share of the data."""
         return self.kind == "multi_worker"
 
     @property
     def tasks(self) -> tuple[str, ...]:
-        """The job of each process, where it runs as a cluster."""
+        """Return the job of each process, where it runs as a cluster."""
         workers = ("worker",) * self.replicas
         if self.kind == "parameter_server":
             return ("chief", "ps", *workers)
@@ -230,16 +92,19 @@ class Storage:
 
 @dataclass(frozen=True)
 class Outline:
-    situation: Situation  # what a knob may know, and cannot change
+    job: JobFacts  # as written, which no knob changes
     train: tuple[Stage, ...] = ()
     validation: tuple[Stage, ...] = ()
     data_options: Mapping[str, Any] = field(default_factory=dict)  # by path in tf.data.Options
+    usual_options: Mapping[str, Any] = field(default_factory=dict)  # tf.data's own, where known
     # Keras's own arguments. For a hand-written step, run_eagerly and jit_compile describe it.
     compile: Mapping[str, Any] = field(default_factory=dict)
     fit: Mapping[str, Any] = field(default_factory=dict)
     policy: str = "float32"  # Keras's name for the model's precision
     environment: Mapping[str, str] = field(default_factory=dict)  # set ahead of the imports
-    statements: tuple[Statement, ...] = ()
+    statements: tuple[Statement, ...] = ()  # to add. Each replaces a script's call of its function
+    removed: tuple[Statement, ...] = ()  # from a script
+    unused: tuple[Snippet, ...] = ()  # to take out of a script, if nothing calls them any more
     batch_size: int | None = None
     optimizer: Optimizer = Optimizer()
     strategy: Strategy = Strategy()
@@ -254,14 +119,14 @@ class Outline:
 
     @property
     def endless(self) -> bool:
-        return self.situation.endless or any(stage.kind == "repeat" for stage in self.train)
+        return self.job.train.endless or has_stage(self.train, "repeat")
 
     def stage(self, role: str) -> Stage | None:
-        """The last training stage with this role."""
+        """Return the last training stage with this role."""
         return next((stage for stage in reversed(self.train) if stage.role == role), None)
 
     def with_stages(self, *stages: Stage) -> "Outline":
-        """Each goes into the training pipeline where its role belongs."""
+        """Insert each stage into the training pipeline, where its role belongs."""
         train = self.train
         for stage in stages:
             train = inserted(train, stage)
@@ -271,12 +136,12 @@ class Outline:
         return replace(self, train=tuple(s for s in self.train if s.role not in roles))
 
     def with_pipelines(self, change: Callable[[Pipeline], Pipeline]) -> "Outline":
-        """Changes the training pipeline, and the validation one where there is one."""
+        """Change the training pipeline, and the validation one where there is one."""
         train, validation = (change(each) if each else () for each in (self.train, self.validation))
         return replace(self, train=train, validation=validation)
 
     def with_own_order(self, reorder: Callable[[Pipeline], Pipeline]) -> "Outline":
-        """Moves the user's stages. A call that makes both pipelines moves as training needs."""
+        """Move the user's stages. A call that makes both pipelines moves as training needs."""
         train, validation = reorder(self.train), reorder(self.validation)
         shared = {stage.site for stage in self.train}
         if any(stage.moved and stage.site in shared for stage in validation):
@@ -284,7 +149,7 @@ class Outline:
         return replace(self, train=train, validation=validation)
 
     def with_each(self, which: str, change: Callable[[Stage], Stage]) -> "Outline":
-        """Changes every stage of this kind or role."""
+        """Change every stage of this kind or role."""
         return self.with_pipelines(
             lambda stages: tuple(change(s) if which in (s.kind, s.role) else s for s in stages)
         )
@@ -297,7 +162,7 @@ class Outline:
         return self if self.endless else self.with_stages(Stage("repeat", role="repeat cached"))
 
     def with_batch_size(self, size: int) -> "Outline":
-        """Set wherever the job states one. A pipeline that states none is batched again."""
+        """Set the batch size wherever the job states one, or else batch the pipeline again."""
 
         def resized(stage: Stage) -> Stage:
             stated = isinstance(stage.arguments.get("batch_size"), int)
@@ -309,13 +174,24 @@ class Outline:
             return outline
         if "batch_size" in self.fit or (self.train and self.train[0].kind == "arrays"):
             return replace(outline, fit={**self.fit, "batch_size": size})
-        if size == self.situation.batch_size:
+        if size == self.job.train.batch_size:
             return outline
         stated = Code("BATCH_SIZE") if self.stage("source") else size  # a generated script names it
         return outline.with_stages(Stage("rebatch", {"batch_size": stated}, role="rebatch"))
 
-    def with_options(self, options: Mapping[str, Any]) -> "Outline":
-        return replace(self, data_options={**self.data_options, **options})
+    def with_options(self, options: Mapping[str, Any], usual: Any = None) -> "Outline":
+        """Set options of tf.data. A script's line that would set the `usual` value is taken out."""
+        usual_options = {**self.usual_options, **dict.fromkeys(options, usual)}
+        merged = {**self.data_options, **options}
+        return replace(self, data_options=merged, usual_options=usual_options)
+
+    def with_fit(self, **arguments: Any) -> "Outline":
+        return replace(self, fit={**self.fit, **arguments})
+
+    def with_variable(self, name: str, value: str | None) -> "Outline":
+        """Set an environment variable ahead of the imports. None takes it away."""
+        others = {key: text for key, text in self.environment.items() if key != name}
+        return replace(self, environment=others if value is None else {**others, name: value})
 
     def with_compile(self, **arguments: Any) -> "Outline":
         return replace(self, compile={**self.compile, **arguments})
@@ -329,8 +205,15 @@ class Outline:
     def with_storage(self, **fields: Any) -> "Outline":
         return replace(self, storage=replace(self.storage, **fields))
 
-    def with_statement(self, new: Statement) -> "Outline":
+    def has_statement(self, statement: Statement) -> bool:
+        """Tell whether the script, as written, calls that statement's function."""
+        return bool(self.job.calls_of(statement.function))
+
+    def with_statement(self, new: Statement, wanted: object = True) -> "Outline":
+        """Add a statement, or take it out of the script where it is not `wanted`."""
         old = self.statements
+        if not wanted:
+            return replace(self, removed=(*self.removed, new))
         if new.key and any(each.key == new.key for each in old):
             return replace(self, statements=tuple(new if s.key == new.key else s for s in old))
         return replace(self, statements=(new, *old) if new.early else (*old, new))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from workbench.outline.facts import ModelFacts, PipelineFacts
+from workbench.outline.job import ModelFacts, PipelineFacts
 from workbench.outline.script import Script
 
 Answer = TypeVar("Answer")
@@ -25,3 +25,14 @@ class InspectModel(Request[ModelFacts]):
     own_pipeline: bool
     loss_given: bool
     num_classes: int | None
+
+
+@dataclass(frozen=True)
+class Original:
+    """What a worker found as it saved the model that all variants start from."""
+
+    shape: tuple[int, ...]  # of one example
+    dtype: str
+    has_custom_layers: bool
+    trained_steps: int
+    validated: bool  # or else the examples are training ones

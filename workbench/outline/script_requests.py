@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 
 from workbench.errors import FailureKind
-from workbench.outline.captured import Captured
-from workbench.outline.outline import Site
+from workbench.outline.code import Site
+from workbench.outline.job import JobFacts
 from workbench.outline.requests import Request
 from workbench.outline.user_script import UserScript
 
@@ -14,13 +14,12 @@ from workbench.outline.user_script import UserScript
 class Survey:
     """What one run of the script showed. Without `captured`, `error` says why."""
 
-    captured: Captured | None
+    captured: JobFacts | None
     loop: int  # the one that was captured, from 1
     loops: tuple[Site, ...]
     counted_all: bool
     files: tuple[str, ...]  # the user's, the script first
     error: str | None = None
-    batch_size: int | None = None
 
 
 @dataclass(frozen=True)

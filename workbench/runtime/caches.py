@@ -1,7 +1,5 @@
 """Fills a pipeline's cache ahead of timing, since its first pass is not what later epochs cost."""
 
-import math
-import sys
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -15,25 +13,25 @@ LONGEST_FILL_SECONDS = 45
 
 
 def stages(dataset: Any) -> Iterator[Any]:
-    """Every dataset that this one is made from, sources first."""
+    """Yield every dataset that this one is made from, sources first."""
     for source in dataset._inputs():
         yield from stages(source)
     yield dataset
 
 
 def fill(job: LoadedJob) -> list[str]:
-    """Returns a note if a cache could not be filled."""
+    """Fill the job's caches. Return a note if one could not be filled."""
     caches = [stage for stage in stages(job.dataset) if "Cache" in type(stage).__name__]
     if job.cache_fill_seconds is not None or not caches:
         return []
     began = time.monotonic()
-    least_free = _free_memory() / 2
+    least_free = machine.available_memory() / 2
     for cache in caches:
         if cache.cardinality() == tf.data.INFINITE_CARDINALITY:
             return ["The pipeline caches an endless dataset, so its cache is never used."]
         # Iterators of one dataset object share its cache, once one of them has reached the end.
         for count, _ in enumerate(cache.with_options(job.dataset.options())):
-            short_of_memory = count % 64 == 0 and _free_memory() < least_free
+            short_of_memory = count % 64 == 0 and machine.available_memory() < least_free
             if short_of_memory or time.monotonic() - began > LONGEST_FILL_SECONDS:
                 limit = "half the free memory" if short_of_memory else f"{LONGEST_FILL_SECONDS} s"
                 return [
@@ -42,8 +40,3 @@ def fill(job: LoadedJob) -> list[str]:
                 ]
     job.cache_fill_seconds = time.monotonic() - began
     return []
-
-
-def _free_memory() -> float:
-    """Elsewhere than on Linux that takes psutil, so there only the kernel watches memory."""
-    return machine.available_memory() if sys.platform == "linux" else math.inf

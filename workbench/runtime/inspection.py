@@ -1,8 +1,8 @@
 """Looks at the user's own pipeline and model, so that the script can start from what they wrote."""
 
-import inspect
 import itertools
 import time
+from dataclasses import replace
 from typing import Any
 
 import keras
@@ -13,13 +13,15 @@ from workbench.errors import WorkbenchError
 from workbench.generate.saved_model import LEGACY_REFUSAL, comes_from
 from workbench.generate.snippets.as_dataset import as_dataset
 from workbench.generate.user_data import AS_IT_STANDS
-from workbench.outline.facts import ModelFacts, PipelineFacts
+from workbench.outline.job import ModelFacts, PipelineFacts
 from workbench.outline.script import Script
 from workbench.runtime import keras_internals, losses, own_data, probing
-from workbench.runtime.caches import stages
+from workbench.runtime.capture.calls import Calls
+from workbench.runtime.capture.models import describe_model
+from workbench.runtime.capture.pipelines import describe_data
 from workbench.runtime.fetching import count_examples
 from workbench.runtime.loaded import LoadedJob
-from workbench.runtime.model_work import describe_work
+from workbench.runtime.model_work import with_work
 
 LABEL_SCAN_SECONDS = 3
 
@@ -30,9 +32,9 @@ def inspect_pipeline(job: LoadedJob, script: Script, count_classes: bool) -> Pip
     inputs, labels, _ = keras.utils.unpack_x_y_sample_weight(batch)
     classes, guessed = _count_classes(dataset, labels) if count_classes else (None, False)
     batches = int(dataset.cardinality())
-    options = dataset.options()
     tensors = tf.nest.flatten(batch, expand_composites=True)
-    return PipelineFacts(
+    return replace(
+        describe_data(made, recorder.calls, count_examples(batch)),
         batch_size=count_examples(batch),
         input_shape=tuple(inputs.shape[1:]) if isinstance(inputs, tf.Tensor) else None,
         num_classes=classes,
@@ -40,14 +42,7 @@ def inspect_pipeline(job: LoadedJob, script: Script, count_classes: bool) -> Pip
         batches=batches if batches > 0 else None,
         endless=batches == tf.data.INFINITE_CARDINALITY,
         batch_bytes=sum(np.asarray(tensor).nbytes for tensor in tensors),
-        uncacheable=_why_uncacheable(dataset, batch, made),
-        data_defaults=options.experimental_optimization.apply_default_optimizations is not False,
-        data_threads=options.threading.private_threadpool_size or 0,
-        deterministic=options.deterministic is not False,
-        zips_sources=any(map(_zips_sources, stages(dataset))),
-        inside=own_data.look_inside(
-            job.setup["your_dataset"], made, recorder, count_examples(batch)
-        ),
+        function=own_data.source_of(job.setup["your_dataset"]),
     )
 
 
@@ -57,11 +52,10 @@ def inspect_model(
     model = _build_model(job, script)
     if model.compiled and loss_given:
         raise WorkbenchError("The model is compiled, and keeps its own loss. Leave out loss=.")
-    custom_step = type(model).train_step is not keras.Model.train_step
     shape = _input_shape(model)
     # Before the model is called, since the script applies these knobs before that too.
-    has_batch_norm = any(map(_is_fusable, keras_internals.all_layers(model)))
-    fixed_layout = _why_fixed_layout(model, custom_step)
+    facts = describe_model(model, Calls(), model.optimizer if model.compiled else None)
+    fixed_layout = _why_fixed_layout(model, facts.custom_step)
     loss, one_hot, rescales, flips = None, False, False, False
     if not own_pipeline:
         assert num_classes
@@ -81,39 +75,22 @@ def inspect_model(
         try:
             loss = losses.infer(model, model(inputs), labels)
         except (WorkbenchError, NotImplementedError):
-            if not custom_step and type(model).compute_loss is keras.Model.compute_loss:
+            if not facts.custom_step and type(model).compute_loss is keras.Model.compute_loss:
                 raise
-    half_types = {layer.compute_dtype for layer in keras_internals.all_layers(model)}
-    return ModelFacts(
+    return replace(
+        with_work(facts, model),
         input_shape=shape,
+        fixed_size=not (shape and shape[0] is None),
+        fixed_layout=fixed_layout,
         rescales=rescales,
         flips=flips,
-        optimizer=type(_optimizer(model)).__name__.lower() if model.compiled else None,
-        compiled=model.compiled,
         loss=loss,
         one_hot=one_hot,
-        learning_rate=_learning_rate(model) if model.compiled else ModelFacts.learning_rate,
-        jit_compile=model.compiled and bool(model.jit_compile),
-        run_eagerly=model.compiled and bool(model.run_eagerly),
-        half_type=next((name for name in ("float16", "bfloat16") if name in half_types), None),
-        scales_loss=not custom_step or _calls_scale_loss(model),
-        steps_per_execution=getattr(model, "steps_per_execution", 1),
-        has_batch_norm=has_batch_norm,
-        fixed_layout=fixed_layout,
-        work=describe_work(model),
-        without_xla=next(
-            (
-                x.name
-                for x in keras_internals.all_layers(model)
-                if not getattr(x, "supports_jit", True)
-            ),
-            None,
-        ),
     )
 
 
 def _first_batch(job: LoadedJob, script: Script) -> tuple[Any, Any, Any]:
-    """The dataset, its first batch, and what the user's function itself gave."""
+    """Return the dataset, its first batch, and what the user's function itself gave."""
     made = []
 
     def seen(data: Any) -> Any:
@@ -143,7 +120,7 @@ def _first_batch(job: LoadedJob, script: Script) -> tuple[Any, Any, Any]:
 
 
 def _count_classes(dataset: Any, labels: Any) -> tuple[int | None, bool]:
-    """The number of classes, and whether it is a guess from a part of the labels."""
+    """Return the number of classes, and whether it is a guess from a part of the labels."""
     if not isinstance(labels, tf.Tensor) or not labels.dtype.is_numeric:
         return None, False
     if losses.is_one_hot(labels):
@@ -157,33 +134,6 @@ def _count_classes(dataset: Any, labels: Any) -> tuple[int | None, bool]:
         if time.monotonic() > deadline:
             return largest + 1, True
     return largest + 1, bool(endless)
-
-
-def _why_uncacheable(dataset: Any, first_batch: Any, made: Any) -> str | None:
-    if not isinstance(made, tf.data.Dataset):  # it may never end, or change between epochs
-        return "Only a tf.data pipeline can be cached from outside."
-    names = [type(stage).__name__ for stage in stages(dataset)]
-    functions = [f.function for stage in stages(dataset) for f in stage._functions()]
-    operations = [op.type for function in functions for op in function.graph.get_operations()]
-    if any("Cache" in name for name in names):
-        return "Your pipeline has a cache already."
-    fix = "Put .cache() inside your function, ahead of that, behind a keyword parameter."
-    if dataset.cardinality() == tf.data.INFINITE_CARDINALITY:
-        return f"Your pipeline repeats without end, so a cache after it never fills. {fix}"
-    random = any(word in name for name in names + operations for word in ("Shuffle", "Random"))
-    if random or not _equal(first_batch, next(iter(dataset), None)):
-        return f"A cache after your pipeline would freeze its shuffling or augmentation. {fix}"
-    return None
-
-
-def _zips_sources(stage: Any) -> bool:
-    sources = [each for each in stage._inputs() if "Range" not in type(each).__name__]  # enumerate
-    return "Zip" in type(stage).__name__ and len(sources) > 1
-
-
-def _equal(a: Any, b: Any) -> bool:
-    left, right = (tf.nest.flatten(batch, expand_composites=True) for batch in (a, b))
-    return len(left) == len(right) and all(map(np.array_equal, left, right))
 
 
 def _build_model(job: LoadedJob, script: Script) -> Any:
@@ -215,31 +165,6 @@ def _input_shape(model: Any) -> tuple[int | None, ...] | None:
     built_for = (getattr(model, "_build_shapes_dict", None) or {}).values()
     shape = next(iter(built_for), None)
     return tuple(shape[1:]) if isinstance(shape, tuple | list) and len(shape) == 4 else None
-
-
-def _optimizer(model: Any) -> Any:
-    return getattr(model.optimizer, "inner_optimizer", model.optimizer)
-
-
-def _learning_rate(model: Any) -> float | None:
-    optimizer = _optimizer(model)
-    if keras_internals.follows_schedule(optimizer):
-        return None
-    return float(f"{float(optimizer.learning_rate):.6g}")
-
-
-def _calls_scale_loss(model: Any) -> bool:
-    names = inspect.unwrap(type(model).train_step).__code__.co_names
-    return "scale_loss" in names or "train_step" in names  # the latter, through super()
-
-
-def _is_fusable(layer: Any) -> bool:
-    if type(layer) is not keras.layers.BatchNormalization:
-        return False
-    if keras_internals.renormalizes(layer) or layer.synchronized:
-        return False
-    on_images = not layer.built or layer.input_spec.ndim == 4
-    return on_images and layer.trainable and layer.epsilon >= 1e-5
 
 
 def _why_fixed_layout(model: Any, custom_step: bool) -> str | None:

@@ -8,15 +8,17 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from workbench.generate.snippets.fit_on_features import split_frozen
-from workbench.generate.snippets.fold_frozen import foldable_pairs
-from workbench.generate.snippets.pointwise_matmul import is_pointwise
-from workbench.outline.captured import Model
-from workbench.outline.situation import FrozenBase, ModelWork
+from workbench.knobs.kernels import pointwise_matmul
+from workbench.knobs.model_work import fold_frozen, frozen_features
+from workbench.outline.job import FrozenBase, ModelFacts
 from workbench.runtime import keras_internals
 from workbench.runtime.capture import randomness
 
-NO_BASE = "The model does not begin with frozen layers."
+# A knob's own code tells what it could do for a model.
+split_frozen = frozen_features.SNIPPET.load()["split_frozen"]
+foldable_pairs = fold_frozen.SNIPPET.load()["foldable_pairs"]
+is_pointwise = pointwise_matmul.SNIPPET.load()["is_pointwise"]
+
 PARTLY_FROZEN = (
     "{name} is only partly frozen, and is called as one layer. Build the head on its .output, "
     "and its frozen layers can be split off."
@@ -30,15 +32,16 @@ BACKWARD_COST = 3  # a layer that learns costs this many forward passes
 SAMPLE_SIZE = 96  # for an axis of any length
 
 
-def describe_work(model: Any) -> ModelWork:
-    """What can be told without running the model."""
+def with_work(facts: ModelFacts, model: Any) -> ModelFacts:
+    """Add what can be told of a model's work without running it."""
     layers = model._flatten_layers()
     loops = [x for x in layers if isinstance(x, keras.layers.RNN) and not x.unroll]
     folded = sum(_cost(conv) for conv, _ in foldable_pairs(model))
     convolutions = [x for x in layers if hasattr(x, "kernel_size")]
     pointwise = [x for x in convolutions if is_pointwise(x)]
     total = _total_cost(model)  # 0 until it is built
-    return ModelWork(
+    return replace(
+        facts,
         foldable=folded and folded / total,
         recurrent_lengths=tuple(map(_length, loops)),
         pointwise=sum(map(_cost, pointwise)) / total if total else len(pointwise) / len(layers),
@@ -46,15 +49,15 @@ def describe_work(model: Any) -> ModelWork:
     )
 
 
-def with_bases(described: Model, model: Any, data: Any) -> Model:
-    """With its frozen base as it is, and without what is random in it. `fit` got the `data`."""
-    base = steady = FrozenBase(NO_BASE)
+def with_bases(facts: ModelFacts, model: Any, data: Any) -> ModelFacts:
+    """Add the frozen base as it is, and without what is random in it. `fit` got the `data`."""
+    base = steady = FrozenBase()
     try:
         if _holds_frozen(model):
             base, steady = _bases(model, data)
     except Exception as error:  # whatever the user's layers raise must not end the survey
         base = steady = FrozenBase(f"The model cannot be split behind its frozen layers: {error}")
-    return replace(described, work=replace(describe_work(model), base=base, steady_base=steady))
+    return replace(with_work(facts, model), base=base, steady_base=steady)
 
 
 def _bases(model: Any, data: Any) -> tuple[FrozenBase, FrozenBase]:
@@ -69,8 +72,8 @@ def _bases(model: Any, data: Any) -> tuple[FrozenBase, FrozenBase]:
     base, steady = (split_frozen(model, keep)[0] for keep in (True, False))
     if not _total_cost(steady):
         partly = [x for x in model.layers if x.trainable_weights and _holds_frozen(x)]
-        obstacle = PARTLY_FROZEN.format(name=partly[0].name) if partly else NO_BASE
-        return FrozenBase(obstacle), FrozenBase(obstacle)
+        base = FrozenBase(PARTLY_FROZEN.format(name=partly[0].name)) if partly else FrozenBase()
+        return base, base
     sample = _sample(steady, shapes)
     features = steady(sample, training=False)
     masks = [getattr(x, "_keras_mask", None) for x in tf.nest.flatten(features)]
@@ -93,7 +96,7 @@ def _bases(model: Any, data: Any) -> tuple[FrozenBase, FrozenBase]:
 
 
 def _own_layers_draw(base: Any, sample: Any) -> bool:
-    """A rare augmentation seldom shows in a sample, but it does in the graph."""
+    """Tell from the graph whether a layer draws. A rare draw seldom shows in a sample."""
     kinds = {type(layer) for layer in keras_internals.all_layers(base)}
     if keras.layers.Lambda not in kinds and all(x.__module__.startswith("keras.") for x in kinds):
         return False
@@ -151,7 +154,7 @@ def _total_cost(model: Any) -> float:
 
 
 def _cost(layer: Any) -> float:
-    """About the multiplications for one example: each of its own weights, at each position."""
+    """Estimate the multiplications for one example: each own weight, at each position."""
     if isinstance(layer, keras.layers.Embedding):  # it only looks them up
         return 0
     own = [*layer._trainable_variables, *layer._non_trainable_variables]
@@ -162,7 +165,7 @@ def _cost(layer: Any) -> float:
 
 
 def _length(layer: Any) -> int | None:
-    """0 where it varies, and None where the layer is not built yet."""
+    """Return the sequences' length: 0 where it varies, None where the layer is not built yet."""
     shape = (layer._build_shapes_dict or {}).get("sequences_shape")
     if not (isinstance(shape, tuple | list) and shape[1:] and isinstance(shape[1], int | None)):
         return None

@@ -14,43 +14,28 @@ import keras
 import tensorflow as tf
 
 from workbench.common.user_files import is_users_file
-from workbench.outline.facts import FunctionSource, InsideFacts
-from workbench.runtime.capture import Recorder, describe_data
-from workbench.runtime.capture.findings import pipeline_findings
-from workbench.runtime.capture.recorder import free_memory
+from workbench.outline.job import FunctionSource
+from workbench.runtime.capture.recorder import Recorder
 
 
 def recorder_for(folder: Path) -> Recorder:
-    """Listening from now on. `folder` holds the generated script, which is not the user's."""
+    """Start a recorder. `folder` holds the generated script, which is not the user's."""
     ours = (str(folder), str(Path(__file__).parents[1]))
     recorder = Recorder(lambda file: is_users_file(file) and not file.startswith(ours))
     recorder.install()
     return recorder
 
 
-def look_inside(function: Any, data: Any, recorder: Recorder, batch_size: int) -> InsideFacts:
-    """`data` is what the function gave."""
-    stages, free = describe_data(data, recorder.calls, batch_size), free_memory()
-    findings = ((site, text) for site, text in pipeline_findings(stages, free) if site)
-    return InsideFacts(
-        stages,
-        converted=not isinstance(data, tf.data.Dataset),
-        source=_source_of(function),
-        free_memory=free,
-        findings=tuple(dict.fromkeys(findings)),
-    )
-
-
 def is_readable(data: Any) -> bool:
-    """Whether `fit` could take it."""
+    """Tell whether `fit` could take it."""
     if isinstance(data, tf.data.Dataset | keras.utils.PyDataset | Iterator):
         return True
     parts = [part for part in keras.tree.flatten(data) if part is not None]
     return bool(parts) and all(len(getattr(part, "shape", ())) for part in parts)
 
 
-def _source_of(function: Any) -> FunctionSource | None:
-    """None unless it is a plain `def` whose text is still what was compiled."""
+def source_of(function: Any) -> FunctionSource | None:
+    """Return a function's source, if it is a plain `def` whose text is what was compiled."""
     if not isinstance(function, types.FunctionType) or hasattr(function, "__wrapped__"):
         return None
     code = function.__code__
@@ -69,7 +54,7 @@ def _source_of(function: Any) -> FunctionSource | None:
 
 
 def _words(code: types.CodeType) -> set[str]:
-    """Its names and numbers, which do not depend on where it was compiled."""
+    """Return its names and numbers, which do not depend on where it was compiled."""
     words = {*code.co_names, *code.co_varnames, *code.co_freevars}
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from workbench.outline.facts import Original
-from workbench.outline.requests import Request
+from workbench.outline.requests import Original, Request
 from workbench.outline.script import Script
 from workbench.runtime.guard_settings import GuardSettings
 from workbench.runtime.protocol import Block, PeakMemory, Started

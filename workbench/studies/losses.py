@@ -5,9 +5,9 @@ from functools import partial
 
 from workbench.common.losses import Tolerance, losses_agree
 from workbench.jobs.plan import Plan
-from workbench.knobs.knob import Hardware
 from workbench.measure.arm import Arm
 from workbench.measure.context import RunContext
+from workbench.outline.hardware import Hardware
 from workbench.runtime import requests
 
 ROUNDING = 1e-5  # what another order of summing does to a float32 result

@@ -10,7 +10,8 @@ from typing import Any
 from workbench.common.drawing import Result
 from workbench.errors import WorkbenchError
 from workbench.jobs.plan import Plan
-from workbench.knobs.checklist import changes_between, effective_batch_size
+from workbench.knobs.checklist import changes_between
+from workbench.knobs.step.multiple_of_8 import effective_batch_size
 from workbench.knobs.values import Integer, Number, Text, checked, optional
 from workbench.measure import sentences
 from workbench.measure.arm import Arm

@@ -16,13 +16,16 @@ def check_resumable(saved: Study, own: Study, job: Job, start: Settings, *keys: 
     """Refuse a study of another job or machine. `keys` are those of this job's starting script."""
     began = saved.history[0].before.config if saved.history else saved.config
     began = {name: value for name, value in began.items() if name in own.config}
+    config = job.config(start.knobs)
+    if saved.job.get("key") in keys:  # the same text, in which a knob may not have been read then
+        began |= {k.name: config[k.name] for k in job.checklist if began.get(k.name) == k.default}
     title, own_title = masked([saved.job.get("title"), own.job["title"]])
     # The key comes first, since what is masked in a title depends on the secrets that are known.
     if saved.job.get("key") not in keys and title != own_title:
         reason = f"is of {title}, and this job is {own_title}"
     elif saved.machine_name != own.machine_name:
         reason = f"was measured on another machine ({saved.machine_name})"
-    elif not alike(masked(job.config(start.knobs)), masked(began)):
+    elif not alike(masked(config), masked(began)):
         reason = "began with other knobs than this workbench"
     elif "key" in saved.job and saved.job["key"] not in keys:
         reason = "was measured before the job's code or data changed"

@@ -71,7 +71,7 @@ def compare_plans(
 ) -> Comparison:
     def explained(result: Comparison) -> Comparison:
         cautions = (
-            job.checklist[name].caution(job.situation)
+            job.checklist[name].caution(job.facts)
             for name, (_, value) in result.changes.items()
             if value and result.verdict in ("slower", "same")
         )

@@ -8,7 +8,7 @@ from typing import Any
 
 from workbench.common.folders import cache_folder
 from workbench.errors import WorkbenchError
-from workbench.outline.outline import Site
+from workbench.outline.code import Site
 from workbench.runtime import guard_records
 from workbench.runtime.guard_records import HeldBack
 from workbench.runtime.guard_settings import GuardSettings

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from workbench.common import machine
 from workbench.common.interrupts import uninterrupted
 from workbench.errors import format_bytes
-from workbench.knobs.knob import Hardware
+from workbench.outline.hardware import Hardware
 from workbench.outline.script import Script
 from workbench.runtime.protocol import Failure, GpuInUse
 from workbench.workers.cluster import ClusterWorker

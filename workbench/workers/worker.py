@@ -20,7 +20,7 @@ import psutil
 from workbench.common.interrupts import uninterrupted
 from workbench.common.stamps import file_stamp
 from workbench.edit.sources.lines import line_before_edit
-from workbench.outline.outline import Site
+from workbench.outline.code import Site
 from workbench.outline.requests import Answer, Request
 from workbench.outline.user_script import UserScript
 from workbench.runtime.guard_records import users_lines

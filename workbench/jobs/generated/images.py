@@ -15,15 +15,16 @@ from workbench.jobs.generated.inspecting import Inspector, model_facts
 from workbench.jobs.generated.job import (
     GeneratedJob,
     JobState,
-    refuse_if_too_large,
     usual_image_size,
+    with_room,
 )
 from workbench.jobs.generated.outlines import as_written
 from workbench.jobs.image_source import ImageSource
 from workbench.jobs.job import JobContext
-from workbench.knobs.checklist import effective_batch_size
-from workbench.knobs.knob import Config, Hardware
-from workbench.outline.facts import ModelFacts
+from workbench.knobs.knob import Config
+from workbench.knobs.step.multiple_of_8 import effective_batch_size
+from workbench.outline.hardware import Hardware
+from workbench.outline.job import ModelFacts
 from workbench.outline.outline import Outline
 
 CLASS_INDEX_LOSS = "keras.losses.SparseCategoricalCrossentropy(from_logits=True)"
@@ -71,22 +72,15 @@ class ImageJob(GeneratedJob):
 
     def _inspect(self, job: JobParts, context: JobContext) -> JobState:
         images = self.data.images(context.preparing)
-        return JobState(
-            job, images, _spec_for(job, images, as_written(job), self._inspector, context)
-        )
+        spec = _spec_for(job, images, as_written(job), self._inspector, context)
+        return JobState(job, images, with_room(spec, context))
 
     def _ready(
         self, spec: JobSpec, config: Config, outline: Outline, context: JobContext
     ) -> JobSpec:
         images, storage = self.state.images, outline.storage
         assert images and spec.input_shape
-        height, width, channels = (size for size in spec.input_shape if size)
-        if outline.stage("cache"):
-            needed = images.total_train * height * width * channels
-            what = f"{images.total_train:,} images of {height} x {width}"
-            refuse_if_too_large(
-                config["cache"], needed, what, context.memory_limit, ", or presize=True"
-            )
+        height, width, _ = (size for size in spec.input_shape if size)
         _check_batch(images, config)
         if storage.resized:
             images = as_presized(images, height, width, context.preparing)

@@ -5,39 +5,37 @@ The editor is shown a small script: the function, on its own lines, and a call o
 
 import ast
 import textwrap
+from dataclasses import replace
 from typing import Any
 
+from workbench.generate.render import DatasetEdits
 from workbench.jobs.script.editable import EditableScript
-from workbench.knobs.knob import Config, Hardware
+from workbench.knobs.checklist import names_with
+from workbench.knobs.knob import Config, Trait
 from workbench.knobs.values import same
-from workbench.outline.captured import Call, Captured
-from workbench.outline.facts import DatasetEdits, InsideFacts, PipelineFacts
-from workbench.outline.outline import Pipeline, Site
+from workbench.outline.code import Call, Site
+from workbench.outline.job import FunctionSource, JobFacts
+from workbench.outline.stages import Pipeline
 
-# The others act on the pipeline from outside, or not on the pipeline at all.
-KNOBS = ("num_parallel_calls", "cache", "shuffle_first", "vectorize_map", "generator_workers")
 FIT = "model.fit(dataset)"
 NO_FILE = "dataset.py"
 
 
 class DatasetInside:
-    def __init__(self, pipeline: PipelineFacts, hardware: Hardware) -> None:
-        assert pipeline.inside
-        self._facts = facts = pipeline.inside
-        self._file = facts.source.file if facts.source else NO_FILE
-        self._text = _script_around(facts)
+    def __init__(self, job: JobFacts) -> None:
+        self._function = function = job.train.function
+        self._file = function.file if function else NO_FILE
+        self._text = _script_around(function)
         line = self._text.count("\n")
         fit = Call("fit", (Site(self._file, line, 0, line, len(FIT)),), {}, ("x",))
-        captured = Captured(facts.stages, fit=fit, free_memory=facts.free_memory)
-        self._editable = EditableScript(captured, {self._file: self._text}, hardware, self._place)
+        job = replace(job, kind="script", fit=fit)
+        self._editable = EditableScript(job, {self._file: self._text}, self._place)
+        names = names_with(Trait.EDITS_STAGES)
         # A cache goes behind the function where it can, and a cache that is there stays.
-        outside = not pipeline.uncacheable or captured.has_cache
-        written = self._editable.as_written()
-        self.written = {
-            name: written[name]
-            for name in KNOBS
-            if name in written and not (name == "cache" and outside)
-        }
+        varies = any(stage.random for stage in job.train.stages)
+        if job.has_cache or (job.train.is_tf_data and not (varies or job.train.endless)):
+            names -= {"cache"}
+        self.written = {k: v for k, v in self._editable.as_written().items() if k in names}
 
     def unavailable(self, name: str) -> str | None:
         return self._editable.unavailable(name)
@@ -53,7 +51,7 @@ class DatasetInside:
         if text is None:
             return DatasetEdits()
         *statements, fit = ast.parse(text).body
-        function = statements.pop() if self._facts.source else None
+        function = statements.pop() if self._function else None
         lines = text.splitlines(keepends=True)
         helpers = [
             "".join(lines[node.lineno - 1 : node.end_lineno]).rstrip()
@@ -70,9 +68,9 @@ class DatasetInside:
         return "Your dataset" if site.file == NO_FILE else str(site)
 
 
-def _script_around(facts: InsideFacts) -> str:
-    """Lines and columns stay as they were, since the stages are known by them."""
-    if not (source := facts.source):
+def _script_around(source: FunctionSource | None) -> str:
+    """Return the small script. The function keeps its lines and columns, which name its stages."""
+    if not source:
         return f"{FIT}\n"
     ahead = ["\n"] * (source.line - 1)
     if source.text[0].isspace():
@@ -81,7 +79,7 @@ def _script_around(facts: InsideFacts) -> str:
 
 
 def _renamed(function: Any, lines: list[str]) -> str:
-    """Without defaults and annotations, whose names may exist only where it was written."""
+    """Return it as `edited_dataset`, without defaults and annotations, whose names may be gone."""
     parameters, first = function.args, function.body[0]
     parameters.defaults, parameters.kw_defaults = [], [None] * len(parameters.kwonlyargs)
     for node in ast.walk(parameters):

@@ -11,7 +11,7 @@ from typing import Any
 from workbench.common import machine
 from workbench.common.folders import cache_folder
 from workbench.data.image_set import ImageSet
-from workbench.errors import WorkbenchError, format_bytes
+from workbench.errors import WorkbenchError
 from workbench.generate.job import JobParts, JobSource
 from workbench.generate.render import JobSpec, render
 from workbench.generate.saved_model import SavedModel
@@ -19,14 +19,16 @@ from workbench.jobs.base import BaseJob
 from workbench.jobs.exporting import prepare_export, write_export
 from workbench.jobs.generated.inside import DatasetInside
 from workbench.jobs.generated.inspecting import Inspector, model_facts, pipeline_facts
-from workbench.jobs.generated.outlines import as_written, outline_for, situation_of
+from workbench.jobs.generated.outlines import as_written, facts_of, outline_for
 from workbench.jobs.image_source import ImageSource
 from workbench.jobs.job import JobContext, TrainedModel
 from workbench.jobs.plan import Plan
 from workbench.knobs.checklist import Checklist
-from workbench.knobs.knob import Config, Hardware, Knob, Situation, Trait
+from workbench.knobs.knob import Config, Trait
 from workbench.knobs.scaling.replicas import MOST_ON_ONE_MACHINE
 from workbench.knobs.values import same
+from workbench.outline.hardware import Hardware
+from workbench.outline.job import JobFacts
 from workbench.outline.outline import Outline
 
 # Each with the GPU memory in which two ResNet-50 jobs should fit. Reckoned, not measured: 3 GB of
@@ -65,7 +67,7 @@ class GeneratedJob(BaseJob):
     def _ready(
         self, spec: JobSpec, config: Config, outline: Outline, context: JobContext
     ) -> JobSpec:
-        """With the data prepared as the outline asks. Refuses what cannot work on the whole set."""
+        """Prepare the data as the outline asks, and refuse what cannot work on the whole set."""
 
     @abstractmethod
     def _notes(self, spec: JobSpec, outline: Outline) -> Iterator[str]: ...
@@ -99,14 +101,8 @@ class GeneratedJob(BaseJob):
         return self.state.job.checklist()
 
     @property
-    def situation(self) -> Situation:
-        return situation_of(self.state.job, self.hardware, self.state.spec)
-
-    def unavailable(self, knob: Knob) -> str | None:
-        spec = self.state.spec
-        if knob.name == "xla" and spec and spec.model.without_xla:
-            return f"XLA cannot compile the layer {spec.model.without_xla!r}."
-        return super().unavailable(knob)
+    def facts(self) -> JobFacts:
+        return facts_of(self.state.job, self.hardware, self.state.spec)
 
     def cannot_race(self) -> str | None:
         job, spec = self.state.job, self.state.spec
@@ -149,7 +145,7 @@ class GeneratedJob(BaseJob):
 
     def outline(self, knobs: Config) -> Outline:
         spec = self.state.spec
-        return outline_for(spec, self.config(knobs)) if spec else Outline(self.situation)
+        return outline_for(spec, self.config(knobs)) if spec else Outline(self.facts)
 
     def export(self, knobs: Config, path: Path, context: JobContext) -> Sequence[str]:
         export = write_export(prepare_export(self, knobs, path.stem, context), path)
@@ -164,13 +160,12 @@ class GeneratedJob(BaseJob):
         self.state = self._inspect(job, context)
 
     def spec(self, knobs: Config, context: JobContext) -> JobSpec:
-        """Call `refresh` first."""
+        """Return all but the knobs that goes into their script. Call `refresh` first."""
         assert self.state.spec
         self.check(knobs)
         return self._with_own_parameters(self.state.spec, self.config(knobs), context)
 
     def plan(self, knobs: Config, context: JobContext) -> Plan:
-        """Call `refresh` first."""
         spec, config = self.spec(knobs, context), self.config(knobs)
         if config["distribute"] and config["replicas"] > MOST_ON_ONE_MACHINE:
             raise WorkbenchError(
@@ -178,6 +173,8 @@ class GeneratedJob(BaseJob):
                 "more, give them to Workbench() and not to a toggle."
             )
         outline = outline_for(spec, config)
+        inner = spec.inside.written if spec.inside else {}  # which its editor has checked
+        self.checklist.check_values(outline, {**config, **inner}, as_written(spec.job, spec))
         spec = self._ready(spec, config, outline, context)
         notes = [*self._notes(spec, outline), *outline.notes]
         if outline.policy != "float32" and not spec.model.scales_loss:
@@ -198,7 +195,7 @@ class GeneratedJob(BaseJob):
         )
 
     def _with_own_parameters(self, spec: JobSpec, config: Config, context: JobContext) -> JobSpec:
-        """The user's own parameters may add a softmax, or a shuffle that a cache would freeze."""
+        """Look at the user's code again with their parameters, which may add a softmax, say."""
         written = as_written(self.state.job)
 
         def changed(owner: str) -> dict[str, Any]:
@@ -208,9 +205,15 @@ class GeneratedJob(BaseJob):
         inside, inner = spec.inside, spec.inside.changes(config) if spec.inside else {}
         if (inner or config["cache"]) and (values := changed("dataset")):
             pipeline = pipeline_facts(spec, written | values, self._inspector, context)
-            if config["cache"] and "cache" not in inner and pipeline.uncacheable:
-                raise WorkbenchError(f"cache cannot be used with this job. {pipeline.uncacheable}")
-            inside = DatasetInside(pipeline, self.hardware)
+            inside = DatasetInside(
+                facts_of(spec.job, self.hardware, replace(spec, pipeline=pipeline))
+            )
+            if config["cache"] and "cache" not in inner and "cache" in inside.written:
+                raise WorkbenchError(
+                    "cache cannot be used with these parameters. After your pipeline it would "
+                    "freeze its shuffling or augmentation, or never fill. Put .cache() inside your "
+                    "function, ahead of that."
+                )
         if inner:
             spec = replace(spec, edits=inside.edits(inner))
         if spec.job.own_model and (values := changed("model")):
@@ -230,17 +233,7 @@ def usual_model(hardware: Hardware) -> str:
     return "resnet50" if usual_image_size(hardware) > 64 else "small_resnet"
 
 
-def refuse_if_too_large(
-    cache: Any, needed: int, what: str, memory_limit: int | None, other_fix: str = ""
-) -> None:
-    """For a cache that would hold `needed` bytes of the whole data set."""
-    if cache == "disk":
-        free, fix = shutil.disk_usage(cache_folder()).free, "Set WORKBENCH_CACHE to a larger disk"
-    else:
-        free = min(machine.available_memory(), memory_limit or machine.memory_limit())
-        fix = 'Use cache="disk"'
-    if needed > free:
-        raise WorkbenchError(
-            f"cache={cache!r} would hold {format_bytes(needed)} ({what}) and "
-            f"{format_bytes(free)} is free. {fix}{other_fix}."
-        )
+def with_room(spec: JobSpec, context: JobContext) -> JobSpec:
+    """Add how much memory and disk is free now."""
+    memory = machine.available_memory(context.memory_limit)
+    return replace(spec, free_memory=memory, free_disk=shutil.disk_usage(cache_folder()).free)

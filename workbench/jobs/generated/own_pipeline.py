@@ -3,23 +3,24 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from workbench.errors import WorkbenchError, format_bytes
+from workbench.errors import WorkbenchError
 from workbench.generate.job import JobParts
 from workbench.generate.pixels import UNIT
 from workbench.generate.render import JobSpec
 from workbench.generate.user_code import REQUIRED, UserCode
+from workbench.jobs.findings import check_own_caches, findings
 from workbench.jobs.generated import inside
 from workbench.jobs.generated.inspecting import Inspector, model_facts, pipeline_facts
 from workbench.jobs.generated.job import (
     GeneratedJob,
     JobState,
-    refuse_if_too_large,
     usual_image_size,
+    with_room,
 )
-from workbench.jobs.generated.outlines import as_written
+from workbench.jobs.generated.outlines import as_written, facts_of
 from workbench.jobs.job import JobContext
-from workbench.knobs.knob import Config, Knob
-from workbench.outline.facts import InsideFacts, ModelFacts
+from workbench.knobs.knob import Config, Knob, Trait
+from workbench.outline.job import ModelFacts
 from workbench.outline.outline import Outline
 
 
@@ -33,14 +34,14 @@ class OwnPipelineJob(GeneratedJob):
 
     def unavailable(self, knob: Knob) -> str | None:
         spec = self.state.spec
-        if spec is None and knob.name in inside.KNOBS:
+        if spec is None and Trait.EDITS_STAGES in knob.traits:
             return None  # only a look inside will tell
         if spec and spec.inside and knob.name in spec.inside.written:
             return spec.inside.unavailable(knob.name)
         return super().unavailable(knob)
 
     def outline(self, knobs: Config) -> Outline:
-        """With the function's own stages in its place."""
+        """Return the outline, with the function's own stages in its place."""
         outline, spec = super().outline(knobs), self.state.spec
         if not (spec and spec.inside):
             return outline
@@ -48,25 +49,19 @@ class OwnPipelineJob(GeneratedJob):
         return replace(outline, train=(*stages, *outline.train[1:]))
 
     def _warnings(self, spec: JobSpec) -> tuple[str, ...]:
-        facts = spec.pipeline.inside if spec.pipeline else None
-        return tuple(f"{site}: {text}" for site, text in facts.findings) if facts else ()
+        return tuple(f"{site}: {text}" for site, text in findings(self.facts))
 
     def _inspect(self, job: JobParts, context: JobContext) -> JobState:
         spec, last = _spec_for(job, as_written(job), self._inspector, context), self.state.spec
-        assert spec.pipeline
+        spec = with_room(spec, context)
         known = last and last.pipeline is spec.pipeline and last.inside
-        editor = known or inside.DatasetInside(spec.pipeline, self.hardware)
+        editor = known or inside.DatasetInside(facts_of(job, self.hardware, spec))
         return JobState(job, None, replace(spec, inside=editor))
 
     def _ready(
         self, spec: JobSpec, config: Config, outline: Outline, context: JobContext
     ) -> JobSpec:
-        pipeline = spec.pipeline
-        if pipeline and pipeline.inside:
-            _refuse_own_cache_if_too_large(pipeline.inside)
-        if outline.stage("cache") and pipeline and pipeline.batches:
-            needed, what = pipeline.batches * pipeline.batch_bytes, f"{pipeline.batches:,} batches"
-            refuse_if_too_large(config["cache"], needed, what, context.memory_limit)
+        check_own_caches(outline.job, outline.job.train.stages)
         return spec
 
     def _notes(self, spec: JobSpec, outline: Outline) -> Iterator[str]:
@@ -74,17 +69,6 @@ class OwnPipelineJob(GeneratedJob):
             yield (
                 f"{spec.num_classes} classes were counted in a part of the labels. "
                 "Pass num_classes= if there are more."
-            )
-
-
-def _refuse_own_cache_if_too_large(facts: InsideFacts) -> None:
-    for stage, each in zip(facts.stages.stages, facts.stages.facts, strict=True):
-        size, free = each.total_bytes, facts.free_memory
-        in_memory = stage.kind == "cache" and not stage.arguments.get("filename")
-        if in_memory and size and free and size > free:
-            raise WorkbenchError(
-                f"{stage.site or 'Your dataset'}: This cache would hold {format_bytes(size)}, and "
-                f"{format_bytes(free)} of memory is free. Give it a file name, or take it out."
             )
 
 
@@ -111,7 +95,7 @@ def _spec_for(job: JobParts, config: Config, inspector: Inspector, context: JobC
             f"{job.model.name}(). Remove that parameter."
         )
     spec = replace(bare, input_shape=shape, num_classes=classes)
-    total = pipeline.batches and pipeline.batches * pipeline.batch_size
+    total = pipeline.batches and pipeline.batches * (pipeline.batch_size or 1)
     facts = model_facts(spec, config, inspector, context)
     return replace(spec, pipeline=pipeline, model=facts, total_train=total)
 

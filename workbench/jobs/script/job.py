@@ -3,6 +3,7 @@
 import math
 import os
 import re
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,20 +12,24 @@ from typing import Any
 from workbench.common.masking import mask_arguments, remember
 from workbench.common.stamps import FileStamps, file_stamp
 from workbench.edit.sources import LiveCells, Source, open_source
+from workbench.edit.sources.config import ConfigFile
 from workbench.errors import Failure, WorkbenchError
 from workbench.jobs.base import NO_MODEL, BaseJob
+from workbench.jobs.findings import findings
 from workbench.jobs.job import JobContext
 from workbench.jobs.overview import CodeView
 from workbench.jobs.plan import Plan
 from workbench.jobs.script import handing_back, meaning
 from workbench.jobs.script.editable import EditableScript
 from workbench.knobs.checklist import BUILT_IN, Checklist, changes_between
-from workbench.knobs.knob import Config, Hardware, Knob, Situation, Trait
-from workbench.outline.outline import Outline, Site
-from workbench.outline.script_requests import Capture, DryRun, RunDry, Survey
+from workbench.knobs.knob import Config, Knob, Trait
+from workbench.outline.code import Site
+from workbench.outline.hardware import Hardware
+from workbench.outline.job import JobFacts
+from workbench.outline.outline import Outline
+from workbench.outline.script_requests import Capture, DryRun, LoopRecord, RunDry, Survey
 from workbench.outline.user_script import UserScript
 
-READ_AT_IMPORT = ("TF_ENABLE_ONEDNN_OPTS",)
 CHECKED_STEPS = 8
 LONGEST_READING_SECONDS, SHORT_EPOCHS_SECONDS = 2, 4
 IN_TIME = 0.9  # of the time limit, by when a worker answers with what it has
@@ -32,7 +37,7 @@ IN_TIME = 0.9  # of the time limit, by when a worker answers with what it has
 
 @dataclass(frozen=True)
 class _Surveyed:
-    """It is replaced whole, so another thread may read it."""
+    """What is known of the script. It is replaced whole, so another thread may read it."""
 
     script: UserScript  # as written
     sources: dict[str, Source]
@@ -52,7 +57,7 @@ class ScriptJob(BaseJob):
         seed: int,
         preset: str | None = None,
     ) -> None:
-        """`script` is a path, or a `Source`. `loop` counts from 1, and -1 is the last."""
+        """Open `script`, a path or a `Source`. `loop` counts from 1, and -1 is the last."""
         super().__init__(folder, hardware, preset)
         self._main = script if isinstance(script, Source) else open_source(script)
         self._arguments, self._loop, self.seed = tuple(arguments), loop, seed
@@ -79,10 +84,10 @@ class ScriptJob(BaseJob):
         return self._surveyed.editable.checklist if self._surveyed else Checklist(BUILT_IN)
 
     @property
-    def situation(self) -> Situation:
+    def facts(self) -> JobFacts:
         if self._surveyed:
-            return self._surveyed.editable.situation
-        return Situation(self.hardware, looked_at=False)
+            return self._surveyed.editable.job
+        return JobFacts(self.hardware, "script", looked_at=False)
 
     def as_written(self) -> dict[str, Any]:
         return self._surveyed.editable.as_written() if self._surveyed else self.checklist.defaults()
@@ -128,37 +133,39 @@ class ScriptJob(BaseJob):
         assert survey.captured
         sources = {path: self._main} | {file: open_source(file) for file in survey.files[1:]}
         texts = {file: source.text for file, source in sources.items()}
+        script = replace(script, texts=texts, loop=survey.loop, has_cache=survey.captured.has_cache)
+        facts = survey.captured
+        stamps = {**stamps, path: stamp, **{file: file_stamp(file) for file in facts.config_files}}
+        configs = {
+            file: ConfigFile(Path(file)) for file in facts.config_files if os.path.isfile(file)
+        }
+        texts = {file: source.text for file, source in (sources | configs).items()}
         remember(*texts.values())
-        self._surveyed = _Surveyed(
-            replace(script, texts=texts, loop=survey.loop, has_cache=survey.captured.has_cache),
-            sources,
-            survey,
-            EditableScript(survey.captured, texts, self.hardware, self.place),
-            stamps | {path: stamp},
-        )
+        free = min(facts.free_memory or 0, context.memory_limit or sys.maxsize)
+        facts = replace(facts, hardware=self.hardware, free_memory=free)
+        editable = EditableScript(facts, texts, self.place)
+        self._surveyed = _Surveyed(script, sources | configs, survey, editable, stamps)
 
     def outline(self, knobs: Config) -> Outline:
         return self._known.editable.outline(self.config(knobs))
 
     def plan(self, knobs: Config, context: JobContext) -> Plan:
         self.check(knobs)
-        config, known = self.config(knobs), self._known
-        captured = known.survey.captured
-        assert captured
+        config, facts = self.config(knobs), self.facts
         return Plan(
             config,
             self._script(config),
             unit="examples",
             notes=tuple(self._notes()),
-            warnings=tuple(f"{self.place(site)}: {text}" for site, text in captured.findings),
+            warnings=tuple(f"{self.place(site)}: {text}" for site, text in findings(facts)),
             available=self.available(),
             outline=self.outline(knobs),
             obstacles=self.obstacles(),
             layer_places={
-                call.name: self.place(call.site) for call in captured.model.layers if call.site
+                call.name: self.place(call.site) for call in facts.model.layers if call.site
             },
-            examples=captured.train.examples,
-            total_examples=captured.train.examples,
+            examples=facts.train.examples,
+            total_examples=facts.train.examples,
         )
 
     def objection(self, knobs: Config, context: JobContext) -> str | None:
@@ -173,12 +180,16 @@ class ScriptJob(BaseJob):
             data=self._known.editable.changes_data(learning),
             inputs=any(Trait.REPLACES_INPUTS in knob.traits for knob in changed),
             draws=any(Trait.REORDERS in knob.traits for knob in changed)
-            and any(each.varies == "values" for each in self._known.editable.captured.train.facts),
+            and any(each.varies == "values" for each in self.facts.train.stages),
         )
         together = math.lcm(written["steps_per_execution"], config["steps_per_execution"])
         steps = together * math.ceil(CHECKED_STEPS / together)
         old, new = self._run_dry((original, edited), steps, context)
         self._check_ran(old, new)
+        if self.outline(knobs).batch_size != self.facts.train.batch_size:
+            before, after = (run.loops[self._known.survey.loop - 1 :][:1] for run in (old, new))
+            if size := _unchanged_batch(before, after, self.outline(knobs).batch_size):
+                return f"With these edits, a batch still has {size} examples. Another setting wins."
         for loop, difference in meaning.differences(old, new, leeway):
             where = f"in the loop at {self.place(loop.site)}, " if loop else ""
             return f"With these edits, {where}{self._with_places(difference)}"
@@ -236,14 +247,13 @@ class ScriptJob(BaseJob):
 
     def _script(self, config: Config) -> UserScript:
         script, editable = self._known.script, self._known.editable
-        outline = editable.outline(config)
+        # A config file is part of the text only once it has been edited.
+        outline, texts = editable.outline(config), {**script.texts, **editable.texts(config)}
         return replace(
             script,
-            texts={**script.texts, **editable.texts(config)},
-            written=script.texts,
-            environment=tuple(
-                (k, v) for k, v in outline.environment.items() if k in READ_AT_IMPORT
-            ),
+            texts=texts,
+            written={file: self._known.sources[file].text for file in texts},
+            environment=tuple(outline.environment.items()),
             has_cache=script.has_cache or any(each.kind == "cache" for each in outline.train),
         )
 
@@ -346,7 +356,7 @@ class ScriptJob(BaseJob):
         return self._main.place(site.line) if site.file == str(self._main.path) else str(site)
 
     def _with_places(self, traceback: str) -> str:
-        """A notebook's lines are numbered through all its cells, which the user never sees."""
+        """Name a notebook's lines by their cells, since the user never sees our numbering."""
         if not self._main.is_notebook:
             return traceback
         return re.sub(
@@ -356,8 +366,16 @@ class ScriptJob(BaseJob):
         )
 
 
+def _unchanged_batch(
+    before: Sequence[LoopRecord], after: Sequence[LoopRecord], wanted: int | None
+) -> int | None:
+    """Return the size of a loop's batches, if asking for another has had no effect on them."""
+    old, new = ([x.batch_sizes for loop in run for x in loop.train[:1]] for run in (before, after))
+    return old[0][0] if old and old == new and len(old[0]) > 1 and old[0][0] != wanted else None
+
+
 def _working_folders(main: Source, arguments: Sequence[str]) -> list[str]:
-    """Where the user would run it from, the likeliest first."""
+    """Return where the user would run it from, the likeliest first."""
     own, here = main.path.parent, Path.cwd()
     if main.is_notebook:
         return [str(own)]

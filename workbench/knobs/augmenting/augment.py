@@ -7,7 +7,9 @@ from workbench.knobs import requirements as needs
 from workbench.knobs.augmenting import GROUP
 from workbench.knobs.knob import Card, Knob
 from workbench.knobs.values import OneOf
-from workbench.outline.outline import Outline, Snippet, Stage, Transform
+from workbench.outline.outline import Outline
+from workbench.outline.snippets import Snippet
+from workbench.outline.stages import Stage, Transform
 
 if TYPE_CHECKING:  # only the script runs the snippet
     import tensorflow as tf
@@ -36,7 +38,7 @@ KNOB = Knob(
         backfires="More of it slows the first epochs' learning, and the pipeline.",
         changes_learning=True,
     ),
-    unavailable=needs.inside_own_pipeline,
+    check=needs.built_in_pipeline,
     apply=apply,
     position=1,
 )

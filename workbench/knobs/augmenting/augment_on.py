@@ -36,7 +36,7 @@ KNOB = Knob(
         helps="The cost per call outweighs the work, or the CPU is busy and the GPU is not.",
         backfires="On the device it no longer overlaps with the step.",
     ),
-    unavailable=needs.inside_own_pipeline,
+    check=needs.built_in_pipeline,
     apply=apply,
     propose=propose,
     conflicts=(

@@ -5,7 +5,19 @@ from workbench.knobs.augmenting import GROUP
 from workbench.knobs.knob import Card, Knob, Purpose, Trait
 from workbench.knobs.proposal import Findings, Proposal
 from workbench.knobs.values import OneOf
-from workbench.outline.outline import Outline, Stage
+from workbench.outline.code import Obstacle
+from workbench.outline.job import JobFacts
+from workbench.outline.outline import Outline
+from workbench.outline.stages import Stage
+
+
+def check(job: JobFacts) -> None:
+    needs.generated_script(job)
+    needs.gpu(job)
+    if job.kind == "dataset" and job.looked_at and not (job.train.batches or job.train.endless):
+        raise Obstacle(
+            "It needs your pipeline's length. Add tf.data.experimental.assert_cardinality."
+        )
 
 
 def apply(outline: Outline, value: bool) -> Outline:
@@ -14,7 +26,7 @@ def apply(outline: Outline, value: bool) -> Outline:
 
 
 def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
-    if outline.situation.hardware.gpu:
+    if outline.job.hardware.gpu:
         yield Proposal({"prefetch_to_device": True}, 0.3 * found.input_cost)
 
 
@@ -29,7 +41,7 @@ KNOB = Knob(
         backfires="It takes GPU memory, and must be the pipeline's last stage.",
         hardware="A GPU.",
     ),
-    unavailable=needs.cannot_stage,
+    check=check,
     apply=apply,
     propose=propose,
     traits=Trait.ONE_DEVICE,

@@ -13,7 +13,7 @@ def apply(outline: Outline, value: bool) -> Outline:
 
 
 def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
-    share = 0.4 if outline.situation.hardware.gpu else 0.1
+    share = 0.4 if outline.job.hardware.gpu else 0.1
     yield Proposal({"uint8_transfer": True}, share * found.input_cost, depends_on=("cache",))
 
 
@@ -27,7 +27,7 @@ KNOB = Knob(
         helps="Copies take a visible share of the step: these are a quarter of the size.",
         backfires="The step takes on a little more work.",
     ),
-    unavailable=needs.inside_own_pipeline,
+    check=needs.built_in_pipeline,
     apply=apply,
     propose=propose,
     held={Purpose.INFERENCE: False},

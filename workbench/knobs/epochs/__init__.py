@@ -1,8 +1,8 @@
 """What an epoch costs beyond its training steps, and the order of the user's own stages."""
 
 from workbench.knobs.proposal import Findings
-from workbench.outline.outline import Pipeline, Stage
 from workbench.outline.parts import EPOCH_START, INPUT, STEPS
+from workbench.outline.stages import Pipeline, Stage
 
 GROUP = "Whole epochs"
 LEAST_SAVING = 0.03  # of the epoch; less could not be told from noise
@@ -20,7 +20,7 @@ def start_share(found: Findings) -> float:
 
 
 def refilling_shuffle(stages: Pipeline) -> Stage | None:
-    """The first shuffle whose buffer holds what has to be prepared again in every epoch."""
+    """Return the first shuffle whose buffer holds what has to be prepared again in every epoch."""
     costly = False
     for stage in stages:
         if stage.kind == "shuffle" and costly:

@@ -2,36 +2,89 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from workbench.knobs import requirements as needs
 from workbench.knobs.epochs import GROUP, LEAST_SAVING, start_share
-from workbench.knobs.knob import Card, Knob, Phase, Situation, Trait
+from workbench.knobs.knob import Card, Knob, Phase, Trait
 from workbench.knobs.proposal import Findings, Proposal
 from workbench.knobs.values import OneOf
-from workbench.outline.outline import Outline, Stage
+from workbench.outline.code import Obstacle
+from workbench.outline.job import JobFacts
+from workbench.outline.outline import Outline
+from workbench.outline.stages import Stage
 
 SAVED = 0.7  # of an epoch's start: validation still makes and ends an iterator of its own
 
 
 def steps_in(outline: Outline) -> int | None:
-    """Of one pass over the data, at the batch size that the knobs have left."""
-    situation = outline.situation
-    if not situation.epoch:
+    """Return the number of steps in a script's epoch, at the edited batch size."""
+    train, size = outline.job.train, outline.batch_size
+    if outline.job.kind != "script":
         return None
-    if outline.batch_size in (None, situation.batch_size) or not situation.examples:
-        return situation.epoch.steps
-    assert outline.batch_size
-    whole, rest = divmod(situation.examples, outline.batch_size)
+    if not (size and train.examples) or size == train.batch_size:
+        return train.batches
+    whole, rest = divmod(train.examples, size)
     drops = any(stage.arguments.get("drop_remainder") for stage in outline.train)
     return whole + 1 if rest and not drops else whole
 
 
+def read(outline: Outline) -> bool:
+    """Tell whether the pipeline ends by repeating, and an epoch is just one pass over it."""
+    stages = [each for each in outline.train if each.kind not in ("prefetch", "with_options")]
+    if len(stages) < 2 or not (steps := outline.fit.get("steps_per_epoch")):
+        return False
+    *_, one_pass, last = stages
+    return _is_endless(last) and one_pass.count == steps
+
+
+def _is_endless(stage: Stage) -> bool:
+    return stage.kind == "repeat" and not stage.arguments
+
+
+def check(job: JobFacts) -> None:
+    if job.kind == "images":
+        raise Obstacle("This job's pipeline repeats already.")
+    given, train = needs.fit_call(job).arguments, job.train
+    if train.stages[0].kind == "sequence":
+        raise Obstacle("A Sequence must see each epoch end, to shuffle or move on.")
+    needs.tf_data(job)
+    if read(Outline(job, train.stages, fit=given)):
+        return
+    if train.endless or given.get("steps_per_epoch"):
+        raise Obstacle("The pipeline runs on from epoch to epoch already.")
+    epochs, first = given.get("epochs", 1), given.get("initial_epoch", 0)
+    if isinstance(epochs, int) and isinstance(first, int) and epochs - first < 2:
+        raise Obstacle("This call of fit runs one epoch.")
+    for stage in train.stages:
+        if stage.varies in ("state", "unknown") or stage.reads_variables:
+            advice = "This may follow a change made between epochs, and would then run ahead of it."
+            raise Obstacle(advice, stage.site)
+    if not train.batches:
+        advice = "It needs the pipeline's length. Add tf.data.experimental.assert_cardinality."
+        raise Obstacle(advice, train.stages[-1].site)
+
+
+def check_value(outline: Outline, value: bool) -> None:
+    steps, in_a_call = steps_in(outline), outline.compile.get("steps_per_execution", 1)
+    if value and steps and steps % in_a_call:
+        advice = (
+            f"With continuous_epochs, steps_per_execution={in_a_call} would run past the "
+            f"{steps} steps of an epoch. Choose a number that divides them, such as "
+            f"{steps_per_call(steps, in_a_call)}."
+        )
+        raise Obstacle(advice, outline.job.loop_site)
+
+
 def apply(outline: Outline, value: bool) -> Outline:
+    if not value:
+        train = tuple(stage for stage in outline.train if not _is_endless(stage))
+        return replace(outline, train=train).with_fit(steps_per_epoch=None)
     # Behind the batch, so that an epoch ends with its short batch and holds each example once.
     train = (*outline.train, Stage("repeat", at_use=True))
-    return replace(outline, train=train, fit={**outline.fit, "steps_per_epoch": steps_in(outline)})
+    return replace(outline, train=train).with_fit(steps_per_epoch=steps_in(outline))
 
 
 def steps_per_call(steps: int, wanted: int) -> int:
-    """The divisor of an epoch's steps that is nearest to the one wanted, as a ratio."""
+    """Return the divisor of an epoch's steps that is nearest to the one wanted, as a ratio."""
     divisors = (each for each in range(1, min(steps, 2 * wanted) + 1) if steps % each == 0)
     return min(divisors, key=lambda each: max(each / wanted, wanted / each))
 
@@ -50,14 +103,6 @@ def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
     yield Proposal(knobs, SAVED * share, reason, (1 / (1 - share),), ("cache", "prefetch"))
 
 
-def unavailable(situation: Situation) -> str | None:
-    if situation.epoch:
-        return None
-    if situation.own_pipeline:
-        return "It changes the call of fit in a script: pass script=."
-    return "This job's pipeline repeats already."
-
-
 KNOB = Knob(
     "continuous_epochs",
     GROUP,
@@ -70,8 +115,10 @@ KNOB = Knob(
         backfires="steps_per_execution must divide the steps of an epoch, or Keras runs past its "
         "end. Look at that again when the data changes.",
     ),
-    unavailable=unavailable,
+    read=read,
+    check=check,
     apply=apply,
+    check_value=check_value,
     propose=propose,
     traits=Trait.REORDERS,
     phase=Phase.LAST,

@@ -2,14 +2,38 @@ from collections.abc import Iterator
 
 from workbench.knobs import requirements as needs
 from workbench.knobs.epochs import GROUP, LEAST_SAVING
-from workbench.knobs.knob import Card, Knob, Situation, Trait
+from workbench.knobs.knob import Card, Knob, Trait
 from workbench.knobs.proposal import Findings, Proposal
 from workbench.knobs.threads import MOST_THREADS
 from workbench.knobs.values import Integer
-from workbench.outline.outline import Outline, Stage
+from workbench.outline.code import Obstacle
+from workbench.outline.job import JobFacts
+from workbench.outline.outline import Outline
+from workbench.outline.stages import Stage
 
 UNLOCKED = 0.6  # about how much of decoding and NumPy runs outside the interpreter's lock
 FIRST_TRY = 4
+
+
+def read(outline: Outline) -> int:
+    return outline.train[0].arguments.get("workers") or 1
+
+
+def check(job: JobFacts) -> None:
+    if job.kind != "script":
+        raise Obstacle("It is for a script that gives fit a Sequence or PyDataset.")
+    source = job.train.stages[0]
+    if source.kind == "generator":
+        advice = "A generator gives one batch at a time. Make it a keras.utils.PyDataset."
+        raise Obstacle(advice, job.loop_site)
+    if source.kind != "sequence":
+        raise Obstacle("The data comes from no Sequence or PyDataset.")
+    if not job.fit:
+        raise Obstacle("Only fit runs a Sequence on threads.")
+    if source.shared_state and source.arguments.get("workers", 1) <= 1:
+        site, what = source.shared_state
+        advice = f"Threads would share {what}. Make each batch from its index alone."
+        raise Obstacle(advice, site or source.site)
 
 
 def apply(outline: Outline, value: int) -> Outline:
@@ -25,7 +49,7 @@ def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
         return
     if any(stage.name == "cache_batches" for stage in outline.train):
         return
-    cores = outline.situation.hardware.cores
+    cores = outline.job.hardware.cores
     workers = min(cores, FIRST_TRY)
     saving = found.input_cost * UNLOCKED * (1 - 1 / workers)
     if found.on_storage:
@@ -35,10 +59,6 @@ def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
         knobs = {"generator_workers": workers}
         largest = {} if found.on_storage else {"generator_workers": cores}
         yield Proposal(knobs, saving, reason, (found.input_bound,), ("cache",), largest)
-
-
-def unavailable(situation: Situation) -> str | None:
-    return None if situation.epoch else "It is for a script that gives fit a Sequence or PyDataset."
 
 
 KNOB = Knob(
@@ -54,10 +74,11 @@ KNOB = Knob(
         "refused where batches share a buffer, a file or a seed.",
         hardware="More than one core.",
     ),
-    unavailable=unavailable,
+    read=read,
+    check=check,
     caution=needs.one_core,
     apply=apply,
     propose=propose,
-    traits=Trait.REORDERS,
+    traits=Trait.REORDERS | Trait.EDITS_STAGES,
     position=5,
 )

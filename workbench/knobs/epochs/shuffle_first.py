@@ -3,16 +3,19 @@ from collections.abc import Iterator
 from workbench.errors import format_bytes
 from workbench.knobs import requirements as needs
 from workbench.knobs.epochs import GROUP, LEAST_SAVING, start_share
-from workbench.knobs.knob import Card, Knob, Phase, Situation, Trait
+from workbench.knobs.knob import Card, Knob, Phase, Trait
 from workbench.knobs.proposal import Findings, Proposal
 from workbench.knobs.values import OneOf
-from workbench.outline.outline import Outline, Pipeline, moved_ahead
+from workbench.outline.code import Obstacle
+from workbench.outline.job import JobFacts
+from workbench.outline.outline import Outline
+from workbench.outline.stages import Pipeline, moved_ahead
 
 SMALLER = 2  # the elements must be this many times smaller where the shuffle goes
 
 
 def late_shuffle(stages: Pipeline) -> tuple[int, int] | None:
-    """Where a shuffle stands, and the map that it should stand ahead of.
+    """Return where a shuffle stands, and the map that it should stand ahead of.
 
     A map gives one element for each that it takes, so a shuffle draws the same order on its
     either side.
@@ -35,6 +38,14 @@ def shuffled_first(stages: Pipeline) -> Pipeline:
     return moved_ahead(stages, *places) if places else stages
 
 
+def check(job: JobFacts) -> None:
+    if job.kind == "images":
+        raise Obstacle("This job shuffles files or records already.")
+    needs.tf_data(job)
+    if not late_shuffle(job.train.stages):
+        raise Obstacle("No shuffle follows a map that makes the examples larger.")
+
+
 def apply(outline: Outline, value: bool) -> Outline:
     return outline.with_own_order(shuffled_first)
 
@@ -53,12 +64,6 @@ def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
         yield Proposal({"shuffle_first": True}, saving, reason, depends_on=("cache",))
 
 
-def unavailable(situation: Situation) -> str | None:
-    if situation.epoch:
-        return None
-    return needs.inside_own_pipeline(situation) or "This job shuffles files or records already."
-
-
 KNOB = Knob(
     "shuffle_first",
     GROUP,
@@ -69,10 +74,10 @@ KNOB = Knob(
         helps="Each epoch starts by filling a large buffer with decoded examples.",
         backfires="The decoding is still done. Behind a cache, the shuffle stays where it is.",
     ),
-    unavailable=unavailable,
+    check=check,
     apply=apply,
     propose=propose,
-    traits=Trait.REORDERS,
+    traits=Trait.REORDERS | Trait.EDITS_STAGES,
     phase=Phase.LAST,
     position=3,
 )

@@ -2,12 +2,16 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
+from workbench.knobs import requirements as needs
 from workbench.knobs.epochs import GROUP, LEAST_SAVING, epoch_seconds
-from workbench.knobs.knob import Card, Knob, Phase, Situation
+from workbench.knobs.knob import Card, Knob, Phase
 from workbench.knobs.proposal import Findings, Proposal
 from workbench.knobs.values import Integer
-from workbench.outline.outline import Outline, Stage
+from workbench.outline.code import Obstacle
+from workbench.outline.job import JobFacts
+from workbench.outline.outline import Outline
 from workbench.outline.parts import VALIDATION
+from workbench.outline.stages import Stage, has_stage
 
 # About what a step costs whatever its size, with and without a return to Python.
 CALL_SECONDS, LOOPED_SECONDS = 0.002, 0.0005
@@ -16,25 +20,55 @@ MOST_GROWTH = 32
 FEWEST_STEPS = 3
 
 
+def read(outline: Outline) -> int:
+    if has_stage(outline.validation[:1], "arrays"):
+        return outline.fit.get("validation_batch_size") or 0
+    rebatched = has_stage(outline.validation[-1:], "rebatch")
+    return outline.validation[-1].arguments.get("batch_size", 0) if rebatched else 0
+
+
+def check(job: JobFacts) -> None:
+    fit, validation = needs.fit_call(job), job.validation
+    if not validation.stages:
+        raise Obstacle("This call of fit does not validate.")
+    source = validation.stages[0]
+    if source.kind in ("sequence", "generator"):
+        advice = "The validation batches are made here. Give this a larger batch size by hand."
+        raise Obstacle(advice, source.site or fit.site)
+    if fit.arguments.get("validation_steps") or validation.endless:
+        advice = "validation_steps counts batches. Change it and their size together, by hand."
+        raise Obstacle(advice, fit.site)
+    if validation.varying_shapes:
+        raise Obstacle("The validation batches may differ in shape, and so cannot join.")
+    if culprit := job.model.needs_batch_size:
+        advice = f"The results of {culprit} may depend on the size of the batch."
+        raise Obstacle(advice, job.compile.site if job.compile else None)
+    for callback in job.callbacks:
+        if callback.each_test_batch:
+            advice = f"{callback.name} acts on each validation batch, and would get others."
+            raise Obstacle(advice, callback.site or fit.site)
+
+
 def apply(outline: Outline, value: int) -> Outline:
     stages = outline.validation
     if not stages:
         return outline
     if stages[0].kind == "arrays":
-        return replace(outline, fit={**outline.fit, "validation_batch_size": value})
+        return outline.with_fit(validation_batch_size=value or None)
     # Keras ignores that argument for a dataset.
     if stages[-1].kind == "rebatch":
-        stages = (*stages[:-1], stages[-1].with_arguments(batch_size=value))
+        last = (stages[-1].with_arguments(batch_size=value),) if value else ()
+        stages = (*stages[:-1], *last)
     else:
         stages = (*stages, Stage("rebatch", {"batch_size": value}, at_use=True))
     return replace(outline, validation=stages)
 
 
 def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
-    epoch, seconds = outline.situation.epoch, epoch_seconds(found)
-    if not (epoch and epoch.validation_steps and epoch.validation_size and seconds):
+    validation, seconds = outline.job.validation, epoch_seconds(found)
+    if not (validation.batches and validation.batch_size and seconds):
         return
-    steps, share = epoch.validation_steps, found.epoch_shares.get(VALIDATION, 0.0)
+    steps, share = validation.batches, found.epoch_shares.get(VALIDATION, 0.0)
     if found.config.get("validation_batch_size") or steps < FEWEST_STEPS or not share:
         return
     step_seconds = share * seconds / steps
@@ -45,12 +79,8 @@ def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
     saving = share * fixed * (1 - 1 / growth)
     if saving >= LEAST_SAVING:
         reason = f"Validation takes {share:.0%} of each epoch, in {steps:,} short steps."
-        size = growth * epoch.validation_size
+        size = growth * validation.batch_size
         yield Proposal({"validation_batch_size": size}, saving, reason, (1 / (1 - share),))
-
-
-def unavailable(situation: Situation) -> str | None:
-    return None if situation.epoch else "It changes the call of fit in a script: pass script=."
 
 
 KNOB = Knob(
@@ -64,7 +94,8 @@ KNOB = Knob(
         backfires="A large model gains nothing. It is refused where a loss or a metric may depend "
         "on the size of the batch.",
     ),
-    unavailable=unavailable,
+    read=read,
+    check=check,
     apply=apply,
     propose=propose,
     phase=Phase.LAST,

@@ -1,18 +1,22 @@
+import itertools
 from collections.abc import Iterator
 
 from workbench.knobs import requirements as needs
 from workbench.knobs.epochs import GROUP, LEAST_SAVING
-from workbench.knobs.knob import Card, Knob, Phase, Situation
+from workbench.knobs.knob import Card, Knob, Phase, Trait
 from workbench.knobs.proposal import Findings, Proposal
 from workbench.knobs.values import OneOf
-from workbench.outline.outline import Outline, Pipeline, moved_ahead
+from workbench.outline.code import Obstacle
+from workbench.outline.job import JobFacts
+from workbench.outline.outline import Outline
+from workbench.outline.stages import Pipeline, moved_ahead
 
 _REORDERING = ("shuffle", "repeat")
 SMALL_BYTES = 4096  # for elements of about this size, calling a map costs as much as its work
 
 
 def late_batch(stages: Pipeline) -> tuple[int, int] | None:
-    """Where the batch stands, and the first of the maps that can follow it."""
+    """Return where the batch stands, and the first of the maps that can follow it."""
     at = next((at for at, stage in enumerate(stages) if stage.kind == "batch" and stage.site), 0)
     first = None
     for earlier in range(at - 1, 0, -1):
@@ -25,7 +29,7 @@ def late_batch(stages: Pipeline) -> tuple[int, int] | None:
 
 
 def batched_first(stages: Pipeline) -> Pipeline:
-    """A shuffle or a repeat goes along, since it must still act on single examples."""
+    """Move the batch ahead of those maps. A shuffle or repeat of examples goes along."""
     if not (places := late_batch(stages)):
         return stages
     batch, first = places
@@ -33,6 +37,21 @@ def batched_first(stages: Pipeline) -> Pipeline:
         if stages[at].kind != "map":
             stages, first = moved_ahead(stages, at, first), first + 1
     return stages
+
+
+def check(job: JobFacts) -> None:
+    if job.kind == "images":
+        raise Obstacle("For this job, use augment_on='batches'.")
+    needs.tf_data(job)
+    if late_batch(job.train.stages):
+        return
+    stages = [stage for stage in job.train.stages if stage.kind not in _REORDERING]
+    for stage, following in itertools.pairwise(stages):
+        if (stage.kind, following.kind) == ("map", "batch"):
+            if stage.random:
+                raise Obstacle("The map is random: a whole batch would get one draw.")
+            raise Obstacle("The map fails on batches, or gives other results on them.")
+    raise Obstacle("No map stands just ahead of a batch.")
 
 
 def apply(outline: Outline, value: bool) -> Outline:
@@ -51,12 +70,6 @@ def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
         yield Proposal({"vectorize_map": True}, saving, reason, (found.input_bound,), ("cache",))
 
 
-def unavailable(situation: Situation) -> str | None:
-    if situation.epoch:
-        return None
-    return needs.inside_own_pipeline(situation) or "For this job, use augment_on='batches'."
-
-
 KNOB = Knob(
     "vectorize_map",
     GROUP,
@@ -68,9 +81,10 @@ KNOB = Knob(
         helps="Examples are small, such as rows of text, so calling the map costs the most.",
         backfires="On large images the work is the same, and less of it runs in parallel.",
     ),
-    unavailable=unavailable,
+    check=check,
     apply=apply,
     propose=propose,
+    traits=Trait.EDITS_STAGES,
     phase=Phase.LAST,
     position=4,
 )

@@ -7,15 +7,24 @@ from workbench.knobs.proposal import Findings, Proposal
 from workbench.knobs.values import OR_DEFAULT
 from workbench.outline.outline import Outline, Statement
 
+VARIABLE = "TF_GPU_THREAD_MODE"
+
+
+def read(outline: Outline) -> bool | None:
+    mode = outline.environment.get(VARIABLE)
+    return None if mode is None else mode == "gpu_private"
+
 
 def apply(outline: Outline, value: bool | None) -> Outline:
     mode = "gpu_private" if value else "global"
-    line = f'os.environ["TF_GPU_THREAD_MODE"] = "{mode}"'
+    if outline.job.kind == "script":  # which may start the GPU in one of its imports
+        return outline.with_variable(VARIABLE, None if value is None else mode)
+    line = f'os.environ["{VARIABLE}"] = "{mode}"'
     return outline.with_statement(Statement("process", line, imports=("import os",), early=True))
 
 
 def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
-    if outline.situation.hardware.gpu:
+    if outline.job.hardware.gpu:
         yield Proposal({"gpu_private_threads": True}, 0.05 * found.step_cost)
 
 
@@ -30,8 +39,10 @@ KNOB = Knob(
         backfires="With few cores, the pipeline loses them.",
         hardware="A GPU.",
     ),
-    unavailable=needs.no_gpu,
+    read=read,
+    check=needs.gpu,
     apply=apply,
+    variable=VARIABLE,
     propose=propose,
     position=2,
 )

@@ -6,11 +6,18 @@ from workbench.knobs import requirements as needs
 from workbench.knobs.gpu import GROUP
 from workbench.knobs.knob import Card, Conflict, Knob
 from workbench.knobs.values import OR_DEFAULT
-from workbench.outline.outline import Outline, Snippet, Statement
+from workbench.outline.job import JobFacts
+from workbench.outline.outline import Outline, Statement
+from workbench.outline.snippets import Snippet
 
 if TYPE_CHECKING:  # only the script runs the snippet
     import keras
     import nvtx
+
+
+def check(job: JobFacts) -> None:
+    needs.generated_script(job)
+    needs.gpu(job)
 
 
 def apply(outline: Outline, value: bool | None) -> Outline:
@@ -31,7 +38,7 @@ KNOB = Knob(
         backfires="It adds a callback to each step.",
         hardware="A GPU.",
     ),
-    unavailable=needs.no_gpu,
+    check=check,
     apply=apply,
     conflicts=(
         Conflict(

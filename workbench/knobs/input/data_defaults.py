@@ -1,5 +1,6 @@
 from collections.abc import Iterator
 
+from workbench.knobs import requirements as needs
 from workbench.knobs.input import GROUP
 from workbench.knobs.knob import Card, Knob
 from workbench.knobs.proposal import Findings, Proposal
@@ -13,7 +14,7 @@ OPTIONS = (
 
 
 def apply(outline: Outline, value: bool) -> Outline:
-    return outline.with_options(dict.fromkeys(OPTIONS, value))
+    return outline.with_options(dict.fromkeys(OPTIONS, value), usual=True)
 
 
 def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
@@ -33,6 +34,8 @@ KNOB = Knob(
         helps="Nearly always. It is on in any pipeline that does not turn it off.",
         backfires="It hides what prefetch and num_parallel_calls are worth.",
     ),
+    read=lambda outline: outline.data_options.get(OPTIONS[0], True),
+    check=needs.tf_data,
     apply=apply,
     propose=propose,
     position=5,

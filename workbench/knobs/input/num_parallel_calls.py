@@ -4,10 +4,38 @@ from typing import Any
 
 from workbench.knobs import requirements as needs
 from workbench.knobs.input import GROUP
-from workbench.knobs.knob import Card, Knob, Phase
+from workbench.knobs.knob import Card, Knob, Phase, Trait
 from workbench.knobs.proposal import Findings, Proposal
 from workbench.knobs.values import Count
-from workbench.outline.outline import AUTOTUNE, Code, Outline, Stage
+from workbench.outline.code import Code, Obstacle
+from workbench.outline.job import JobFacts
+from workbench.outline.outline import Outline
+from workbench.outline.stages import AUTOTUNE, Pipeline, Stage
+
+
+def read(outline: Outline) -> Any:
+    maps = _maps((*outline.train, *outline.validation))
+    if not maps and outline.train[0].kind == "loader":
+        return AUTOTUNE
+    maps = [stage for stage in maps if not stage.shared_state] or maps
+    calls = [stage.arguments.get("num_parallel_calls") for stage in maps]
+    return calls[0] if calls and all(calls) else False
+
+
+def check(job: JobFacts) -> None:
+    if job.kind == "images":
+        return
+    needs.tf_data(job)
+    if not (maps := _maps((*job.train.stages, *job.validation.stages))):
+        raise Obstacle("The pipeline has no map of yours to run in parallel.")
+    shared = [x.shared_state for x in maps if not x.arguments.get("num_parallel_calls")]
+    if len(shared) == len(maps) and all(shared) and shared[0]:
+        site, what = shared[0]
+        raise Obstacle(f"Parallel calls would share {what}.", site or maps[0].site)
+
+
+def _maps(stages: Pipeline) -> list[Stage]:
+    return [stage for stage in stages if stage.kind == "map"]
 
 
 def apply(outline: Outline, value: Any) -> Outline:
@@ -17,17 +45,17 @@ def apply(outline: Outline, value: Any) -> Outline:
         return stage.with_arguments(num_parallel_calls=value or None)
 
     def threaded(source: Stage) -> Stage:
-        """For a reader that has a pool of its own."""
+        """Size the pool of a reader that has its own."""
         if "threads" not in source.settings:
             return source
-        threads = Code(outline.situation.cores) if value == AUTOTUNE else value
+        threads = Code(outline.job.cores) if value == AUTOTUNE else value
         return replace(source, settings={**source.settings, "threads": threads})
 
     return outline.with_each("map", parallel).with_each("source", threaded)
 
 
 def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
-    cores = outline.situation.hardware.cores
+    cores = outline.job.hardware.cores
     share, reason = 0.05, ""
     if found.on_storage:
         share, reason = 0.8, "Reads wait one after another; in parallel their waits overlap."
@@ -52,10 +80,12 @@ KNOB = Knob(
         backfires="Handing tiny tasks to threads can cost more than the tasks.",
         hardware="More than one core.",
     ),
-    unavailable=needs.inside_own_pipeline,
+    read=read,
+    check=check,
     caution=needs.one_core,
     apply=apply,
     propose=propose,
+    traits=Trait.EDITS_STAGES,
     phase=Phase.LAST,
     position=3,
 )

@@ -4,25 +4,38 @@ import functools
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from workbench.knobs import requirements as needs
 from workbench.knobs.kernels import GROUP
-from workbench.knobs.knob import Card, Knob, Purpose
+from workbench.knobs.knob import Card, Knob, Purpose, Trait
 from workbench.knobs.proposal import KERNEL_CHOICES, Findings, Proposal
 from workbench.knobs.values import OneOf
-from workbench.outline.outline import Outline, Snippet, Statement
+from workbench.outline.code import Obstacle
+from workbench.outline.job import JobFacts
+from workbench.outline.outline import Outline, Statement
+from workbench.outline.snippets import Snippet
 
 if TYPE_CHECKING:  # only the script runs the snippet
     import keras
     import tensorflow as tf
 
+STATEMENT = Statement(
+    "built", "fuse_batch_norms({model})", (Snippet(__file__, "fused_batch_norm"),)
+)
+
+
+def check(job: JobFacts) -> None:
+    if not job.model.has_batch_norm:
+        raise Obstacle(
+            "The model has no batch norm to fuse: one on images, trainable, and made before "
+            "build()."
+        )
+
 
 def apply(outline: Outline, value: bool) -> Outline:
-    snippet = Snippet(__file__, "fused_batch_norm")
-    return outline.with_statement(Statement("built", "fuse_batch_norms({model})", (snippet,)))
+    return outline.with_statement(STATEMENT, value)
 
 
 def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
-    config, on_gpu = found.config, outline.situation.hardware.gpu
+    config, on_gpu = found.config, outline.job.hardware.gpu
     if "fused_batch_norm" not in config:  # a trace alone does not tell whether there are any
         return
     alone, compiled = {"fused_batch_norm": True}, config.get("xla") is True
@@ -47,9 +60,11 @@ KNOB = Knob(
         helps="With cuDNN or oneDNN, which have a fast kernel for it.",
         backfires="TensorFlow's plain CPU kernel gains little, and XLA fuses it anyway.",
     ),
-    unavailable=needs.no_batch_norm,
+    read=lambda outline: outline.has_statement(STATEMENT),
+    check=check,
     apply=apply,
     propose=propose,
+    traits=Trait.ON_THE_MODEL | Trait.SWAPS_KERNELS,
     held={Purpose.INFERENCE: False},
     position=3,
 )

@@ -7,16 +7,20 @@ from workbench.knobs.kernels import GROUP
 from workbench.knobs.knob import Card, Conflict, Knob, Trait
 from workbench.knobs.proposal import KERNEL_CHOICES, Findings, Proposal
 from workbench.knobs.values import OneOf
-from workbench.outline.outline import Outline, Snippet, Statement
+from workbench.outline.outline import Outline, Statement
+from workbench.outline.snippets import Snippet
 
 if TYPE_CHECKING:  # only the script runs the snippet
     import keras
     import tensorflow as tf
 
+STATEMENT = Statement(
+    "compiled", "fuse_updates({optimizer})", (Snippet(__file__, "fused_optimizer"),)
+)
+
 
 def apply(outline: Outline, value: bool) -> Outline:
-    snippet = Snippet(__file__, "fused_optimizer")
-    return outline.with_statement(Statement("compiled", "fuse_updates({optimizer})", (snippet,)))
+    return outline.with_statement(STATEMENT, value)
 
 
 def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
@@ -34,6 +38,7 @@ KNOB = Knob(
         helps="The model has many small weights, and xla on the whole step loses.",
         backfires="No weight is updated until all gradients are done, and compiling is slow.",
     ),
+    read=lambda outline: outline.has_statement(STATEMENT),
     apply=apply,
     propose=propose,
     conflicts=(

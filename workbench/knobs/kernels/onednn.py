@@ -1,20 +1,27 @@
 from collections.abc import Iterator
-from dataclasses import replace
 
-from workbench.knobs import requirements as needs
 from workbench.knobs.kernels import GROUP
-from workbench.knobs.knob import Card, Config, Hardware, Knob
+from workbench.knobs.knob import Card, Config, Knob, Trait
 from workbench.knobs.proposal import Findings, Proposal
 from workbench.knobs.values import OR_DEFAULT
+from workbench.outline.hardware import Hardware
+from workbench.outline.job import JobFacts
 from workbench.outline.outline import Outline
 
 VARIABLE = "TF_ENABLE_ONEDNN_OPTS"
 
 
+def read(outline: Outline) -> bool | None:
+    text = outline.environment.get(VARIABLE)
+    return None if text is None else text.lower() not in ("0", "false")
+
+
+def caution(job: JobFacts) -> str | None:
+    return "This job runs on a GPU; only its CPU work can gain." if job.hardware.gpu else None
+
+
 def apply(outline: Outline, value: bool | None) -> Outline:
-    others = {name: text for name, text in outline.environment.items() if name != VARIABLE}
-    chosen = {} if value is None else {VARIABLE: str(int(value))}
-    return replace(outline, environment=others | chosen)
+    return outline.with_variable(VARIABLE, None if value is None else str(int(value)))
 
 
 def effective(config: Config, hardware: Hardware) -> bool:
@@ -23,7 +30,7 @@ def effective(config: Config, hardware: Hardware) -> bool:
 
 def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
     value = found.config.get("onednn")
-    if outline.situation.hardware.gpu or value is None:
+    if outline.job.hardware.gpu or value is None:
         return
     if value:
         yield Proposal({"onednn": False}, 0.02 * found.step_cost)
@@ -48,9 +55,12 @@ KNOB = Knob(
         backfires="Some models slow down. It is read at import, so the first try takes longer.",
         hardware="An x86 or Arm CPU.",
     ),
-    caution=needs.pays_on_a_cpu,
+    read=read,
+    caution=caution,
     apply=apply,
+    variable=VARIABLE,
     propose=propose,
+    traits=Trait.ON_THE_MODEL | Trait.SWAPS_KERNELS,
     effective=effective,
     position=2,
 )

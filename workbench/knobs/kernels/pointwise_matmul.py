@@ -1,41 +1,49 @@
+from __future__ import annotations
+
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from workbench.knobs.kernels import GROUP
-from workbench.knobs.knob import Card, Conflict, Knob, Purpose, Situation
+from workbench.knobs.knob import Card, Conflict, Knob, Purpose, Trait
 from workbench.knobs.proposal import KERNEL_CHOICES, Findings, Proposal
 from workbench.knobs.values import OneOf
-from workbench.outline.outline import Outline, Statement, shared_snippet
+from workbench.outline.code import Obstacle
+from workbench.outline.job import JobFacts
+from workbench.outline.outline import Outline, Statement
+from workbench.outline.snippets import Snippet
+
+if TYPE_CHECKING:  # only the script runs the snippet
+    import keras
+    import tensorflow as tf
 
 SAVED = 0.15  # of the step of a model whose arithmetic is all in such convolutions
 DEPENDS_ON = (*KERNEL_CHOICES, "frozen_features", "frozen_augmentation")  # which skip the base
+SNIPPET = Snippet(__file__, "pointwise_matmul")
+STATEMENT = Statement("built", "multiply_pointwise({model})", (SNIPPET,))
+
+
+def check(job: JobFacts) -> None:
+    if job.looked_at and not job.model.pointwise:
+        raise Obstacle("The model has no 1x1 convolution with a stride of 1.")
 
 
 def apply(outline: Outline, value: bool) -> Outline:
-    snippet = shared_snippet("pointwise_matmul")
-    return outline.with_statement(Statement("built", "multiply_pointwise({model})", (snippet,)))
+    return outline.with_statement(STATEMENT, value)
 
 
 def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
-    situation, config = outline.situation, found.config
-    if situation.hardware.gpu or not config.get("onednn") or config.get("xla") is True:
+    job, config = outline.job, found.config
+    if job.hardware.gpu or not config.get("onednn") or config.get("xla") is True:
         return
-    if found.convolutional and (share := situation.model_work.pointwise):
+    if found.convolutional and (share := job.model.pointwise):
         reason = "Most of the arithmetic is in 1x1 convolutions, which are matrix products."
         saving, bounds = SAVED * share * found.compute, (found.pipeline_bound,)
         knobs = {"pointwise_matmul": True}
         yield Proposal(knobs, saving, reason if share > 0.5 else "", bounds, DEPENDS_ON)
 
 
-def unavailable(situation: Situation) -> str | None:
-    if situation.model_work.pointwise or not situation.looked_at:
-        return None
-    return "The model has no 1x1 convolution with a stride of 1."
-
-
-def caution(situation: Situation) -> str | None:
-    return (
-        "This job runs on a GPU; expect a gain only on a CPU." if situation.hardware.gpu else None
-    )
+def caution(job: JobFacts) -> str | None:
+    return "This job runs on a GPU; expect a gain only on a CPU." if job.hardware.gpu else None
 
 
 KNOB = Knob(
@@ -49,7 +57,8 @@ KNOB = Knob(
         helps="MobileNets and other models made mostly of them, on a CPU with oneDNN.",
         backfires="TensorFlow's plain CPU kernel does so already.",
     ),
-    unavailable=unavailable,
+    read=lambda outline: outline.has_statement(STATEMENT),
+    check=check,
     caution=caution,
     apply=apply,
     propose=propose,
@@ -60,6 +69,29 @@ KNOB = Knob(
             "data_format='channels_last'.",
         ),
     ),
+    traits=Trait.ON_THE_MODEL | Trait.SWAPS_KERNELS,
     held={Purpose.INFERENCE: False},
     position=6,
 )
+
+
+# --- Snippet: pointwise_matmul ---
+
+
+def multiply_pointwise(model: keras.Model) -> None:
+    """Run 1x1 convolutions as matrix products. The layers still save as ordinary ones."""
+
+    def product(inputs: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+        channels, filters = kernel.shape[2:]
+        rows = tf.reshape(inputs, (-1, channels)) @ tf.reshape(kernel, (channels, filters))
+        outputs = tf.reshape(rows, [*tf.unstack(tf.shape(inputs))[:-1], filters])
+        return tf.ensure_shape(outputs, [*inputs.shape[:-1], filters])
+
+    for layer in model._flatten_layers():
+        if is_pointwise(layer):
+            layer.convolution_op = product
+
+
+def is_pointwise(layer: keras.Layer) -> bool:
+    plain = type(layer) is keras.layers.Conv2D and layer.data_format == "channels_last"
+    return plain and layer.kernel_size == layer.strides == (1, 1) and layer.groups == 1

@@ -20,7 +20,8 @@ KNOB = Knob(
         backfires="Too high a rate makes the loss diverge.",
         changes_learning=True,
     ),
-    unavailable=needs.follows_a_schedule,
+    read=lambda outline: outline.optimizer.rate,
+    check=needs.fixed_rate,
     apply=apply,
     position=2,
 )

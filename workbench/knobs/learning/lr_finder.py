@@ -6,7 +6,7 @@ from workbench.outline.outline import Outline
 
 
 def apply(outline: Outline, value: bool) -> Outline:
-    """The rate that the test finds arrives as the value of learning_rate."""
+    """Only add a comment: the rate that the test finds arrives as learning_rate's value."""
     return outline.with_optimizer(comment="from the range test")
 
 
@@ -22,7 +22,7 @@ KNOB = Knob(
         backfires="A short test favours rates that may be too high late in training.",
         changes_learning=True,
     ),
-    unavailable=needs.follows_a_schedule,
+    check=needs.fixed_rate,
     apply=apply,
     held={Purpose.RANGE_TEST: False},
     position=1,

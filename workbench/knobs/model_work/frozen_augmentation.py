@@ -1,31 +1,35 @@
 from collections.abc import Iterator
-from dataclasses import replace
 
-from workbench.knobs.knob import Card, Knob, Situation
+from workbench.knobs.knob import Card, Knob
 from workbench.knobs.model_work import GROUP, frozen_features
 from workbench.knobs.proposal import Findings, Proposal
 from workbench.knobs.values import OneOf
+from workbench.outline.code import Obstacle
+from workbench.outline.job import JobFacts
 from workbench.outline.outline import Outline
 
 
+def read(outline: Outline) -> bool:
+    calls = frozen_features.calls_around_fit(outline.job)
+    return any(not call.arguments.get("keep_random", True) for call in calls)
+
+
+def check(job: JobFacts) -> None:
+    if job.model.base == job.model.steady_base and not frozen_features.KNOB.obstacle(job):
+        raise Obstacle("Nothing ahead of the head is random, so frozen_features loses nothing.")
+    frozen_features.check_base(job, job.model.steady_base)
+
+
 def apply(outline: Outline, value: bool) -> Outline:
-    outline = frozen_features.apply(outline, value)
-    return replace(outline, fit={**outline.fit, "keep_random": False})
+    return frozen_features.apply(outline, value).with_fit(keep_random=False)
 
 
 def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
-    if unavailable(outline.situation):
+    if KNOB.obstacle(outline.job):
         return
-    if share := frozen_features.saving(outline.situation.model_work.steady_base, outline, found):
+    if share := frozen_features.saving(outline.job.model.steady_base, outline, found):
         reason = "But for what is random ahead of the head, the frozen base could run only once."
         yield Proposal({"frozen_augmentation": True}, share, reason)
-
-
-def unavailable(situation: Situation) -> str | None:
-    work = situation.model_work
-    if work.base == work.steady_base and not work.base.obstacle:
-        return "Nothing ahead of the head is random, so frozen_features loses nothing."
-    return work.steady_base.obstacle
 
 
 KNOB = Knob(
@@ -41,8 +45,10 @@ KNOB = Knob(
         backfires="The head overfits sooner. Race it before you keep it.",
         changes_learning=True,
     ),
-    unavailable=unavailable,
+    read=read,
+    check=check,
     apply=apply,
+    check_value=frozen_features.check_value,
     propose=propose,
     traits=frozen_features.TRAITS,
     position=2,

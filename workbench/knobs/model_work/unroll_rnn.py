@@ -4,11 +4,14 @@ import functools
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from workbench.knobs.knob import Card, Knob, Purpose, Situation
+from workbench.knobs.knob import Card, Knob, Purpose
 from workbench.knobs.model_work import GROUP
 from workbench.knobs.proposal import KERNEL_CHOICES, Findings, Proposal
 from workbench.knobs.values import OneOf
-from workbench.outline.outline import Outline, Snippet, Statement
+from workbench.outline.code import Obstacle
+from workbench.outline.job import JobFacts
+from workbench.outline.outline import Outline, Statement
+from workbench.outline.snippets import Snippet
 
 if TYPE_CHECKING:  # only the script runs the snippet
     import keras
@@ -17,16 +20,26 @@ if TYPE_CHECKING:  # only the script runs the snippet
 LONGEST = 128  # as in the snippet
 LOOP_SECONDS = 1e-4  # about what a loop costs for each time step, forwards and backwards
 TRACE_SECONDS = 0.12  # and what unrolling that step costs, once
+STATEMENT = Statement("built", "unroll_rnns({model})", (Snippet(__file__, "unroll_rnn"),))
+
+
+def check(job: JobFacts) -> None:
+    lengths = job.model.recurrent_lengths
+    if job.looked_at and not lengths:
+        raise Obstacle("The model has no recurrent layer that loops.")
+    if job.looked_at and not any(each is None or 1 < each <= LONGEST for each in lengths):
+        raise Obstacle(
+            f"Only a fixed length of up to {LONGEST} steps is unrolled, and the model has none."
+        )
 
 
 def apply(outline: Outline, value: bool) -> Outline:
-    snippet = Snippet(__file__, "unroll_rnn")
-    return outline.with_statement(Statement("built", "unroll_rnns({model})", (snippet,)))
+    return outline.with_statement(STATEMENT, value)
 
 
 def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
-    lengths = outline.situation.model_work.recurrent_lengths
-    if not lengths or unavailable(outline.situation) or outline.situation.hardware.gpu:
+    lengths = outline.job.model.recurrent_lengths
+    if not lengths or KNOB.obstacle(outline.job) or outline.job.hardware.gpu:
         return
     saving, reason = 0.2 * found.step_cost, ""
     if all(lengths) and found.step_seconds and found.steps:
@@ -41,17 +54,8 @@ def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
     yield Proposal({"unroll_rnn": True}, saving, reason, depends_on=KERNEL_CHOICES)
 
 
-def unavailable(situation: Situation) -> str | None:
-    lengths = situation.model_work.recurrent_lengths
-    if not situation.looked_at or any(each is None or 1 < each <= LONGEST for each in lengths):
-        return None
-    if not lengths:
-        return "The model has no recurrent layer that loops."
-    return f"Only a fixed length of up to {LONGEST} steps is unrolled, and the model has none."
-
-
-def caution(situation: Situation) -> str | None:
-    if situation.hardware.gpu:
+def caution(job: JobFacts) -> str | None:
+    if job.hardware.gpu:
         return "An unrolled layer cannot use cuDNN's kernel, which is usually faster."
     return None
 
@@ -67,7 +71,8 @@ KNOB = Knob(
         helps="Small recurrent layers on a CPU, where the loop costs as much as its arithmetic.",
         backfires="Tracing takes seconds longer. On a GPU it gives up cuDNN's kernel.",
     ),
-    unavailable=unavailable,
+    read=lambda outline: outline.has_statement(STATEMENT),
+    check=check,
     caution=caution,
     apply=apply,
     propose=propose,

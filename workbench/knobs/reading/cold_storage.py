@@ -8,10 +8,20 @@ from workbench.knobs import requirements as needs
 from workbench.knobs.knob import Card, Knob, Trait
 from workbench.knobs.reading import GROUP
 from workbench.knobs.values import OneOf
-from workbench.outline.outline import Outline, Snippet, Stage
+from workbench.outline.code import Obstacle
+from workbench.outline.job import JobFacts
+from workbench.outline.outline import Outline
+from workbench.outline.snippets import Snippet
+from workbench.outline.stages import Stage
 
 if TYPE_CHECKING:  # only the script runs the snippet
     import tensorflow as tf
+
+
+def check(job: JobFacts) -> None:
+    if not hasattr(os, "posix_fadvise"):
+        raise Obstacle("This system has no posix_fadvise, to drop files from its cache.")
+    needs.built_in_pipeline(job)
 
 
 def apply(outline: Outline, value: bool) -> Outline:
@@ -38,7 +48,7 @@ KNOB = Knob(
         backfires="Caches below the OS, in a virtual machine's host or a disk, stay warm.",
         hardware="Linux, and data on a disk.",
     ),
-    unavailable=needs.cannot_evict,
+    check=check,
     apply=apply,
     traits=Trait.CONDITION,
     position=2,

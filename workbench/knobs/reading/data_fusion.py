@@ -1,15 +1,15 @@
+from workbench.knobs import requirements as needs
 from workbench.knobs.knob import Card, Knob
 from workbench.knobs.reading import GROUP
 from workbench.knobs.values import OneOf
 from workbench.outline.outline import Outline
 
 FUSIONS = ("map", "filter", "map_and_filter", "map_and_batch")
+OPTIONS = [f"experimental_optimization.{each}_fusion" for each in FUSIONS]
 
 
 def apply(outline: Outline, value: bool) -> Outline:
-    return outline.with_options(
-        {f"experimental_optimization.{each}_fusion": value for each in FUSIONS}
-    )
+    return outline.with_options(dict.fromkeys(OPTIONS, value), usual=False)
 
 
 KNOB = Knob(
@@ -22,6 +22,8 @@ KNOB = Knob(
         helps="Many cheap stages each pay tf.data's cost per element.",
         backfires="Merged stages can no longer overlap.",
     ),
+    read=lambda outline: outline.data_options.get(OPTIONS[0], False),
+    check=needs.tf_data,
     apply=apply,
     position=8,
 )

@@ -1,14 +1,24 @@
 from collections.abc import Iterator
 
+from workbench.knobs import requirements as needs
 from workbench.knobs.knob import Card, Knob, Trait
 from workbench.knobs.proposal import Findings, Proposal
 from workbench.knobs.reading import GROUP
 from workbench.knobs.values import OneOf
+from workbench.outline.code import Obstacle
+from workbench.outline.job import JobFacts
 from workbench.outline.outline import Outline
+from workbench.outline.stages import has_stage
+
+
+def check(job: JobFacts) -> None:
+    needs.tf_data(job)
+    if has_stage((*job.train.stages, *job.validation.stages), "zip"):
+        raise Obstacle("Out of order, the branches of the zip would no longer match.")
 
 
 def apply(outline: Outline, value: bool) -> Outline:
-    return outline.with_options({"deterministic": value})
+    return outline.with_options({"deterministic": value}, usual=True)
 
 
 def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
@@ -27,6 +37,8 @@ KNOB = Knob(
         helps="Turn it off when a few large files or slow reads hold up the rest.",
         backfires="Off, the same seed no longer gives the same batches.",
     ),
+    read=lambda outline: outline.data_options.get("deterministic", True),
+    check=check,
     apply=apply,
     propose=propose,
     traits=Trait.REORDERS,

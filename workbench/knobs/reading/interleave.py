@@ -6,7 +6,8 @@ from workbench.knobs.knob import Card, Conflict, Knob, Trait
 from workbench.knobs.proposal import Findings, Proposal
 from workbench.knobs.reading import GROUP
 from workbench.knobs.values import Count
-from workbench.outline.outline import Outline, Stage
+from workbench.outline.outline import Outline
+from workbench.outline.stages import Stage
 
 
 def apply(outline: Outline, value: Any) -> Outline:
@@ -37,13 +38,15 @@ KNOB = Knob(
         helps="One stream cannot fill the storage's bandwidth, as over a network.",
         backfires="A hard disk has to seek between the shards.",
     ),
-    unavailable=needs.inside_own_pipeline,
+    check=needs.built_in_pipeline,
     apply=apply,
     propose=propose,
     conflicts=(
         Conflict(
             lambda k, job: (
-                k["interleave"] and job.looked_at and not (k["tfrecords"] or job.already_records)
+                k["interleave"]
+                and job.looked_at
+                and not (k["tfrecords"] or job.train.reads_records)
             ),
             "interleave reads shards, so it needs tfrecords=True.",
         ),

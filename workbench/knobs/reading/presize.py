@@ -29,7 +29,7 @@ KNOB = Knob(
         backfires="Pixels change slightly, and each image size needs its own copy.",
         changes_learning=True,
     ),
-    unavailable=needs.inside_own_pipeline,
+    check=needs.built_in_pipeline,
     apply=apply,
     propose=propose,
     position=3,

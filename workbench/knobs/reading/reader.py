@@ -9,7 +9,10 @@ from workbench.knobs.knob import Card, Conflict, Knob, Phase
 from workbench.knobs.pipelines import READING_ROLES, TRAIN_EXAMPLES, TRAIN_FILES
 from workbench.knobs.reading import GROUP
 from workbench.knobs.values import OneOf
-from workbench.outline.outline import Code, Outline, Snippet, Stage
+from workbench.outline.code import Code
+from workbench.outline.outline import Outline
+from workbench.outline.snippets import Snippet
+from workbench.outline.stages import Stage
 
 if TYPE_CHECKING:  # only the script runs the snippet
     import numpy as np
@@ -49,7 +52,7 @@ def apply(outline: Outline, value: str) -> Outline:
     )
     stages = [source]
     if value == "dali":
-        on_gpu = outline.situation.hardware.gpu is not None
+        on_gpu = outline.job.hardware.gpu is not None
         settings = {**source.settings, "threads": 1, "on_gpu": on_gpu}
         snippets = (Snippet(__file__, "read_with_dali"),)
         source = replace(source, before=DALI, settings=settings, snippets=snippets)
@@ -70,7 +73,7 @@ KNOB = Knob(
         hardware="Any. Without a GPU, DALI runs in its CPU mode.",
         changes_learning=True,
     ),
-    unavailable=needs.no_loose_files,
+    check=needs.loose_files,
     apply=apply,
     conflicts=(
         Conflict(

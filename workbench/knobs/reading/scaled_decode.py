@@ -9,7 +9,8 @@ from workbench.knobs.knob import Card, Knob
 from workbench.knobs.proposal import Findings, Proposal
 from workbench.knobs.reading import GROUP
 from workbench.knobs.values import OneOf
-from workbench.outline.outline import Outline, Snippet, Statement
+from workbench.outline.outline import Outline, Statement
+from workbench.outline.snippets import Snippet
 
 if TYPE_CHECKING:  # only the script runs the snippet
     import tensorflow as tf
@@ -41,7 +42,7 @@ KNOB = Knob(
         backfires="Pixels come out smoother. Other formats gain nothing.",
         changes_learning=True,
     ),
-    unavailable=needs.inside_own_pipeline,
+    check=needs.built_in_pipeline,
     apply=apply,
     propose=propose,
     position=4,

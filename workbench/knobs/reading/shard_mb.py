@@ -19,7 +19,7 @@ KNOB = Knob(
         helps="Smaller shards give interleave and shuffling more to work with.",
         backfires="Very small shards bring back the cost of opening files.",
     ),
-    unavailable=needs.no_loose_files,
+    check=needs.loose_files,
     apply=apply,
     position=6,
 )

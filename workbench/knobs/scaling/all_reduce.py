@@ -1,3 +1,4 @@
+from workbench.knobs import requirements as needs
 from workbench.knobs.knob import Card, Conflict, Knob
 from workbench.knobs.scaling import GROUP
 from workbench.knobs.values import OneOf
@@ -19,6 +20,7 @@ KNOB = Knob(
         helps="NCCL uses NVLink and InfiniBand. The copies suit 8 GPUs wired as in a DGX-1.",
         backfires="A ring takes more hops as it grows.",
     ),
+    check=needs.generated_script,
     apply=apply,
     conflicts=(
         Conflict(

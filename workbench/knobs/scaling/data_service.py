@@ -1,9 +1,12 @@
 from typing import Any
 
+from workbench.knobs import requirements as needs
 from workbench.knobs.knob import Card, Conflict, Knob, Phase
 from workbench.knobs.scaling import GROUP
 from workbench.knobs.values import CountOrAddress
-from workbench.outline.outline import AUTOTUNE, Outline, Stage, Statement, shared_snippet
+from workbench.outline.outline import Outline, Statement
+from workbench.outline.snippets import shared_snippet
+from workbench.outline.stages import AUTOTUNE, Stage
 
 LOCAL = """\
 DATA_SERVERS = start_data_service(%s)
@@ -24,7 +27,7 @@ def apply(outline: Outline, value: Any) -> Outline:
     if isinstance(value, str) and value != AUTOTUNE:
         start = Statement("servers", REMOTE % value, (shared_snippet("peers"),))
     else:
-        workers = outline.situation.cores if value == AUTOTUNE else value
+        workers = outline.job.cores if value == AUTOTUNE else value
         snippets = (shared_snippet("loopback"), shared_snippet("data_service"))
         start = Statement("servers", LOCAL % workers, snippets)
     return outline.repeated().with_stages(SERVED).with_statement(start)
@@ -42,6 +45,7 @@ KNOB = Knob(
         backfires="Batches arrive in no fixed order, and cross a network. Workers take whole "
         "files, so one shard keeps one busy.",
     ),
+    check=needs.generated_script,
     apply=apply,
     conflicts=(
         Conflict(
@@ -55,7 +59,7 @@ KNOB = Knob(
             "reader='tf.data', and cache, cold_storage and progressive off.",
         ),
         Conflict(
-            lambda k, job: k["data_service"] not in (False, 1) and job.zips_sources,
+            lambda k, job: k["data_service"] not in (False, 1) and job.train.zips_sources,
             "Workers of the service would pair up the wrong elements of a pipeline that zips two "
             "sources, as image_dataset_from_directory does. It needs data=, or data_service=1.",
         ),
@@ -63,7 +67,7 @@ KNOB = Knob(
             lambda k, job: (
                 k["data_service"]
                 and k["distribute"] == "multi_worker"
-                and (k["tfrecords"] or job.already_records)
+                and (k["tfrecords"] or job.train.reads_records)
             ),
             "Workers divide records by their order, which the service does not keep. With "
             "'multi_worker' it needs loose files.",

@@ -1,10 +1,14 @@
 from dataclasses import replace
 
+from workbench.knobs import requirements as needs
 from workbench.knobs.knob import Card, Conflict, Knob, Phase, Purpose
 from workbench.knobs.pipelines import BATCH_SIZE, TRAIN_EXAMPLES, TRAIN_FILES
 from workbench.knobs.scaling import GROUP
 from workbench.knobs.values import OneOf
-from workbench.outline.outline import AUTOTUNE, Code, Outline, Stage, Statement, shared_snippet
+from workbench.outline.code import Code
+from workbench.outline.outline import Outline, Statement
+from workbench.outline.snippets import shared_snippet
+from workbench.outline.stages import AUTOTUNE, Stage
 
 STRATEGIES = ("mirrored", "multi_worker", "parameter_server")
 CLUSTER = tuple(
@@ -52,7 +56,7 @@ def _whole_batches(stage: Stage) -> Stage:
 
 def _mirrored(outline: Outline) -> Outline:
     strategy, imports = outline.strategy, tuple[str, ...]()
-    devices = GPU_DEVICES if outline.situation.hardware.gpu else CPU_DEVICES
+    devices = GPU_DEVICES if outline.job.hardware.gpu else CPU_DEVICES
     lines, arguments = [devices.format(replicas=strategy.replicas)], "DEVICES"
     if strategy.all_reduce != "auto":
         lines.append(ENGINES[strategy.all_reduce])
@@ -99,7 +103,7 @@ def _summing(outline: Outline) -> Outline:
 
 
 def _own_share(outline: Outline) -> Outline:
-    """Each worker's part of the data."""
+    """Give each worker its own part of the data."""
     size = Code("WORKER_BATCH")
     shard = Stage("shard", {"num_shards": Code("CLUSTER.workers"), "index": Code("CLUSTER.rank")})
     if not outline.stage("batch"):
@@ -111,7 +115,7 @@ def _own_share(outline: Outline) -> Outline:
     )
     if outline.stage("read shards"):
         shard = replace(shard, role="own records", comment="by record: shards may be few or uneven")
-        cores = outline.situation.hardware.cores
+        cores = outline.job.hardware.cores
         return outline.with_each("interleave", lambda s: _in_agreed_order(s, cores)).with_stages(
             shard
         )
@@ -124,7 +128,7 @@ def _rebatch(size: Code) -> Stage:
 
 
 def _in_agreed_order(interleave: Stage, cores: int) -> Stage:
-    """Workers must agree on the order, whatever their cores."""
+    """Fix the order, on which workers must agree whatever their cores."""
     cycle = interleave.arguments["cycle_length"]
     return interleave.with_arguments(
         cycle_length=cores if cycle == AUTOTUNE else cycle, deterministic=True
@@ -170,6 +174,7 @@ KNOB = Knob(
         hardware="Several GPUs or hosts. Without a GPU, replicas share the CPU.",
         changes_learning=True,
     ),
+    check=needs.generated_script,
     caution=(
         lambda job: (
             None
@@ -208,7 +213,7 @@ KNOB = Knob(
         Conflict(
             lambda k, job: (
                 k["distribute"] == "multi_worker"
-                and job.own_pipeline
+                and job.kind == "dataset"
                 and (k["data_service"] or not k["deterministic"])
             ),
             "Workers divide your own pipeline by its order, so with it 'multi_worker' needs "

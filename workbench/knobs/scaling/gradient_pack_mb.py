@@ -1,3 +1,4 @@
+from workbench.knobs import requirements as needs
 from workbench.knobs.knob import Card, Knob
 from workbench.knobs.scaling import GROUP
 from workbench.knobs.values import Number
@@ -19,6 +20,7 @@ KNOB = Knob(
         helps="Early packs then travel during the backward pass.",
         backfires="Each message has a fixed cost, so tiny packs lose.",
     ),
+    check=needs.generated_script,
     apply=apply,
     position=4,
 )

@@ -1,3 +1,4 @@
+from workbench.knobs import requirements as needs
 from workbench.knobs.knob import Card, Knob
 from workbench.knobs.scaling import GROUP
 from workbench.knobs.values import OneOf
@@ -19,6 +20,7 @@ KNOB = Knob(
         backfires="Gradients under 6e-8 become 0, unless amp='float16' scales the loss.",
         changes_learning=True,
     ),
+    check=needs.generated_script,
     apply=apply,
     position=5,
 )

@@ -1,3 +1,4 @@
+from workbench.knobs import requirements as needs
 from workbench.knobs.knob import Card, Conflict, Knob
 from workbench.knobs.scaling import GROUP
 from workbench.knobs.step.multiple_of_8 import effective_batch_size
@@ -24,6 +25,7 @@ KNOB = Knob(
         backfires="At a fixed batch_size, each replica's part gets too small to be worth it.",
         changes_learning=True,
     ),
+    check=needs.generated_script,
     apply=apply,
     conflicts=(
         Conflict(

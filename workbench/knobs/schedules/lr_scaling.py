@@ -2,22 +2,28 @@ from workbench.knobs import requirements as needs
 from workbench.knobs.knob import Card, Conflict, Knob, Purpose
 from workbench.knobs.schedules import GROUP
 from workbench.knobs.values import OneOf
+from workbench.outline.job import JobFacts
 from workbench.outline.outline import Outline
 
 POWERS = {"none": 0, "linear": 1, "sqrt": 0.5}
 WARM_UP_EPOCHS, MOST_WARM_UP_STEPS, USUAL_WARM_UP_STEPS = 5, 500, 100
 
 
+def check(job: JobFacts) -> None:
+    needs.generated_script(job)
+    needs.fixed_rate(job)
+
+
 def apply(outline: Outline, value: str) -> Outline:
     outline = outline.with_optimizer(scaling=value)
-    rate, size, job = outline.optimizer.rate, outline.batch_size, outline.situation
-    if not (rate and size and job.batch_size) or size == job.batch_size:
+    rate, size, data = outline.optimizer.rate, outline.batch_size, outline.job.train
+    if not (rate and size and data.batch_size) or size == data.batch_size:
         return outline
-    target = float(f"{rate * (size / job.batch_size) ** POWERS[value]:.4g}")
+    target = float(f"{rate * (size / data.batch_size) ** POWERS[value]:.4g}")
     # By the whole set, also where a part is measured, so that an export warms up alike.
     steps = USUAL_WARM_UP_STEPS
-    if job.examples and WARM_UP_EPOCHS * job.examples >= size:
-        steps = min(WARM_UP_EPOCHS * job.examples // size, MOST_WARM_UP_STEPS)
+    if data.examples and WARM_UP_EPOCHS * data.examples >= size:
+        steps = min(WARM_UP_EPOCHS * data.examples // size, MOST_WARM_UP_STEPS)
     return outline.with_optimizer(rate=min(rate, target), target=target, warm_up_steps=steps)
 
 
@@ -33,7 +39,7 @@ KNOB = Knob(
         backfires="Past some batch size, the scaled rate diverges.",
         changes_learning=True,
     ),
-    unavailable=needs.follows_a_schedule,
+    check=check,
     apply=apply,
     conflicts=(
         Conflict(

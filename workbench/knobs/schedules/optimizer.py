@@ -2,15 +2,27 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from workbench.knobs import requirements as needs
 from workbench.knobs.knob import Card, Knob, Trait
 from workbench.knobs.schedules import GROUP
 from workbench.knobs.values import OneOf
-from workbench.outline.outline import Outline, Snippet, Statement
+from workbench.outline.code import Obstacle
+from workbench.outline.job import JobFacts
+from workbench.outline.outline import Outline, Statement
+from workbench.outline.snippets import Snippet
 
 if TYPE_CHECKING:  # only the script runs the snippet
     import keras
     import tensorflow as tf
+
+
+def read(outline: Outline) -> str:
+    optimizer = outline.job.model.optimizer
+    return optimizer.name.lower() if optimizer else KNOB.default
+
+
+def check(job: JobFacts) -> None:
+    if job.model.compiled or job.kind == "script":
+        raise Obstacle("Your code makes its own optimizer, which runs as written.")
 
 
 def apply(outline: Outline, value: str) -> Outline:
@@ -34,7 +46,8 @@ KNOB = Knob(
         backfires="Each wants its own learning_rate, and the last two do more work per step.",
         changes_learning=True,
     ),
-    unavailable=needs.has_own_optimizer,
+    read=read,
+    check=check,
     apply=apply,
     traits=Trait.SETS_THE_RATE,
     position=1,

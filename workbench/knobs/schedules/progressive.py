@@ -5,7 +5,9 @@ from workbench.knobs.knob import Card, Conflict, Knob, Purpose, Trait
 from workbench.knobs.pipelines import TRAIN_EXAMPLES
 from workbench.knobs.schedules import GROUP
 from workbench.knobs.values import OneOf
-from workbench.outline.outline import Code, Outline, Stage, Statement
+from workbench.outline.code import Code
+from workbench.outline.outline import Outline, Statement
+from workbench.outline.stages import Stage
 
 PROGRESS = '''\
 def progress(examples_seen, ramp_epochs):
@@ -100,7 +102,7 @@ KNOB = Knob(
         "XLA compiles for each size.",
         changes_learning=True,
     ),
-    unavailable=needs.inside_own_pipeline,
+    check=needs.built_in_pipeline,
     apply=apply,
     conflicts=(
         Conflict(
@@ -112,7 +114,7 @@ KNOB = Knob(
             "'batches'.",
         ),
         Conflict(
-            lambda k, job: k["progressive"] == "resizing" and job.fixed_image_size,
+            lambda k, job: k["progressive"] == "resizing" and job.model.fixed_size,
             "progressive='resizing' needs a model that takes any size: keras.Input((None, None, "
             "3)).",
         ),

@@ -3,7 +3,7 @@ from dataclasses import replace
 from typing import Any
 
 from workbench.knobs import requirements as needs
-from workbench.knobs.knob import Card, Knob, Purpose
+from workbench.knobs.knob import Card, Knob, Purpose, Trait
 from workbench.knobs.proposal import KERNEL_CHOICES, Findings, Proposal
 from workbench.knobs.step import GROUP
 from workbench.knobs.values import OneOf
@@ -11,12 +11,12 @@ from workbench.outline.outline import Outline
 
 
 def apply(outline: Outline, value: Any) -> Outline:
-    half_type = outline.situation.hardware.half_type if value is True else value
+    half_type = outline.job.hardware.half_type if value is True else value
     return replace(outline, policy=f"mixed_{half_type}" if half_type else "float32")
 
 
 def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
-    hardware, compute = outline.situation.hardware, found.compute
+    hardware, compute = outline.job.hardware, found.compute
     if "amp" in found.knobs_on:
         native = hardware.cpu_has_bfloat16 and outline.policy != "mixed_float16"
         if found.config.get("amp") and not (hardware.gpu or native):
@@ -45,9 +45,11 @@ KNOB = Knob(
         hardware="A GPU of compute capability 7.0 or later; 8.0 for bfloat16.",
         changes_learning=True,
     ),
+    read=lambda outline: outline.policy.partition("mixed_")[2] or False,
     caution=needs.no_tensor_cores,
     apply=apply,
     propose=propose,
+    traits=Trait.ON_THE_MODEL | Trait.SWAPS_KERNELS,
     held={Purpose.INFERENCE: False},
     position=1,
 )

@@ -1,6 +1,7 @@
 import math
 from collections.abc import Iterator
 
+from workbench.knobs import requirements as needs
 from workbench.knobs.knob import Card, Conflict, Knob, Trait
 from workbench.knobs.proposal import Findings, Proposal
 from workbench.knobs.step import GROUP
@@ -8,7 +9,7 @@ from workbench.knobs.step.multiple_of_8 import effective_batch_size
 from workbench.knobs.values import Integer
 from workbench.outline.outline import Outline
 
-LARGEST_BATCH = 2**24
+USUAL, LARGEST_BATCH = 32, 2**24
 
 
 def apply(outline: Outline, value: int) -> Outline:
@@ -20,7 +21,7 @@ def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
         return
     larger = max(32, 2 ** math.ceil(math.log2(size * 2)))
     factor, reason = larger / size, ""
-    if found.overhead >= 0.15 or outline.situation.hardware.gpu:
+    if found.overhead >= 0.15 or outline.job.hardware.gpu:
         reason = f"Each step has a fixed cost, which only {size} examples share now."
     saving = max(found.overhead, 0.1) * (1 - 1 / factor)
     # A step on more examples takes no less time.
@@ -31,13 +32,15 @@ KNOB = Knob(
     "batch_size",
     GROUP,
     Integer(1),
-    32,
+    USUAL,
     Card(
         does="Sets the number of examples in each step.",
         helps="Small steps leave the device idle. Published: 1.5x from 64 to 256.",
         backfires="It takes memory, and fewer updates per epoch can slow learning.",
         changes_learning=True,
     ),
+    read=lambda outline: outline.batch_size or USUAL,
+    check=needs.adjustable_batch,
     apply=apply,
     conflicts=(
         Conflict(
@@ -46,7 +49,7 @@ KNOB = Knob(
         ),
     ),
     propose=propose,
-    traits=Trait.SETS_THE_RATE,
+    traits=Trait.SETS_THE_RATE | Trait.ON_THE_MODEL,
     effective=lambda config, _: effective_batch_size(config),
     position=2,
 )

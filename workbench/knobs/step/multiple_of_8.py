@@ -2,7 +2,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from workbench.knobs import requirements as needs
-from workbench.knobs.knob import Card, Config, Knob, Purpose
+from workbench.knobs.knob import Card, Config, Knob, Purpose, Trait
 from workbench.knobs.proposal import Findings, Proposal
 from workbench.knobs.step import GROUP
 from workbench.knobs.values import OneOf
@@ -26,7 +26,7 @@ def apply(outline: Outline, value: bool) -> Outline:
 
 def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
     size = outline.batch_size
-    if not (outline.situation.hardware.gpu and "amp" in found.knobs_on and size):
+    if not (outline.job.hardware.gpu and "amp" in found.knobs_on and size):
         return
     reason = f"Tensor Cores work on multiples of 8, and the batch is {size}." if size % 8 else ""
     yield Proposal({"multiple_of_8": True}, 0.15 * found.compute, reason, (found.pipeline_bound,))
@@ -45,9 +45,11 @@ KNOB = Knob(
         hardware="A GPU with Tensor Cores.",
         changes_learning=True,
     ),
+    check=needs.adjustable_batch,
     caution=needs.no_tensor_cores,
     apply=apply,
     propose=propose,
+    traits=Trait.ON_THE_MODEL | Trait.SWAPS_KERNELS,
     held={Purpose.SCALING: False},
     position=3,
 )

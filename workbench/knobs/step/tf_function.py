@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from workbench.knobs.knob import Card, Knob, Purpose
+from workbench.knobs.knob import Card, Knob, Purpose, Trait
 from workbench.knobs.proposal import Findings, Proposal
 from workbench.knobs.step import GROUP
 from workbench.knobs.values import OneOf
@@ -26,8 +26,10 @@ KNOB = Knob(
         helps="Always, and most with many small operations. Published: up to 10x.",
         backfires="Tracing takes seconds, and Python side effects run only then.",
     ),
+    read=lambda outline: not outline.compile["run_eagerly"],
     apply=apply,
     propose=propose,
+    traits=Trait.ON_THE_MODEL,
     held={Purpose.SCALING: True},
     position=4,
 )

@@ -1,11 +1,18 @@
 from collections.abc import Iterator
 from typing import Any
 
-from workbench.knobs.knob import Card, Conflict, Knob, Purpose
+from workbench.knobs.knob import Card, Conflict, Knob, Purpose, Trait
 from workbench.knobs.proposal import Findings, Proposal
 from workbench.knobs.step import GROUP
 from workbench.knobs.values import OneOf
+from workbench.outline.code import Obstacle
+from workbench.outline.job import JobFacts
 from workbench.outline.outline import Outline
+
+
+def check(job: JobFacts) -> None:
+    if job.model.without_xla:
+        raise Obstacle(f"XLA cannot compile the layer {job.model.without_xla!r}.")
 
 
 def apply(outline: Outline, value: Any) -> Outline:
@@ -13,7 +20,7 @@ def apply(outline: Outline, value: Any) -> Outline:
 
 
 def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
-    on_gpu, value = outline.situation.hardware.gpu, found.config.get("xla")
+    on_gpu, value = outline.job.hardware.gpu, found.config.get("xla")
     depends_on = ("amp",) if on_gpu else ()
     if value is True or (value and on_gpu):
         reason = "Without XLA, one graph serves every shape." if found.recompiling > 0.1 else ""
@@ -43,6 +50,8 @@ KNOB = Knob(
         helps="Many small or memory-bound operations. Published: up to 3x.",
         backfires="Each new shape compiles again. Depthwise convolutions on a CPU slow down.",
     ),
+    read=lambda outline: outline.compile["jit_compile"],
+    check=check,
     apply=apply,
     propose=propose,
     conflicts=(
@@ -51,6 +60,7 @@ KNOB = Knob(
             "xla=True compiles a graph, so it needs tf_function=True.",
         ),
     ),
+    traits=Trait.ON_THE_MODEL | Trait.SWAPS_KERNELS,
     held={Purpose.SCALING: False},
     position=5,
 )

@@ -17,8 +17,8 @@ def pool_of(kind: str, size: int | str) -> Statement:
 def automatic(
     knob: str, outline: Outline, found: Findings, cost: float, bound: float | None
 ) -> Iterator[Proposal]:
-    """For a pool that is held below the cores. `cost` is its work's share of the step."""
-    count, cores = found.config.get(knob), outline.situation.hardware.cores
+    """Propose 0 for a pool that is held below the cores. `cost` is its share of the step."""
+    count, cores = found.config.get(knob), outline.job.hardware.cores
     if isinstance(count, int) and 0 < count < cores:
         reason = f"This pool is held to {count} of {cores} cores."
         yield Proposal({knob: 0}, 0.7 * cost * (1 - count / cores), reason, (bound,))

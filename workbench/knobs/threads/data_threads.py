@@ -11,7 +11,7 @@ OPTION = "threading.private_threadpool_size"
 
 
 def apply(outline: Outline, value: int) -> Outline:
-    return outline.with_options({OPTION: value})
+    return outline.with_options({OPTION: value}, usual=0)
 
 
 def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
@@ -19,7 +19,7 @@ def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
     yield Proposal({"data_threads": 0}, 0.1 * found.input_cost)
     if (share := found.stages("read")) > 0.15:
         # A reader that waits holds a thread, and the shared pool has one for each core.
-        more = {"data_threads": min(4 * outline.situation.hardware.cores, MOST_THREADS)}
+        more = {"data_threads": min(4 * outline.job.hardware.cores, MOST_THREADS)}
         yield Proposal(more, 0.5 * share * found.input_cost, depends_on=("num_parallel_calls",))
 
 
@@ -33,6 +33,8 @@ KNOB = Knob(
         helps="Input work delays the step's own threads. Published: 1.5x.",
         backfires="Too few starve the step.",
     ),
+    read=lambda outline: outline.data_options.get(OPTION, 0),
+    check=needs.tf_data,
     caution=needs.one_core,
     apply=apply,
     propose=propose,

@@ -9,11 +9,11 @@ from workbench.outline.outline import Outline
 
 
 def apply(outline: Outline, value: int) -> Outline:
-    return outline.with_statement(pool_of("inter", value))
+    return outline.with_statement(pool_of("inter", value), wanted=value)
 
 
 def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
-    if not outline.situation.hardware.gpu:
+    if not outline.job.hardware.gpu:
         yield Proposal({"inter_op_threads": 1}, 0.045 * found.step_cost, depends_on=KERNEL_CHOICES)
 
 
@@ -27,6 +27,7 @@ KNOB = Knob(
         helps="The model has parallel branches, or too many threads are competing.",
         backfires="With one thread, a slow operation holds up all others.",
     ),
+    read=lambda outline: outline.job.tf_config.get("inter_op_threads", 0),
     caution=needs.one_core,
     apply=apply,
     propose=propose,

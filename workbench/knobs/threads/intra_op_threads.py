@@ -9,11 +9,11 @@ from workbench.outline.outline import Outline
 
 
 def apply(outline: Outline, value: int) -> Outline:
-    return outline.with_statement(pool_of("intra", value))
+    return outline.with_statement(pool_of("intra", value), wanted=value)
 
 
 def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
-    hardware = outline.situation.hardware
+    hardware = outline.job.hardware
     on_cpu = 0.0 if hardware.gpu else found.compute
     yield from automatic("intra_op_threads", outline, found, on_cpu, found.pipeline_bound)
     yield Proposal({"intra_op_threads": 0, "inter_op_threads": 0}, 0.1 * found.step_cost)
@@ -32,6 +32,7 @@ KNOB = Knob(
         helps="The job shares its cores, or its operations are too small to split.",
         backfires="Too few leave cores idle; too many fight over them.",
     ),
+    read=lambda outline: outline.job.tf_config.get("intra_op_threads", 0),
     caution=needs.one_core,
     apply=apply,
     propose=propose,

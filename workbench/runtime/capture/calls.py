@@ -12,8 +12,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from workbench.outline.captured import Call, Opaque
-from workbench.outline.outline import Site
+from workbench.outline.code import Call, Opaque, Site
 
 UNKNOWN = Call("")
 
@@ -29,7 +28,7 @@ class Calls:
         self._last_call = UNKNOWN
 
     def of(self, made: Any) -> Call:
-        """Objects that one call into a library made give the very same Call."""
+        """Return the call that made an object. One call into a library may make several."""
         return self._made[id(made)][1] if id(made) in self._made else UNKNOWN
 
     def order(self, made: Any) -> int:
@@ -57,7 +56,7 @@ class Calls:
         self._made[id(made)] = (made, call, len(self._made))
 
     def call(self, name: str, method: Any, args: tuple, kwargs: Mapping[str, Any]) -> Call:
-        """The user's call of a method, with the arguments that they gave."""
+        """Describe the user's call of a method, with the arguments that they gave."""
         parameters = _positional(method)
         given = {**dict(zip(parameters, args, strict=False)), **kwargs}
         arguments = {key: plain(value) for key, value in given.items()}
@@ -92,7 +91,7 @@ def is_inside(stack: tuple[Site, ...], span: Site) -> bool:
 
 
 def plain(value: Any) -> Any:
-    """The value itself if it could be written as a literal."""
+    """Return the value if it could be written as a literal, and else an Opaque."""
     if tf.is_tensor(value) and hasattr(value, "_numpy") and value.shape.rank == 0:
         value = value._numpy() if value.dtype.is_numeric else value
     if isinstance(value, np.generic):
@@ -115,7 +114,7 @@ def _frames() -> Iterator[FrameType]:
 
 
 def _is_entry(frame: FrameType) -> bool:
-    """Whether it is the function that was called, and not a decorator's wrapper around it."""
+    """Tell whether it is the function that was called, and not a decorator's wrapper around it."""
     code = frame.f_code
     passes_on = code.co_flags & inspect.CO_VARARGS and code.co_flags & inspect.CO_VARKEYWORDS
     return not (passes_on and code.co_argcount == 0)

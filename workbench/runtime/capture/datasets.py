@@ -8,13 +8,12 @@ from typing import Any
 
 import tensorflow as tf
 
-from workbench.outline.captured import Call, CapturedPipeline, Opaque, StageFacts
-from workbench.outline.outline import AUTOTUNE, Stage
+from workbench.outline.code import Call, Opaque
+from workbench.outline.job import PipelineFacts
+from workbench.outline.stages import AUTOTUNE, Stage
 from workbench.runtime.capture import batches, halves, randomness, sampling, threads
 from workbench.runtime.capture.calls import UNKNOWN, Calls, plain
 from workbench.runtime.capture.sampling import inputs_of
-
-Described = tuple[Stage, StageFacts]
 
 BATCHING = ("batch", "padded_batch", "ragged_batch")
 _KEEPS_ELEMENTS = ("shuffle", "repeat", "prefetch", "with_options", "cache", "take", "skip")
@@ -23,50 +22,37 @@ _KINDS = {"parallel_map": "map", "options": "with_options", "tensor_slice": "fro
 _TUNABLE = ("num_parallel_calls", "buffer_size", "cycle_length", "num_parallel_reads")
 # For datasets whose calls were not seen: the attributes that hold their arguments.
 _ATTRIBUTES = ("batch_size", "buffer_size", "num_parallel_calls", "count", "filename")
-_OPTIONS = (
-    "deterministic",
-    "threading.private_threadpool_size",
-    "threading.max_intra_op_parallelism",
-    "experimental_optimization.apply_default_optimizations",
-    "experimental_optimization.inject_prefetch",
-    "experimental_optimization.map_parallelization",
-    "experimental_optimization.map_fusion",
-    "experimental_optimization.filter_fusion",
-    "experimental_optimization.map_and_filter_fusion",
-    "experimental_optimization.map_and_batch_fusion",
-)
 
 
-def describe_dataset(dataset: Any, calls: Calls) -> CapturedPipeline:
-    described = _describe(dataset, calls)
-    stages, facts = zip(*described, strict=True)
+def describe_dataset(dataset: Any, calls: Calls) -> PipelineFacts:
+    stages = tuple(_describe(dataset, calls))
     batch_size = _batch_size(dataset, stages)
     cardinality = int(dataset.cardinality())
     endless = cardinality == tf.data.INFINITE_CARDINALITY
     examples = None
-    for stage, fact in described:
+    for stage in stages:
         if stage.kind in BATCHING or stage.kind == "repeat":
             break
-        examples = fact.count
+        examples = stage.count
         if stage.kind == "loader" and stage.arguments.get("batch_size"):
             examples = stage.arguments.get("examples")
             break
     specs = tf.nest.flatten(dataset.element_spec)
     shapes = [spec.shape for spec in specs if isinstance(spec, tf.TensorSpec)]
-    return CapturedPipeline(
+    return PipelineFacts(
         stages,
-        facts,
         batch_size=batch_size,
         batches=cardinality if cardinality >= 0 else None,
         examples=examples,
         endless=endless,
         varying_shapes=any(not shape[1:].is_fully_defined() for shape in shapes),
-        options=_options(dataset),
+        zips_sources=_zips_sources(dataset),
+        options=dict(_options(dataset.options())),
     )
 
 
-def _describe(dataset: Any, calls: Calls, batched: bool = False) -> list[Described]:
-    """`batched` says that a batch follows, which could be moved ahead of this stage."""
+def _describe(dataset: Any, calls: Calls, batched: bool = False) -> list[Stage]:
+    """Return the stages up to this dataset. `batched` says that a movable batch follows."""
     call = calls.of(dataset)
     parts, inputs = _made_together(dataset, calls)
     kind = _kind(dataset, call, is_source=not inputs)
@@ -88,41 +74,39 @@ def _describe(dataset: Any, calls: Calls, batched: bool = False) -> list[Describ
     function = next((wrapper._func for wrapper in dataset._functions()), None)
     varies = _varies(dataset, parts, kind, types, python)
     if len(inputs) > 1 and not varies:
-        upstream = {facts.varies for _, facts in earlier}
+        upstream = {stage.varies for stage in earlier}
         varies = next(
             (why for why in ("values", "state", "unknown", "order") if why in upstream), ""
         )
-    last = earlier[-1][1] if len(inputs) == 1 else None
+    last = earlier[-1] if len(inputs) == 1 else None
     element_bytes = _element_bytes(dataset, kind, arguments, last)
-    facts = StageFacts(
-        call,
-        count=_count(dataset, kind, arguments, last, element_bytes),
-        element_bytes=element_bytes,
-        varies=varies,
-        python=python,
-        reads_variables="ReadVariableOp" in types and "AssignVariableOp" not in types,
-        drawn_once=randomness.first_draw(function, calls.is_own),
-        file_bytes=_file_bytes(dataset, kind, last),
-    )
+    drawn_once = randomness.first_draw(function, calls.is_own)
     name = call.name if not inputs else getattr(function, "__name__", "")
-    steady = kind == "map" and not (varies or python or facts.drawn_once)
-    mixed = kind == "map" and varies == "values" and not facts.drawn_once
+    steady = kind == "map" and not (varies or python or drawn_once)
+    mixed = kind == "map" and varies == "values" and not drawn_once
     stage = Stage(
         kind,
         arguments,
         name,
         bool(varies),
         call.site,
+        call=call,
+        count=_count(dataset, kind, arguments, last, element_bytes),
         element_bytes=element_bytes,
+        file_bytes=_file_bytes(dataset, kind, last),
+        varies=varies,
+        reads_variables="ReadVariableOp" in types and "AssignVariableOp" not in types,
+        drawn_once=drawn_once,
+        runs_python=python,
         takes_batches=batched and steady and batches.takes_batches(dataset),
         shared_state=threads.shared_in_map(dataset, calls.is_own) if kind == "map" else None,
         split=halves.split_of(dataset, calls.is_own) if mixed else None,
     )
-    return [*earlier, (stage, facts)]
+    return [*earlier, stage]
 
 
 def _made_together(dataset: Any, calls: Calls) -> tuple[list[Any], list[Any]]:
-    """The datasets that the same call made, and those that went into that call."""
+    """Return the datasets that the same call made, and those that went into that call."""
     call, parts, inputs, waiting = calls.of(dataset), [], [], [dataset]
     while waiting:
         part = waiting.pop(0)
@@ -173,7 +157,7 @@ def _repeats(dataset: Any) -> bool:
 
 
 def _element_bytes(
-    dataset: Any, kind: str, arguments: dict[str, Any], last: StageFacts | None
+    dataset: Any, kind: str, arguments: dict[str, Any], last: Stage | None
 ) -> int | None:
     if (size := sampling.static_bytes(dataset)) is not None:
         return size
@@ -188,7 +172,7 @@ def _element_bytes(
 
 
 def _count(
-    dataset: Any, kind: str, arguments: dict[str, Any], last: StageFacts | None, size: int | None
+    dataset: Any, kind: str, arguments: dict[str, Any], last: Stage | None, size: int | None
 ) -> int | None:
     if (cardinality := int(dataset.cardinality())) >= 0:
         return cardinality
@@ -208,7 +192,7 @@ def _count(
     return None
 
 
-def _file_bytes(dataset: Any, kind: str, last: StageFacts | None) -> int | None:
+def _file_bytes(dataset: Any, kind: str, last: Stage | None) -> int | None:
     if kind not in ("from_tensor_slices", "list_files"):
         return last.file_bytes if last and kind in _KEEPS_ELEMENTS else None
     first = tf.nest.flatten(dataset.element_spec)[0]
@@ -235,12 +219,16 @@ def _batch_size(dataset: Any, stages: tuple[Stage, ...]) -> int | None:
     return None
 
 
-def _options(dataset: Any) -> dict[str, Any]:
-    found, options = {}, dataset.options()
-    for path in _OPTIONS:
-        value = options
-        for name in path.split("."):
-            value = getattr(value, name, None)
-        if value is not None:
-            found[path] = value
-    return found
+def _zips_sources(dataset: Any) -> bool:
+    inputs = dataset._inputs()
+    sources = [each for each in inputs if "Range" not in type(each).__name__]  # as in enumerate
+    return ("Zip" in type(dataset).__name__ and len(sources) > 1) or any(map(_zips_sources, inputs))
+
+
+def _options(options: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield each option that has been set, by its path."""
+    for name, value in options._options.items():
+        if hasattr(value, "_options"):
+            yield from _options(value, f"{prefix}{name}.")
+        elif type(value) in (bool, int, float, str):
+            yield prefix + name, value

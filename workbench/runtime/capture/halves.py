@@ -10,7 +10,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from workbench.outline.outline import MapSplit, Site
+from workbench.outline.code import Site
+from workbench.outline.stages import MapSplit
 from workbench.runtime.capture import randomness, sampling
 
 _COSTLY = ("Decode", "ReadFile", "Parse", "Resize")

@@ -3,15 +3,17 @@
 import inspect
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import keras
 
-from workbench.outline.captured import Call, Callback, Model
+from workbench.outline.code import Call
+from workbench.outline.job import Callback, ModelFacts
 from workbench.runtime import keras_internals
 from workbench.runtime.capture.batches import needs_batch_size
 from workbench.runtime.capture.calls import Calls
-from workbench.runtime.model_work import describe_work
+from workbench.runtime.model_work import with_work
 from workbench.runtime.tracing import AUGMENTING
 
 _LOADERS = ("load_model", "model_from_json", "from_config", "clone_model", "load", "from_preset")
@@ -22,17 +24,22 @@ _CUDNN = {"activation": "tanh", "recurrent_activation": "sigmoid", "recurrent_dr
 _CUDNN |= {"unroll": False, "use_bias": True, "reset_after": True}
 
 
-def describe_model(model: Any, calls: Calls | None = None) -> Model:
-    """Without the `calls` of an installed recorder, its layers have names but no sites."""
+def describe_model(model: Any, calls: Calls, optimizer: Any) -> ModelFacts:
+    """Describe a model. Without an installed recorder, its layers have names but no sites."""
+    optimizer = getattr(optimizer, "inner_optimizer", optimizer)
+    facts = ModelFacts(has_batch_norm=False)
+    if optimizer is not None:
+        name = type(optimizer).__name__
+        called = calls.of(optimizer) if calls.of(optimizer).name == name else Call(name)
+        facts = replace(facts, optimizer=called, learning_rate=_learning_rate(optimizer))
     if model is None:
-        return Model()
-    known = calls or Calls()
+        return facts
 
     def call(layer: Any) -> Call:
-        return known.of(layer) if known.of(layer).stack else Call(type(layer).__name__)
+        return calls.of(layer) if calls.of(layer).stack else Call(type(layer).__name__)
 
-    layers = sorted(keras_internals.all_layers(model), key=known.order)
-    made = list({id(each): each for each in map(known.of, layers) if each.stack}.values())
+    layers = sorted(keras_internals.all_layers(model), key=calls.order)
+    made = list({id(each): each for each in map(calls.of, layers) if each.stack}.values())
     outputs = _output_layers(model)
     policies = [layer.dtype_policy.name for layer in layers]
     custom_step = type(model).train_step is not keras.Model.train_step
@@ -41,32 +48,34 @@ def describe_model(model: Any, calls: Calls | None = None) -> Model:
     faults = {call(layer).site: (call(layer), _cudnn_faults(layer)) for layer in recurrent[::-1]}
     base = _frozen_base(model)
     made_by_user = all(call(layer).name == type(layer).__name__ for layer in outputs)
-    return Model(
+    facts = replace(
+        facts,
         made=call(model),
         layers=tuple(made),
         outputs=tuple(map(call, outputs)) if made_by_user else (),
         policy=next((name for name in policies if name.startswith("mixed")), policies[0]),
-        parameters=_size(model.weights),
-        trainable_parameters=_size(model.trainable_weights),
         loaded=any(each.name in _LOADERS for each in made),
         own_classes=tuple(sorted({type(x).__name__ for x in layers if not _is_keras(type(x))})),
         custom_step=custom_step,
         scales_loss=not custom_step or "scale_loss" in names or "train_step" in names,
         has_batch_norm=any(map(_is_fusable, layers)),
-        jit_compile=bool(getattr(model, "jit_compile", False)),
-        frozen_base=None if base is None else call(base),
-        augmentation=tuple(call(x) for x in layers if type(x).__name__.startswith(AUGMENTING)),
-        recurrent=tuple(map(call, recurrent)),
+        compiled=model.compiled,
+        jit_compile=model.compiled and bool(model.jit_compile),
+        run_eagerly=model.compiled and bool(model.run_eagerly),
+        steps_per_execution=getattr(model, "steps_per_execution", 1),
+        frozen_layer=None if base is None else call(base),
+        frozen_share=1 - _size(model.trainable_weights) / max(_size(model.weights), 1),
+        augments=any(type(x).__name__.startswith(AUGMENTING) for x in layers),
         without_cudnn=tuple(fault for fault in faults.values() if fault[1]),
         needs_batch_size=needs_batch_size(model),
         without_xla=next((x.name for x in layers if not getattr(x, "supports_jit", True)), None),
         stateful=any(layer.stateful for layer in recurrent),
-        work=describe_work(model),
     )
+    return with_work(facts, model)
 
 
-def learning_rate(optimizer: Any) -> float | None:
-    """None where it follows a schedule."""
+def _learning_rate(optimizer: Any) -> float | None:
+    """Return the learning rate, or None where it follows a schedule."""
     if not isinstance(getattr(optimizer, "_learning_rate", None), keras.Variable):
         return None
     return float(f"{float(optimizer.learning_rate.numpy()):.6g}")
@@ -126,7 +135,7 @@ def _output_layers(layer: Any) -> list[Any]:
 
 
 def _frozen_base(model: Any) -> Any:
-    """The largest frozen layer, where frozen layers hold most of the weights."""
+    """Return the largest frozen layer, where frozen layers hold most of the weights."""
     frozen = [x for x in getattr(model, "layers", ()) if x.weights and not x.trainable]
     if not frozen or 2 * sum(_size(layer.weights) for layer in frozen) < _size(model.weights):
         return None

@@ -6,8 +6,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from workbench.outline.captured import Call, CapturedPipeline, StageFacts
-from workbench.outline.outline import Stage
+from workbench.outline.job import PipelineFacts
+from workbench.outline.stages import Stage
 from workbench.runtime.capture.calls import Calls
 from workbench.runtime.capture.datasets import describe_dataset
 from workbench.runtime.capture.sequences import describe_sequence
@@ -15,16 +15,16 @@ from workbench.runtime.capture.sequences import describe_sequence
 
 def describe_data(
     data: Any, calls: Calls | None = None, batch_size: int | None = None
-) -> CapturedPipeline:
-    """The stages of a dataset, a Sequence, a generator or arrays.
+) -> PipelineFacts:
+    """Describe a dataset, a Sequence, a generator or arrays.
 
-    Without the `calls` of an installed recorder they have no sites. `batch_size` is for arrays.
+    Without the `calls` of an installed recorder stages have no sites. `batch_size` is for arrays.
     A few batches are read, and a Sequence is told that an epoch has ended. A generator is left
     untouched, since it cannot be read twice.
     """
     calls = calls or Calls()
     if data is None:
-        return CapturedPipeline()
+        return PipelineFacts()
     if isinstance(data, tf.distribute.DistributedDataset):
         data = getattr(data, "_original_dataset", data)
     if isinstance(data, tf.data.Dataset):
@@ -33,17 +33,15 @@ def describe_data(
         return describe_sequence(data, calls)
     first = None if isinstance(data, Iterator) else _first_array(data)
     if first is None:
-        stage = Stage("generator", name=getattr(data, "__name__", type(data).__name__), random=True)
-        return CapturedPipeline(
-            (stage,), (StageFacts(Call(stage.name), varies="unknown", python=True),)
-        )
+        name = getattr(data, "__name__", type(data).__name__)
+        stage = Stage("generator", name=name, random=True, varies="unknown", runs_python=True)
+        return PipelineFacts((stage,))
     return describe_arrays(int(first.shape[0]), batch_size)
 
 
-def describe_arrays(examples: int | None, batch_size: int | None) -> CapturedPipeline:
+def describe_arrays(examples: int | None, batch_size: int | None) -> PipelineFacts:
     batches = -(-examples // batch_size) if examples and batch_size else None
-    facts = StageFacts(Call("arrays"), examples)
-    return CapturedPipeline((Stage("arrays"),), (facts,), batch_size, batches, examples)
+    return PipelineFacts((Stage("arrays", count=examples),), batch_size, batches, examples)
 
 
 def _first_array(data: Any) -> Any:

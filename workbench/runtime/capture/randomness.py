@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from workbench.outline.outline import Site
+from workbench.outline.code import Site
 
 # Stateless draws count too: their seeds may come from a counter.
 _DRAWS = ("Random", "Rng", "Stateful", "SampleDistorted", "Multinomial", "TruncatedNormal")

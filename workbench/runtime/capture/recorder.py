@@ -1,20 +1,19 @@
 """Listens while the user's script runs, and describes its job once it reaches a training loop."""
 
 import dataclasses
-import os
 import shutil
 import sys
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from workbench.outline.captured import Call, Captured
-from workbench.outline.outline import Site
+from workbench.common import machine
+from workbench.outline.code import Call, Site
+from workbench.outline.job import JobFacts
 from workbench.runtime import keras_internals
-from workbench.runtime.capture import findings, hooks, models
+from workbench.runtime.capture import hooks, models
 from workbench.runtime.capture.calls import Calls
 from workbench.runtime.capture.pipelines import describe_arrays, describe_data
 from workbench.runtime.capture.steps import StepWatcher
@@ -24,7 +23,7 @@ KERAS_BATCH_SIZE = 32
 
 
 class Recorder:
-    """`is_own` tells from a file's name whether it is the user's. The hooks stay for good."""
+    """Records the calls made from files that `is_own` accepts. Its hooks stay for good."""
 
     def __init__(self, is_own: Callable[[str], bool]) -> None:
         self.calls = Calls(is_own)
@@ -34,7 +33,7 @@ class Recorder:
         self._fit = keras.Model.fit
 
     def install(self) -> None:
-        """Call this before the script runs. It does not start TensorFlow's runtime."""
+        """Install the hooks, before the script runs. TensorFlow's runtime is not started."""
         hooks.before(tf.data.Dataset, "__init__", lambda made, *_, **__: self.calls.record(made))
         hooks.on_creation(keras.Layer, self._on_layer)
         for owner in (keras.utils.PyDataset, keras.Optimizer, keras.callbacks.Callback):
@@ -42,7 +41,7 @@ class Recorder:
         hooks.around(keras.Model, "compile", self._compile)
         self._steps.install()
 
-    def capture_fit(self, model: Any, arguments: Mapping[str, Any]) -> Captured:
+    def capture_fit(self, model: Any, arguments: Mapping[str, Any]) -> JobFacts:
         """Describe a call of `fit` from within it, given its explicit arguments by name."""
         fit = self.calls.call("fit", self._fit, (), arguments)
         size = arguments.get("batch_size") or KERAS_BATCH_SIZE
@@ -54,13 +53,11 @@ class Recorder:
             validation = describe_arrays(train.examples - kept, held_out_size)
             train = describe_arrays(kept, size)
         callbacks = models.describe_callbacks(arguments.get("callbacks"), self.calls)
-        captured = Captured(train, validation, fit=fit, callbacks=callbacks)
-        captured = self._completed(captured, model, getattr(model, "optimizer", None))
-        return dataclasses.replace(
-            captured, model=with_bases(captured.model, model, arguments.get("x"))
-        )
+        job = JobFacts(train=train, validation=validation, fit=fit, callbacks=callbacks)
+        job = self._completed(job, model, getattr(model, "optimizer", None))
+        return dataclasses.replace(job, model=with_bases(job.model, model, arguments.get("x")))
 
-    def capture_loop(self, step_loop: Site, epoch_loop: Site | None) -> Captured:
+    def capture_loop(self, step_loop: Site, epoch_loop: Site | None) -> JobFacts:
         """Describe a hand-written loop that has taken some steps. Sites span the whole loops."""
         step = self._steps.step(step_loop, epoch_loop)
         dataset, site = self._steps.dataset(step_loop)
@@ -78,25 +75,27 @@ class Recorder:
         else:
             model = self._owner(self._steps.trained_variables(step_loop))
         optimizer = getattr(model, "optimizer", None) if step.on_batch else self._steps.optimizer
-        return self._completed(Captured(train, validation, step=step), model, optimizer)
+        return self._completed(
+            JobFacts(train=train, validation=validation, step=step), model, optimizer
+        )
 
-    def _completed(self, captured: Captured, model: Any, optimizer: Any) -> Captured:
-        optimizer = getattr(optimizer, "inner_optimizer", optimizer)
-        made = self.calls.of(optimizer)
-        if made.name != type(optimizer).__name__:
-            made = Call(type(optimizer).__name__)
-        captured = dataclasses.replace(
-            captured,
-            model=models.describe_model(model, self.calls),
+    def _completed(self, job: JobFacts, model: Any, optimizer: Any) -> JobFacts:
+        facts = models.describe_model(model, self.calls, optimizer)
+        threading = tf.config.threading
+        return dataclasses.replace(
+            job,
+            kind="script",
+            model=facts if facts.optimizer else dataclasses.replace(facts, learning_rate=None),
             compile=self._compiled.get(id(model)),
-            optimizer=None if optimizer is None else made,
-            learning_rate=models.learning_rate(optimizer),
+            tf_config={
+                "intra_op_threads": threading.get_intra_op_parallelism_threads(),
+                "inter_op_threads": threading.get_inter_op_parallelism_threads(),
+                "tf32": tf.config.experimental.tensor_float_32_execution_enabled(),
+            },
             argv=tuple(map(str, sys.argv[1:])),
-            free_memory=free_memory(),
+            free_memory=machine.available_memory(),
             free_disk=shutil.disk_usage(".").free,
         )
-        has_gpu = bool(tf.config.list_physical_devices("GPU"))
-        return dataclasses.replace(captured, findings=findings.find(captured, has_gpu))
 
     def _on_layer(self, layer: Any, constructor: tuple[tuple, dict]) -> None:
         self.calls.record(layer, constructor)
@@ -110,7 +109,7 @@ class Recorder:
         return original(model, *args, **kwargs)
 
     def _owner(self, variables: list[Any]) -> Any:
-        """The last model made that holds the most of these variables."""
+        """Return the last model made that holds the most of these variables."""
         wanted = {id(each) for each in variables}
 
         def held(model: Any) -> tuple[int, int]:
@@ -120,16 +119,3 @@ class Recorder:
         whole = [model for model in self._models if hasattr(model, "_layers")]
         best = max(reversed(whole), key=held, default=None)
         return best if best is not None and held(best)[0] else None
-
-
-def free_memory() -> int | None:
-    """Bytes that could be taken now, within the container's limit if there is one."""
-    try:
-        lines = Path("/proc/meminfo").read_text().splitlines()
-    except OSError:
-        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
-    free = next(int(line.split()[1]) * 1024 for line in lines if line.startswith("MemAvailable"))
-    limit = Path("/sys/fs/cgroup/memory.max")
-    if limit.exists() and limit.read_text().strip().isdigit():
-        return min(free, int(limit.read_text()))
-    return free

@@ -3,12 +3,14 @@
 import hashlib
 import math
 import pickle
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from workbench.outline.captured import Call, CapturedPipeline, Opaque, StageFacts
-from workbench.outline.outline import Stage
+from workbench.outline.code import Call, Opaque
+from workbench.outline.job import PipelineFacts
+from workbench.outline.stages import Stage
 from workbench.runtime.capture import randomness, sampling, threads
 from workbench.runtime.capture.calls import Calls
 
@@ -25,7 +27,7 @@ _AUGMENTS = (
 )
 
 
-def describe_sequence(sequence: Any, calls: Calls) -> CapturedPipeline:
+def describe_sequence(sequence: Any, calls: Calls) -> PipelineFacts:
     if type(sequence).__name__ == "CachedBatches" and hasattr(sequence, "source"):
         call = Call("cache_batches", calls.of(sequence).stack[1:])
         return _cached(describe_sequence(sequence.source, calls), call)
@@ -52,23 +54,23 @@ def describe_sequence(sequence: Any, calls: Calls) -> CapturedPipeline:
         call.name or type(sequence).__name__,
         bool(varies),
         call.site,
+        call=call,
+        count=batches,
+        element_bytes=element_bytes,
+        varies=varies,
+        runs_python=True,
         shared_state=threads.shared_state(sequence, calls.is_own),
     )
-    facts = StageFacts(call, batches, element_bytes, varies, python=True)
-    pipeline = CapturedPipeline(
-        (stage,), (facts,), size, batches, examples, endless=batches is None
-    )
+    pipeline = PipelineFacts((stage,), size, batches, examples, endless=batches is None)
     if "_get_batches_of_transformed_samples" in vars(sequence):
         return _cached(pipeline, Call("cache_images"))
     return pipeline
 
 
-def _cached(pipeline: CapturedPipeline, call: Call) -> CapturedPipeline:
-    """With the stage that one of the cache knob's snippets stands for."""
-    last = pipeline.facts[-1]
-    stages = (*pipeline.stages, Stage("cache", name=call.name, site=call.site))
-    facts = (*pipeline.facts, StageFacts(call, last.count, last.element_bytes))
-    return CapturedPipeline(stages, facts, pipeline.batch_size, pipeline.batches, pipeline.examples)
+def _cached(pipeline: PipelineFacts, call: Call) -> PipelineFacts:
+    """Add the stage that one of the cache knob's snippets stands for."""
+    cache = Stage("cache", name=call.name, site=call.site, call=call)
+    return replace(pipeline, stages=(*pipeline.stages, cache))
 
 
 def _length(sequence: Any) -> int | None:
@@ -93,7 +95,7 @@ def _image_variation(iterator: Any) -> Any:
 
 
 def _variation(sequence: Any, batches: int | None, calls: Calls) -> tuple[Any, Any]:
-    """Its first batch, and why that would differ in the next epoch."""
+    """Return its first batch, and why that would differ in the next epoch."""
     first = sequence[0]
     state = _state(sequence)
     if batches is None:
@@ -115,7 +117,7 @@ def _variation(sequence: Any, batches: int | None, calls: Calls) -> tuple[Any, A
 
 
 def _state(sequence: Any) -> dict[str, bytes]:
-    """A digest of each attribute, so that a counter or a generator that moved on shows."""
+    """Return a digest of each attribute, so that a counter or a generator that moved on shows."""
     found = {}
     for name, value in vars(sequence).items():
         if getattr(value, "nbytes", 0) > 10_000_000:  # its batches would show a change

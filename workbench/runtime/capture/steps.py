@@ -13,8 +13,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from workbench.outline.captured import CustomLoop, StepFunction
-from workbench.outline.outline import Site
+from workbench.outline.code import Site
+from workbench.outline.job import CustomLoop, StepFunction
 from workbench.runtime.capture import hooks
 from workbench.runtime.capture.calls import Calls, is_inside, site_of
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.outline.outline import Site
+from workbench.outline.code import Site
 from workbench.runtime.capture import randomness
 
 Shared = tuple[Site | None, str]

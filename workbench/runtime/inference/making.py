@@ -13,7 +13,7 @@ import tensorflow as tf
 from workbench.errors import WorkbenchError
 from workbench.generate.saved_model import custom_objects_of
 from workbench.generate.snippets.channels_first import with_layout
-from workbench.outline.facts import Original
+from workbench.outline.requests import Original
 from workbench.outline.script import Script
 from workbench.runtime import keras_internals, losses
 from workbench.runtime.inference import converting, fine_tuning

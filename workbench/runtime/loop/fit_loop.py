@@ -9,7 +9,7 @@ import keras
 import tensorflow as tf
 
 from workbench.errors import WorkbenchError
-from workbench.outline.outline import Site
+from workbench.outline.code import Site
 from workbench.runtime import guard, synthetic
 from workbench.runtime.fetching import Fetched, watched_step
 from workbench.runtime.fitting import loss_in

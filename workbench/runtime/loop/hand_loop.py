@@ -18,7 +18,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from workbench.outline.outline import Site
+from workbench.outline.code import Site
 from workbench.runtime.fetching import count_examples, is_array
 from workbench.runtime.loop.loop import (
     Fetches,

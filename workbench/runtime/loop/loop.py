@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 
 import tensorflow as tf
 
-from workbench.outline.outline import Site
+from workbench.outline.code import Site
 
 
 class LoopEvent(enum.Enum):

@@ -23,12 +23,13 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from workbench.outline.outline import Site
+from workbench.outline.code import Site
 from workbench.outline.user_script import UserScript
 from workbench.runtime import guard, guard_records
 from workbench.runtime.guard_records import is_own_file
 from workbench.runtime.guard_settings import GuardSettings
 from workbench.runtime.loop import shell
+from workbench.runtime.loop.config_files import serve_edited
 from workbench.runtime.loop.fit_loop import FitLoop
 from workbench.runtime.loop.hand_loop import LoopHooks
 from workbench.runtime.loop.instrumenting import HOOK, compile_with_hooks
@@ -58,6 +59,7 @@ class ScriptRun:
         self._take_the_scripts_place()
         self._hook_imports()
         self._keep_texts()
+        serve_edited(self.script.texts)
         self._hook_fit()
         self._hook_exit()
         self.fetches.install()

@@ -1,20 +1,19 @@
 """The first run of a script: finds its loops, and captures the outline of one."""
 
-import inspect
-import itertools
 import linecache
 import os
 import re
 import sys
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
 from workbench.errors import WorkbenchError
-from workbench.outline.captured import Captured
+from workbench.outline.job import JobFacts
 from workbench.outline.script_requests import Survey
-from workbench.runtime.capture import Recorder
-from workbench.runtime.fetching import count_examples
+from workbench.runtime.capture.recorder import Recorder
 from workbench.runtime.guard_records import is_own_file
+from workbench.runtime.loop.config_files import ConfigReads
 from workbench.runtime.loop.errors import KERAS_2, error_of, shortage_of
 from workbench.runtime.loop.fit_loop import FitLoop
 from workbench.runtime.loop.hand_loop import HandLoop
@@ -30,24 +29,23 @@ TRAINS = re.compile(r"\.fit\(|GradientTape\(|train_on_batch\(")
 def survey(
     run: ScriptRun, seconds: float, answer_now: Callable[[Survey], None]
 ) -> Steering[Survey]:
-    """`answer_now` sends the result and ends the worker, if what follows the loop takes long."""
+    """Run the script and capture its loop. `answer_now` ends the worker if the rest takes long."""
     recorder, wanted = Recorder(is_own_file), run.script.loop
     recorder.install()
-    captured: Captured | None = None
-    number, batch_size = 0, None
+    configs = ConfigReads()
+    captured: JobFacts | None = None
+    number = 0
     deadline = time.monotonic() + seconds
     watchdog = Watchdog(lambda _: answer_now(so_far(counted_all=False)))
 
     def so_far(counted_all: bool, error: str | None = None) -> Survey:
-        return Survey(
-            captured, number, tuple(run.sites), counted_all, tuple(run.files), error, batch_size
-        )
+        job = captured and replace(captured, config_files=configs.files())
+        return Survey(job, number, tuple(run.sites), counted_all, tuple(run.files), error)
 
     def capture_by_hand(epoch: int) -> None:
-        nonlocal captured, batch_size
+        nonlocal captured
         if epoch == 1 and isinstance(loop, HandLoop):
             captured = recorder.capture_loop(loop.site, loop.epoch_site)
-            batch_size = captured.batch_size
             stop_or_count()
 
     def stop_or_count() -> None:
@@ -69,7 +67,6 @@ def survey(
         in_plain_sight = _runs_once(run, loop_depth=0 if isinstance(loop, FitLoop) else 2)
         if isinstance(loop, FitLoop):
             captured = recorder.capture_fit(loop.model, loop.arguments)
-            batch_size = captured.batch_size or _peek(loop)
             stop_or_count()
         event = yield from cut_short(loop, after_epoch=capture_by_hand)
     watchdog.cancel()
@@ -86,17 +83,8 @@ def survey(
     return so_far(run.error is None, error)
 
 
-def _peek(loop: FitLoop) -> int | None:
-    """The size of a generator's first batch, which is put back."""
-    if not inspect.isgenerator(batches := loop.arguments.get("x")):
-        return None
-    first = list(itertools.islice(batches, 1))
-    loop.arguments["x"] = (batch for batch in itertools.chain(first, batches))
-    return count_examples(first) if first else None
-
-
 def _runs_once(run: ScriptRun, loop_depth: int) -> bool:
-    """Whether no loop is around this one, and each function on the way to it has one caller."""
+    """Tell whether no loop is around this one, and each function on the way has one caller."""
     if len(run.hooks.running) > loop_depth:
         return False
     source = _source_of(run)
@@ -118,7 +106,7 @@ def _source_of(run: ScriptRun) -> str:
 
 
 def _check_backend() -> None:
-    """Keras was loaded before the script could choose, so it would be measured on another."""
+    """Refuse a script that chooses another Keras than the one which is loaded already."""
     if (backend := os.environ.get("KERAS_BACKEND", "tensorflow")) != "tensorflow":
         raise WorkbenchError(
             f"The script sets KERAS_BACKEND={backend!r}, and the workbench measures TensorFlow. "

@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from workbench.outline.outline import Site
+from workbench.outline.code import Site
 from workbench.runtime.guard.trial import main_threads_lines
 from workbench.runtime.processes import family
 

@@ -9,15 +9,17 @@ from workbench.common import machine
 from workbench.errors import WorkbenchError
 from workbench.jobs.job import Job
 from workbench.jobs.plan import Plan
-from workbench.knobs.checklist import effective_batch_size, held_for
-from workbench.knobs.knob import Config, Hardware, Purpose
+from workbench.knobs.checklist import held_for
+from workbench.knobs.knob import Config, Purpose
 from workbench.knobs.scaling.distribute import STRATEGIES
 from workbench.knobs.scaling.replicas import MOST_REPLICAS
+from workbench.knobs.step.multiple_of_8 import effective_batch_size
 from workbench.knobs.values import Integer, OneOf, checked, optional
 from workbench.measure.context import RunContext
 from workbench.measure.paired import LONGEST_SECONDS, PairedComparison, lasting
 from workbench.measure.results import Comparison, timings
 from workbench.measure.statistics import throughput
+from workbench.outline.hardware import Hardware
 from workbench.runtime.protocol import Stopped
 from workbench.studies.scaling.result import Scaling, ScalingPoint, from_waits, project
 

@@ -21,8 +21,8 @@ from workbench.common.folders import cache_folder
 from workbench.common.masking import masked
 from workbench.common.writing import OwnFiles, atomic_write, tell
 from workbench.errors import WorkbenchError
-from workbench.knobs.knob import Hardware
 from workbench.measure.results import Comparison, Run
+from workbench.outline.hardware import Hardware
 from workbench.outline.script import Script
 from workbench.studies.storage.format import document_of, read_study, saved_form
 from workbench.studies.storage.migration import former_studies

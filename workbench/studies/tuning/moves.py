@@ -74,7 +74,7 @@ def moves_from(
     on = found.knobs_on | {name for name, value in config.items() if value}
     cost = max(found.input_cost, LEAST_INPUT_COST)
     found = replace(found, input_cost=cost, config=config, knobs_on=on)
-    cores = outline.situation.hardware.cores
+    cores = outline.job.hardware.cores
     moves = []
     for move in (
         *checklist.propose(outline, found),

@@ -98,12 +98,12 @@ class Search:
 
     def _moves(self, permissions: Permissions) -> list[Proposal]:
         job = self._job
-        config = effective_config(job.config(self.knobs), job.situation.hardware)
+        config = effective_config(job.config(self.knobs), job.facts.hardware)
         found = (self._diagnosis and self._diagnosis._findings) or Findings()
         return moves_from(config, job.checklist, job.outline(self.knobs), found, permissions)
 
     def _untried(self) -> Iterator[Proposal]:
-        start = effective_config(self._start, self._job.situation.hardware)
+        start = effective_config(self._start, self._job.facts.hardware)
         moves = [*self._moves(self._permissions), *self._follow_ups]
         for move in sorted(moves, key=lambda each: -each.saving):
             # Turning a kept knob off again is left to the checks at the end.

@@ -1,0 +1,254 @@
+"""Names are resolved by scope and import. These edits need no TensorFlow."""
+
+import ast
+import symtable
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import workbench
+from tests.editing.test_edits import END, FILE, START, edit, editable
+from workbench.edit.patch import Patches
+from workbench.edit.scopes import Scopes
+from workbench.errors import WorkbenchError
+from workbench.jobs.script.editable import EditableScript
+from workbench.knobs.model_work import frozen_features
+from workbench.outline.code import Call
+
+HELPER, CONFIG = "/scripts/pack/settings.py", "/scripts/config.yaml"
+
+
+def with_files(text, others=(), **facts):
+    job = replace(editable(text).job, **facts)
+    return EditableScript(job, {FILE: text, **dict(others)})
+
+
+def variables(table, found):
+    if table.get_type() == "function" and table.get_name() not in ("genexpr", "lambda"):
+        found.add((table.get_lineno(), table.get_name(), frozenset(table.get_locals())))
+    for child in table.get_children():
+        variables(child, found)
+    return found
+
+
+@pytest.mark.parametrize("folder", ["edit", "runtime/guard", "knobs"])
+def test_functions_have_the_variables_that_python_gives_them(folder):
+    for file in (Path(workbench.__file__).parent / folder).rglob("*.py"):
+        tree = ast.parse(text := file.read_text())
+        expected = variables(symtable.symtable(text, str(file), "exec"), set())
+        owned = list(Scopes(tree).bindings)
+        for node in (x for x in ast.walk(tree) if isinstance(x, ast.FunctionDef)):
+            own = {name for scope, name in owned if scope is node}
+            [theirs] = [x[2] for x in expected if x[:2] == (node.lineno, node.name)]
+            # From Python 3.12 on, a comprehension's variables are listed with its function's.
+            inner = {x for s, x in owned if s is not node and s in {*ast.walk(node)}} - own
+            assert own <= theirs and theirs - own <= inner, (file, node.name)
+
+
+@pytest.mark.parametrize(
+    ("code", "name"),
+    [
+        ("import tensorflow as T\nT.keras.layers.Dense()", "keras.layers.Dense"),
+        ("from tensorflow.keras import layers as L\nD = L.Dense\nD()", "keras.layers.Dense"),
+        ("import tensorflow.compat.v1 as tf\ntf.data.Options()", "tensorflow.data.Options"),
+        ("from keras.layers import *\nDense()", "keras.layers.Dense"),
+        ("import os\nimport os\nos.putenv()", "os.putenv"),
+        ("import keras\ndef f(keras):\n    keras.Model()", ".Model"),
+        ("import keras\nclass A:\n    keras = 1\n    def f(self): keras.Model()", "keras.Model"),
+        ("import keras\n[keras.Model() for keras in ()]", ".Model"),
+        ("import keras\ndef f():\n    global keras\n    keras = 1\nkeras.Model()", ".Model"),
+        ("a = b.c\nb = a.d\na.e()", ".e"),
+        ("len()", "builtins.len"),
+        ("def len(): pass\nlen()", "len"),
+    ],
+)
+def test_a_call_has_the_name_that_its_imports_give_it(code, name):
+    names = Patches({FILE: code}).names
+    assert [names.called(call) for call in names.files[0].calls] == [name]
+
+
+@pytest.mark.parametrize(
+    ("definition", "use"),
+    [
+        ("SIZE = {}\nprint(f'{{SIZE}}', SIZE)\nmodel.predict(x, batch_size=SIZE)", "SIZE"),
+        ("SIZE = {}\ndef other(SIZE):\n    return Dense(SIZE)", "SIZE"),
+        ("FIRST = {}\nsize = int(FIRST)\nschedule(decay_steps=600 // size)", "size"),
+        ("class Config:\n    size = {}\n    units = 32\nDense(Config.units)", "Config.size"),
+        ("class Config:\n    size: int = {}\ncfg = Config()", "cfg.size"),
+        ("cfg = {{'a': {{'size': {}}}, 'size': 32}}\nDense(cfg['size'])", "cfg['a'].get('size')"),
+        ("p.add_argument('-b', dest='size', default={})\na, _ = p.parse_known_args()", "a.size"),
+        (
+            "def parse():\n    p.add_argument('--size', default={})\n    return p.parse_args()\n"
+            "args = parse()",
+            "args.size",
+        ),
+        ("from absl import flags\nflags.DEFINE_integer('size', {}, '')", "flags.FLAGS.size"),
+    ],
+)
+def test_a_size_that_feeds_only_batches_changes_where_it_is_set(definition, use):
+    text = f"{START}{definition}\nds = ds.batch({use})\n{END}"
+    assert edit(text.format(32), batch_size=64) == text.format(64)
+
+
+@pytest.mark.parametrize(
+    ("definition", "use"),
+    [
+        ("SIZE = 32\nDense(SIZE)", "SIZE"),
+        ("SIZE = 32\nwidth = 2 * SIZE\ndef make(units):\n    Dense(units)\nmake(width)", "SIZE"),
+        ("SIZE = 32\nx = np.zeros((9, SIZE))", "SIZE"),
+        ("cfg = {'size': 32}\ndef make(c):\n    Dense(c['size'])\nmake(cfg)", "cfg['size']"),
+        ("SIZE = 32\nSIZE = load()", "SIZE"),
+        ("SIZE = 32\ndef f():\n    global SIZE\n    SIZE = load()", "SIZE"),
+        ("def unrelated():\n    size = 32\nsize = load()\nsize += 0", "size"),
+        ("other = {'size': 32}\ncfg = load()", "cfg['size']"),
+        ("cfg = {'size': 32}\ncfg.update(load())", "cfg['size']"),
+        ("cfg = {'size': 32}\nfor k, v in load():\n    cfg[k] = v", "cfg['size']"),
+        ("cfg = {'size': 32}\ndef more(c):\n    c['size'] = load()\nmore(cfg)", "cfg['size']"),
+        ("cfg = {'size': 32, **load()}", "cfg['size']"),
+        ("cfg = {'size': 32}\ncfg |= load()", "cfg['size']"),
+        ("class Config:\n    size: int = 32\ncfg = Config(**load())", "cfg.size"),
+        ("class Config:\n    size = 32\nsetattr(Config, *load())", "Config.size"),
+        ("p.add_argument('--size', default=32)\np.set_defaults(**c)\na = p.parse_args()", "a.size"),
+        ("p.add_argument('--size', default=32)\na = p.parse_args()\nvars(a).update(c)", "a.size"),
+    ],
+)
+def test_a_size_that_is_shared_or_may_be_overridden_changes_only_in_the_call(definition, use):
+    text = f"{START}{definition}\nds = ds.batch(USE)\n{END}"
+    assert edit(text.replace("USE", use), batch_size=64) == text.replace("USE", "64")
+
+
+def test_a_layer_that_divides_by_the_size_keeps_its_width():
+    text = f"{START}SIZE = 32\nDense(512 // SIZE)\nds = ds.batch(SIZE)\n{END}"
+    script = editable(text)
+    site = Patches({FILE: text}).main.source.site(ast.parse(text).body[3].value)
+    model = replace(script.job.model, layers=(Call("Dense", (site,)),))
+    assert with_files(text, model=model).texts({"batch_size": 64})[FILE] == text.replace(
+        "batch(SIZE)", "batch(64)"
+    )
+
+
+def test_steps_that_would_not_follow_a_shared_size_are_refused():
+    text = f"{START}SIZE = 32\nDense(SIZE)\nds = ds.repeat().batch(SIZE)\n"
+    script = editable(f"{text}model.fit(ds, steps_per_epoch=600 // SIZE)\n")
+    assert "steps_per_epoch together" in script.unavailable("batch_size")
+
+
+@pytest.mark.parametrize(
+    ("imports", "use"),
+    [
+        ("from pack.settings import SIZE as size", "size"),
+        ("from pack import settings", "settings.SIZE"),
+        ("import pack.settings", "pack.settings.SIZE"),
+        ("from pack.settings import *", "SIZE"),
+        ("from .pack import settings as s", "s.SIZE"),
+    ],
+)
+@pytest.mark.parametrize("shared", [False, True])
+def test_a_size_is_followed_into_the_users_modules(imports, use, shared):
+    text = f"{imports}\n{START}ds = ds.batch({use})\n{END}"
+    helper = "SIZE = 32\n" + ("def make():\n    return Dense(SIZE)\n" if shared else "")
+    expected = {FILE: text.replace(f"({use})", "(64)")} if shared else {HELPER: "SIZE = 64\n"}
+    assert with_files(text, {HELPER: helper}).texts({"batch_size": 64}) == expected
+
+
+@pytest.mark.parametrize("argv", [("--size", "32"), ("--size=32",), ("--si", "32"), ("-b32",)])
+def test_a_size_from_the_command_line_is_named_as_the_flag_to_pass(argv):
+    flag = "p.add_argument('--size', '-b', default=32)\nargs = p.parse_args()"
+    text = f"{START}{flag}\nds = ds.batch(args.size)\n{END}"
+    with pytest.raises(WorkbenchError, match=r"train.py:3: .*Pass (--size|-b) another"):
+        with_files(text, argv=argv).texts({"batch_size": 64})
+    assert "default=64" in with_files(text, argv=("--epochs", "3")).texts({"batch_size": 64})[FILE]
+
+
+@pytest.mark.parametrize(
+    ("source", "advice"),
+    [
+        ("sys.argv[2]", "argument 2"),
+        ("os.environ.get('B', 32)", "Set B"),
+        ("os.getenv('B')", "Set B"),
+    ],
+)
+def test_other_values_from_outside_are_named_too(source, advice):
+    text = f"import os, sys\n{START}size = int({source})\nds = ds.batch(size)\n{END}"
+    assert advice in editable(text).unavailable("batch_size")
+
+
+LOADING = [
+    "cfg = load()",
+    "cfg = {'train': {'size': 32}}\ncfg.update(load())",
+]
+FORMATS = [
+    "# size: 32\r\nmodel:\r\n  size: 32\r\ntrain:\r\n  image_size: 32\r\n  size: @  # é\r\n",
+    '{"model": {"size": 32}, "train": {"size": @, "image_size": 32}}',
+    "[model]\nsize = 32\n[train]\nsize = @\n",
+    "train: {size: @}\nsize: 320",
+]
+
+
+@given(st.sampled_from(LOADING), st.sampled_from(FORMATS), st.integers(33, 4096))
+def test_a_size_from_a_config_file_changes_there(loading, config, size):
+    text = f"{START}{loading}\nds = ds.batch(cfg['train']['size'])\n{END}"
+    script = with_files(text, {CONFIG: config.replace("@", "32")}, config_files=(CONFIG,))
+    assert script.texts({"batch_size": size}) == {CONFIG: config.replace("@", str(size))}
+
+
+def test_a_config_file_with_two_such_entries_gets_advice():
+    text = f"{START}cfg = load()\nds = ds.batch(cfg.size)\n{END}"
+    script = with_files(text, {CONFIG: "a:\n size: 32\nb:\n size: 32\n"}, config_files=(CONFIG,))
+    assert "config.yaml:2 and config.yaml:4" in script.unavailable("batch_size")
+
+
+PIPELINE = f"ds = Dataset.from_tensor_slices(x).batch(32)\n{END}"
+SETTINGS = [
+    'import os\nos.environ["CUDA_VISIBLE_DEVICES"] = "1"\n',
+    'from os import environ as env\n\nif quiet:\n    env.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")\n',
+    "import json\nimport dotenv\ndotenv.load_dotenv()\n",
+    "from pack import settings\n",
+]
+
+
+@pytest.mark.parametrize("loading", ["", "import keras\n", "try:\n  import keras\nfinally: pass\n"])
+@pytest.mark.parametrize("settings", SETTINGS)
+def test_no_library_is_imported_above_the_users_environment_settings(settings, loading):
+    helper = {HELPER: 'import os\nos.environ["OMP_NUM_THREADS"] = "1"\n'}
+    patch = Patches({FILE: settings + loading + PIPELINE, **helper}).main
+    patch.define(frozen_features.SNIPPET)
+    above, found, below = patch.text().partition(settings)
+    assert found and "import numpy as np\n" in below and "import tensorflow as tf\n" in below
+    assert set(above.split()) == {"import", "contextlib", "functools", "inspect", "time", "typing"}
+
+
+def test_a_setting_inside_a_function_that_loads_tensorflow_is_not_overtaken():
+    text = "import os\ndef main():\n    os.environ['A'] = '1'\n    import keras\n"
+    assert "ahead of this setting" in editable(text + PIPELINE).unavailable("intra_op_threads")
+
+
+@pytest.mark.parametrize(
+    ("taken", "name"),
+    [
+        ("import tensorflow.compat.v1 as tf\n", "tensorflow"),
+        ("import keras\nfrom torchvision import transforms as tf\n", "tensorflow"),
+        ("import tensorflow as tf\ndef scores(tf, idf): pass\n", "tensorflow"),
+        ("import keras\ntf = tensorflow = 1\n", "tf_2"),
+    ],
+)
+def test_a_name_that_the_user_has_bound_is_never_bound_again(taken, name):
+    text = edit(taken + PIPELINE, prefetch="auto")
+    assert f".prefetch({name}.data.AUTOTUNE)" in text
+    assert text.count(" as tf\n") == taken.count(" as tf\n")
+    assert f"import tensorflow{'' if name == 'tensorflow' else f' as {name}'}\n" in text
+
+
+def test_a_snippet_gets_another_name_for_a_module_whose_own_is_taken():
+    patch = Patches({FILE: "import keras\nfrom time import time\n"}).main
+    patch.define(frozen_features.SNIPPET)
+    assert "import time as time_2\n" in patch.text() and "time_2.monotonic()" in patch.text()
+
+
+def test_only_an_option_of_tf_data_is_taken_for_one():
+    text = f"{START}args.deterministic = True\nds = ds.batch(32)\n{END}"
+    edited = edit(text, deterministic=False)
+    assert "args.deterministic = True" in edited and "options.deterministic = False" in edited

@@ -1,0 +1,164 @@
+"""Where imports, settings and functions go in a file, and the names that modules have there."""
+
+import ast
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from itertools import zip_longest
+from typing import Any
+
+from workbench.edit.environment import settings_in
+from workbench.edit.names import FRAMEWORKS, Names
+from workbench.edit.parsed import FUNCTIONS, ParsedFile
+from workbench.edit.scopes import bound_name
+from workbench.outline.code import Obstacle
+
+IMPORTS = (ast.Import, ast.ImportFrom)
+USUAL_IMPORTS = ("import tensorflow as tf", "import keras")
+
+
+class Header:
+    """The additions to the top of one file. None goes above the user's environment settings."""
+
+    def __init__(self, source: ParsedFile, names: Names) -> None:
+        self.variables: list[str] = []  # lines that must precede TensorFlow's import
+        self.settings: list[str] = []  # lines that must precede its first use
+        self.definitions: dict[str, None] = {}
+        self._source, self._names = source, names
+        self._imports: dict[str, None] = {}
+        self._body: list[Any] = source.tree.body
+        self._start = self._first_line()
+        loading = next((x for x in self._body if self._loads_framework(x, ())), None)
+        self.loading_line = loading.lineno if loading else self._start  # of TensorFlow
+        self._late_setting: Any = None
+        self._end = self._last_line(loading)
+
+    def renamed(self, code: str, imports: Iterable[str] = ()) -> str:
+        """Return code with the file's own names for the modules of these imports."""
+        lines = {bound_name(_alias(line)): line for line in (*USUAL_IMPORTS, *imports)}
+        pattern = rf"(?<![\w.])({'|'.join(lines)})(?=\.\w)"
+        return re.sub(pattern, lambda found: self.name_for(lines[found[1]]), code)
+
+    def name_for(self, line: str, above: int | None = None) -> str:
+        """Return the name that this import has here, and add the import if it is missing."""
+        alias = _alias(line)
+        wanted = [alias.name, *(["tensorflow.keras"] if alias.name == "keras" else [])]
+        at_hand = dict(self._modules_above(above or self._end + 1))
+        if found := next((at_hand[each] for each in wanted if each in at_hand), None):
+            return found
+        if alias.name == "keras" and "tensorflow" in at_hand:
+            return f"{at_hand['tensorflow']}.keras"
+        spellings = (bound_name(alias), alias.name, self._source.fresh_name(bound_name(alias)))
+        name = next(each for each in spellings if self._meanings(each) <= {alias.name})
+        self._imports[f"import {alias.name}" + ("" if name == alias.name else f" as {name}")] = None
+        return name
+
+    def insertions(self) -> Iterator[tuple[int, str]]:
+        """Yield each addition, with the number of lines that stand above it."""
+        standard = [x for x in self._imports if x.split()[1] in sys.stdlib_module_names]
+        others = [line for line in self._imports if line not in standard]
+        if self._late_setting and (others or self.settings):
+            advice = "TensorFlow would load ahead of this setting. Move it to the top of the file."
+            raise Obstacle(advice, self._source.site(self._late_setting))
+        yield self._start - 1, _lines(sorted(standard))
+        yield self.loading_line - 1, _lines(self.variables)
+        gap = "\n" if self.settings and self._blank_lines_after(self._end) else ""
+        yield self._end, _lines(others) + gap + _lines(self.settings)
+        if self.definitions:
+            last = self._last_import_from(self._end)
+            functions = "".join(f"\n\n{each}\n" for each in self.definitions)
+            yield last, functions + "\n" * (2 - self._blank_lines_after(last))
+
+    def _modules_above(self, line: int) -> Iterator[tuple[str, str]]:
+        """Yield each module that is imported by then, with a name that means nothing else."""
+        for node in (x for x in self._body if isinstance(x, IMPORTS) and x.lineno < line):
+            for alias in node.names:
+                module, name = ".".join(self._names.imported(alias)), bound_name(alias)
+                if self._meanings(name) == {module}:
+                    yield module, name
+
+    def _meanings(self, name: str) -> set[str]:
+        """Return what a name is bound to, in any scope: a module's name, or else ""."""
+        bindings = self._source.scopes.bindings
+        nodes = (node for (_, each), found in bindings.items() if each == name for node in found)
+        return {
+            ".".join(self._names.imported(x)) if isinstance(x, ast.alias) else "" for x in nodes
+        }
+
+    def _first_line(self) -> int:
+        """Return the line of the first statement, past a docstring and `__future__` imports."""
+        start = int(ast.get_docstring(self._source.tree) is not None)
+        rest = [x for x in self._body[start:] if getattr(x, "module", "") != "__future__"]
+        if not rest:
+            return len(self._source.lines) + 1
+        return [*getattr(rest[0], "decorator_list", ()), rest[0]][0].lineno
+
+    def _last_line(self, loading: Any) -> int:
+        """Return the last line of the imports and settings with which TensorFlow is loaded."""
+        direct = [x for x in self._body if isinstance(x, IMPORTS) and _roots(x) & {*FRAMEWORKS}]
+        limit = (direct or [loading])[0]
+        end, ahead = (
+            self._start - 1,
+            [x for x in self._body if not limit or x.lineno <= limit.lineno],
+        )
+        for node in (x for x in ahead if x in direct or self._sets_variables(x, ())):
+            in_plain_sight = not any(
+                isinstance(x, (*FUNCTIONS, ast.ClassDef)) for x in ast.walk(node)
+            )
+            if in_plain_sight and "__name__" not in ast.unparse(getattr(node, "test", ast.Pass())):
+                end = node.end_lineno
+            else:
+                self._late_setting = None if direct else node
+        for node in (x for x in self._body if x.lineno > end):
+            # The user's own module may start TensorFlow as it is imported.
+            is_plain = isinstance(node, IMPORTS) and not any(self._names.modules(node))
+            is_setting = isinstance(node, ast.Assign | ast.Expr) and self._sets_variables(node, ())
+            if not (is_plain or is_setting):
+                break
+            end = node.end_lineno
+        return end
+
+    def _loads_framework(self, node: Any, seen: tuple[ParsedFile, ...]) -> bool:
+        if isinstance(node, FUNCTIONS):
+            return False
+        if not isinstance(node, IMPORTS):
+            return any(self._loads_framework(x, seen) for x in _blocks(node))
+        own = [each for each in self._names.modules(node) if each not in seen]
+        through_own = (self._loads_framework(each.tree, (*seen, *own)) for each in own)
+        return bool(_roots(node) & {*FRAMEWORKS}) or any(through_own)
+
+    def _sets_variables(self, node: Any, seen: tuple[ParsedFile, ...]) -> bool:
+        own = [each for each in self._names.modules(node) if each not in seen]
+        through_own = (self._sets_variables(each.tree, (*seen, *own)) for each in own)
+        return any(settings_in(self._names, node)) or any(through_own)
+
+    def _blank_lines_after(self, line: int) -> int:
+        """Count the blank lines that follow a line, up to two."""
+        blank = [not each.strip() for each in self._source.lines[line : line + 2]]
+        return [*blank, False].index(False)
+
+    def _last_import_from(self, line: int) -> int:
+        """Return the end of the imports that follow a line, those of the user's modules too."""
+        later = [x for x in self._body if x.lineno > line]
+        for node, following in zip_longest(later, later[1:]):
+            if not isinstance(node, IMPORTS) or (following and following.lineno == node.end_lineno):
+                break
+            line = node.end_lineno or node.lineno
+        return line
+
+
+def _alias(line: str) -> ast.alias:
+    return ast.parse(line).body[0].names[0]  # type: ignore[attr-defined]
+
+
+def _lines(lines: Iterable[str]) -> str:
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _blocks(node: ast.AST) -> Iterator[ast.AST]:
+    return (x for x in ast.iter_child_nodes(node) if not isinstance(x, ast.expr))
+
+
+def _roots(node: Any) -> set[str]:
+    modules = [node.module or ""] if isinstance(node, ast.ImportFrom) else []
+    return {name.split(".")[0] for name in modules or [alias.name for alias in node.names]}

@@ -1,0 +1,95 @@
+"""Reads the outline of a script as it is written, from its text and from what a worker saw."""
+
+import ast
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from workbench.edit import records
+from workbench.edit.environment import settings_in
+from workbench.edit.names import Names
+from workbench.edit.patch import Patches
+from workbench.outline.code import Call, Opaque, Site
+from workbench.outline.job import JobFacts, PipelineFacts, SourceFacts
+from workbench.outline.outline import Optimizer, Outline, Storage
+from workbench.outline.stages import Stage
+
+
+def read_outline(
+    patches: Patches, job: JobFacts, wrappers: Iterable[Stage], variables: Iterable[str]
+) -> Outline:
+    """Return the outline, given the knobs' wrapping stages and their environment variables."""
+    by_name = {stage.name: stage for stage in wrappers}
+    train, validation = (_folded(patches, each, by_name) for each in (job.train, job.validation))
+    job = replace(job, train=train, validation=validation, source=_source_facts(patches, job))
+    compiled: dict[str, Any] = {"jit_compile": "auto", "run_eagerly": False}
+    if job.step and not job.step.on_batch:
+        compiled = {"jit_compile": job.step.jit_compile, "run_eagerly": job.step.traced is None}
+    elif job.compile:
+        compiled |= job.compile.arguments
+    if compiled["jit_compile"] == "auto" and not job.hardware.gpu:
+        compiled["jit_compile"] = False
+    return Outline(
+        job,
+        train.stages,
+        validation.stages,
+        data_options=train.options,
+        compile=compiled,
+        fit=job.fit.arguments if job.fit else {},
+        policy=job.model.policy,
+        environment={k: v for k, v in job.source.environment.items() if k in variables},
+        batch_size=train.batch_size,
+        storage=Storage(sharded=bool(patches.names.calls(*records.HELPERS))),
+        optimizer=Optimizer(rate=job.model.learning_rate),
+    )
+
+
+def _source_facts(patches: Patches, job: JobFacts) -> SourceFacts:
+    names, calls, functions, environment = patches.names, [], [], {}
+    own = patches.find(job.fit.site, "fit") if job.fit else None
+    for file in names.files:
+        for node in (each for each in file.calls if each is not own):
+            arguments = {each.arg: _value(names, each.value) for each in node.keywords if each.arg}
+            calls.append(Call(names.called(node), (file.site(node),), arguments))
+        functions += [(x.name, file.site(x)) for x in file.nodes if isinstance(x, ast.FunctionDef)]
+        for _, name, node in settings_in(names, file.tree):
+            if isinstance(name, str) and isinstance(value := _value(names, node), str):
+                environment[name] = value
+    return SourceFacts(tuple(calls), tuple(functions), environment)
+
+
+def _value(names: Names, node: Any) -> Any:
+    node = names.value(node)
+    return node.value if isinstance(node, ast.Constant) else Opaque(names.called(node))
+
+
+def _folded(patches: Patches, data: PipelineFacts, wrappers: dict[str, Stage]) -> PipelineFacts:
+    """Replace the stages that one of our own functions made by the one that it stands for."""
+    stages: list[Stage] = []
+    for stage in data.stages:
+        call, function = stage.call, _function_at(patches, stage.call.site)
+        if function in records.HELPERS:
+            if not stages:  # it stands in for the user's list_files
+                site = next(
+                    x for x in call.stack if _function_at(patches, x) not in records.HELPERS
+                )
+                stages.append(replace(stage, kind="list_files", random=True, site=site))
+            continue
+        if function in wrappers:
+            if stage.kind != wrappers[function].kind:
+                continue
+            call = Call(function, call.stack[1:])
+        if wrapper := wrappers.get(call.name):
+            given = {name: value for name, value in stage.arguments.items() if value}
+            stage = replace(wrapper, arguments=given, site=call.site, call=call, role="")
+        stages.append(stage)
+    return replace(data, stages=tuple(stages))
+
+
+def _function_at(patches: Patches, site: Site | None) -> str:
+    """Return the name of the top-level function that a site lies in."""
+    files = (file for file in patches.names.files if site and file.file == site.file)
+    functions = (x for file in files for x in file.tree.body if isinstance(x, ast.FunctionDef))
+    return next(
+        (x.name for x in functions if site and x.lineno <= site.line <= (x.end_lineno or 0)), ""
+    )

@@ -1,0 +1,66 @@
+"""Places and calls in the user's source, and the refusal that names such a place."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from workbench.errors import WorkbenchError
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where a call stands in the user's source, as Python's frames give it.
+
+    Lines count from 1. Columns count UTF-8 bytes from 0, and a method call that spans lines begins
+    at its name. Python 3.10 has no columns: there `end_line` is 0, and `column` counts the calls
+    of the same name that come earlier on the line.
+    """
+
+    file: str
+    line: int
+    column: int = 0
+    end_line: int = 0
+    end_column: int = 0
+
+    def __str__(self) -> str:
+        return f"{Path(self.file).name}:{self.line}"
+
+
+@dataclass(frozen=True)
+class Code:
+    """An argument that is source text. Any other is written as a literal."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Opaque:
+    """An argument that is no literal, such as an array or a function."""
+
+    name: str  # of its type, or of the function that makes it
+
+
+@dataclass(frozen=True)
+class Call:
+    """A call in the user's code, with its arguments by name."""
+
+    name: str
+    stack: tuple[Site, ...] = ()  # the user's frames, innermost first
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    parameters: tuple[str, ...] = ()  # those that can be given by position, in order
+
+    @property
+    def site(self) -> Site | None:
+        return self.stack[0] if self.stack else None
+
+
+class Obstacle(WorkbenchError):
+    """Why a knob does not apply, or an edit cannot be made. `site` is the line to change."""
+
+    def __init__(self, advice: str, site: Site | None = None) -> None:
+        super().__init__(advice, site)
+        self.advice, self.site = advice, site
+
+    def __str__(self) -> str:
+        return f"{self.site}: {self.advice}" if self.site else self.advice
