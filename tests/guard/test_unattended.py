@@ -21,12 +21,6 @@ def test_a_script_that_insists_on_an_answer_is_stopped(redirected):
     assert "train.py:1 keeps asking for input" in output
 
 
-def test_a_notebook_has_ipythons_names(redirected):
-    script = "display(1); get_ipython().system('rm notes.txt'); open('notes.txt')"
-    redirected.run(script, notebook=True)
-    assert "NameError" in redirected.run(script, fails=True)
-
-
 def test_trackers_are_switched_off(redirected):
     names = ["wandb", "mlflow", "comet_ml", "neptune", "clearml", "dvclive"]
     redirected.write({f"site-packages/{name}/__init__.py": "raise SystemExit" for name in names})

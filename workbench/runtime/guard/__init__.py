@@ -65,7 +65,7 @@ _downloads: Downloads | None = None
 _since_ns = 0  # by the file system's clock
 
 
-def install(scratch: Path, settings: GuardSettings, notebook: bool = False) -> None:
+def install(scratch: Path, settings: GuardSettings) -> None:
     """Guard this process for the rest of its life. Later calls do nothing.
 
     Call it in the script's working folder, and before TensorFlow's runtime starts its threads:
@@ -74,7 +74,6 @@ def install(scratch: Path, settings: GuardSettings, notebook: bool = False) -> N
     Args:
         scratch: A folder of this process's own, which will hold what the script writes.
         settings: What the script may reach, and where downloads are kept.
-        notebook: Whether to define `display` and `get_ipython`.
     """
     global _since_ns
     if _trial:
@@ -114,7 +113,7 @@ def install(scratch: Path, settings: GuardSettings, notebook: bool = False) -> N
     guard_records.append(own, guard_records.IN_FORCE, name)
     os.environ.update(child_python.environment(trial, os.environ))
     _guard_python(trial, tree, layers)
-    unattended.install(notebook)
+    unattended.install()
 
 
 def join() -> None:

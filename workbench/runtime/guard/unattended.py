@@ -13,7 +13,7 @@ _MOST_PROMPTS = 100
 _ESCAPE_KEY = 27
 
 
-def install(notebook: bool) -> None:
+def install() -> None:
     prompts = itertools.count()
 
     def answer(*args: Any, **kwargs: Any) -> str:
@@ -35,9 +35,6 @@ def install(notebook: bool) -> None:
     set_when_imported("webbrowser", open=_nothing, open_new=_nothing, open_new_tab=_nothing)
     windows = "imshow namedWindow resizeWindow moveWindow destroyWindow destroyAllWindows"
     set_when_imported("cv2", waitKey=_key, **dict.fromkeys(windows.split(), _nothing))
-    if notebook:
-        shell = _Shell()
-        vars(builtins).update(display=_nothing, get_ipython=lambda: shell)
 
 
 def _nothing(*args: Any, **kwargs: Any) -> None:
@@ -60,16 +57,3 @@ def _pyplot(pyplot: Any) -> None:
     pyplot.show = lambda *args, **kwargs: pyplot.close("all")  # as closing the windows would
     pyplot.pause = pyplot.waitforbuttonpress = _nothing
     pyplot.ginput = lambda *args, **kwargs: []
-
-
-class _Shell:
-    """What `get_ipython()` returns. As in a cell, shell commands and magics do nothing."""
-
-    system = run_line_magic = magic = staticmethod(_nothing)
-
-    def getoutput(self, command: str) -> list[str]:
-        return []
-
-    def run_cell_magic(self, name: str, line: str, cell: str) -> None:
-        if name in ("time", "capture"):
-            exec(cell, vars(sys.modules["__main__"]))
