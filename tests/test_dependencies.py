@@ -10,7 +10,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 # Modules that need not be installed here, with the package that provides each.
-OPTIONAL = {"nvidia": "nvidia-dali-cuda120", "tomli": "tomli"}
+OPTIONAL = {"nvidia": "nvidia-dali-cuda120"}
 FROM_THE_HOST = "google.colab"
 
 

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import workbench
+from tests.script_jobs.conftest import HEAD
 
 PAGE = Path(__file__).parents[2] / "docs" / "developing.md"
 USE = """
@@ -27,10 +28,15 @@ with wb.Workbench(sys.argv[1], image_size=8) as bench:
     assert "experimental_slack" not in bench.script()
     assert any("Lets the last prefetch pause" in text for text in texts(Panel(bench).root))
 main(["export", "--data", sys.argv[1], "--set", "slack=true", "--output", "train.py"])
+with wb.Workbench(script="own.py", slack=True) as bench:
+    bench.apply()
+    assert bench.patch() == ""  # since the knob reads back as on
 """
 
 
-def test_one_file_reaches_the_panel_the_command_line_and_the_script(photos, tmp_path):
+def test_one_file_reaches_the_panel_a_generated_job_and_a_users_script(photos, tmp_path):
+    data = "tf.data.Dataset.from_tensor_slices((x, y)).batch(64)"
+    (own := tmp_path / "own.py").write_text(f"{HEAD}build().fit({data})\n")
     package = shutil.copytree(Path(workbench.__file__).parent, tmp_path / "workbench")
     section = PAGE.read_text(encoding="utf-8").partition("## Adding a knob")[2]
     (package / "knobs/reading/slack.py").write_text(
@@ -45,3 +51,4 @@ def test_one_file_reaches_the_panel_the_command_line_and_the_script(photos, tmp_
     )
     assert done.returncode == 0, done.stderr
     assert "options.experimental_slack = True" in (tmp_path / "train.py").read_text()
+    assert own.read_text().count("options.experimental_slack = True") == 1

@@ -15,6 +15,8 @@ from workbench.outline.snippets import Snippet
 if TYPE_CHECKING:  # only the script runs the snippet
     import keras
 
+SNIPPET = Snippet(__file__, "channels_first")
+
 
 def check(job: JobFacts) -> None:
     if job.kind == "script":
@@ -29,8 +31,7 @@ def caution(job: JobFacts) -> str | None:
 
 def apply(outline: Outline, value: str) -> Outline:
     line = f'{{model}} = with_layout({{model}}, "{value}")'
-    snippet = Snippet(__file__, "channels_first")
-    return outline.with_statement(Statement("built", line, (snippet,), early=True))
+    return outline.with_statement(Statement("built", line, (SNIPPET,), early=True))
 
 
 def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:

@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from workbench.errors import WorkbenchError
 from workbench.generate.saved_model import custom_objects_of
-from workbench.generate.snippets.channels_first import with_layout
+from workbench.knobs.kernels import data_format
 from workbench.outline.requests import Original
 from workbench.outline.script import Script
 from workbench.runtime import keras_internals, losses
@@ -53,7 +53,7 @@ def save_original(job: LoadedJob, script: Script, folder: Path, seconds: float) 
     formats = {getattr(layer, "data_format", None) for layer in keras_internals.all_layers(model)}
     model.compiled = False  # so that the optimizer is neither copied nor saved
     if "channels_first" in formats and is_graph(model):
-        model = with_layout(model, "channels_last")
+        model = data_format.SNIPPET.load()["with_layout"](model, "channels_last")
     _save(model, folder / "original.keras")
     custom = bool(custom_objects_of(model, keras)) or any(
         isinstance(layer, keras.layers.Lambda) for layer in keras_internals.all_layers(model)
