@@ -66,7 +66,7 @@ def editable(text, columns=True, **compiled):
         train=PipelineFacts(stages, batch_size=32),
         compile=named.get("compile"),
         fit=named["fit"],
-        tf_config={"intra_op_threads": int(threads[1]) if threads else 0},
+        tf_config={"intra_op_parallelism": int(threads[1]) if threads else 0},
     )
     return EditableScript(job, {FILE: text})
 

@@ -19,8 +19,8 @@ from workbench.generate.saved_model import SavedModel
 from workbench.generate.standalone import Standalone
 from workbench.generate.user_code import UserCode, pickle_with_sources
 from workbench.jobs import whole_data
+from workbench.jobs.context import JobContext
 from workbench.jobs.generated.outlines import script_for
-from workbench.jobs.job import JobContext
 from workbench.jobs.whole_data import Files
 from workbench.knobs.checklist import held_for
 from workbench.knobs.knob import Config, Purpose

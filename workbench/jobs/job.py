@@ -1,20 +1,25 @@
 """What every kind of job offers. Nothing above this package asks which kind it has."""
 
-from collections.abc import Callable, Collection, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
-from workbench.common.stamps import FileStamps
-from workbench.jobs.overview import CodeView, Overview
+from workbench.errors import WorkbenchError
+from workbench.jobs.context import JobContext
+from workbench.jobs.overview import CodeView, KnobState, Overview
 from workbench.jobs.plan import Plan
-from workbench.knobs.checklist import Checklist
-from workbench.knobs.knob import Config
+from workbench.knobs.checklist import Checklist, effective_config, preset_values
+from workbench.knobs.knob import Config, Knob
+from workbench.knobs.values import Count, OneOf, same
 from workbench.outline.code import Site
 from workbench.outline.hardware import Hardware
 from workbench.outline.job import JobFacts
 from workbench.outline.outline import Outline
-from workbench.outline.requests import Answer, Request
+
+NO_FILES = "There is no script of yours to edit. Use export(), or pass script=."
+NO_MODEL = "inference() needs the model alone. Save it, and pass model='trained.keras'."
 
 
 @dataclass(frozen=True)
@@ -27,134 +32,224 @@ class TrainedModel:
     held_out: bool = False  # the data has no validation split, so the workbench chose one
 
 
-class JobContext(Protocol):
-    """What a job may ask of the layers above it."""
+class Job(ABC):
+    """A job of any kind. What a kind may lack is refused here, until it is overridden.
 
-    hardware: Hardware
-    time_limit: float
-
-    @property
-    def memory_limit(self) -> int | None: ...
-
-    def preparing(self, message: str, share: float | None) -> None:
-        """Report progress. Raises if the user has asked to stop."""
-
-    def notify(self, notes: Sequence[str]) -> None:
-        """Tell the user."""
-
-    def start_afresh(self, script: str) -> None:
-        """End every worker, and forget what they held back. `script` identifies the new code."""
-
-    def inspect(self, request: Request[Answer]) -> tuple[Answer, FileStamps]:
-        """A throwaway worker's answer, and the user's files that it loaded."""
-
-    def inspect_all(
-        self, requests: Sequence[Request[Answer]], failed: Callable[[Answer], object]
-    ) -> list[Answer]:
-        """Each from a worker of its own. One that has `failed` beside others is run again alone."""
-
-
-class Job(Protocol):
-    """`knobs` are the values that the user has set, on top of the job's start.
-
-    Calls without a context never wait, and answer from what is known by then. Those with one
-    need a `refresh` first.
+    `knobs` are the values that the user has set, on top of the job's start. Calls without a
+    context never wait, and answer from what is known by then. Those with one need a `refresh` first.
     """
 
-    folder: Path  # for scratch files, which last as long as the workbench
+    export_name = "train.py"
+
+    def __init__(self, folder: Path, hardware: Hardware, preset: str | None) -> None:
+        if preset is not None:
+            preset_values(preset)
+        self.folder = folder  # for scratch files, which last as long as the workbench
+        self.hardware, self.preset = hardware, preset
 
     @property
+    @abstractmethod
+    def inspected(self) -> bool:
+        """Tell whether the data and the code have been looked at."""
+
+    @property
+    @abstractmethod
+    def start_is_known(self) -> bool:
+        """Tell whether `config` is right already, without a `refresh`."""
+
+    @property
+    @abstractmethod
     def checklist(self) -> Checklist: ...
 
     @property
+    @abstractmethod
     def facts(self) -> JobFacts: ...
 
     @property
+    @abstractmethod
     def seed(self) -> int: ...
 
-    @property
-    def inspected(self) -> bool:
-        """Whether the data and the code have been looked at."""
+    @abstractmethod
+    def as_written(self) -> dict[str, Any]:
+        """Return the value of every knob at which nothing is added to the user's own code."""
 
-    @property
-    def start_is_known(self) -> bool:
-        """Whether `config` is right already, without a `refresh`."""
+    @abstractmethod
+    def describe(self) -> tuple[str, Sequence[str]]:
+        """Return a title, and the details to show beside those of the hardware."""
 
+    @abstractmethod
+    def plan(self, knobs: Config, context: JobContext) -> Plan:
+        """Return the text that workers run, and what a measurement needs to know of it."""
+
+    @abstractmethod
     def refresh(self, context: JobContext) -> None:
         """Look at the data and the user's code, if that is not done yet or they have changed."""
 
-    def current_checklist(self) -> Checklist:
-        """With the parameters that the user's functions have now, ahead of a `refresh`."""
-
-    def accept(self, knobs: Config) -> dict[str, Any]:
-        """The values as they are stored. Refuses unknown names and values."""
-
-    def as_written(self) -> dict[str, Any]:
-        """The value of every knob at which nothing is added to the user's own code."""
-
-    def usable_preset(self, name: str) -> dict[str, Any]:
-        """A preset's values, but for the knobs that this job cannot use."""
-
-    def config(self, knobs: Config) -> dict[str, Any]:
-        """The value of every knob."""
-
-    def check(self, knobs: Config) -> None:
-        """Refuse knobs that this job cannot use, or that exclude one another."""
-
+    @abstractmethod
     def outline(self, knobs: Config) -> Outline: ...
 
-    def overview(self, knobs: Config) -> Overview: ...
+    @abstractmethod
+    def export(self, knobs: Config, path: Path, context: JobContext) -> Sequence[str]:
+        """Write the text, made to stand alone, and return what the user should be told."""
 
-    def plan(self, knobs: Config, context: JobContext) -> Plan:
-        """The text that workers run, and what a measurement needs to know of it."""
+    def unavailable(self, knob: Knob) -> str | None:
+        """Say why this job cannot use a knob."""
+        obstacle = knob.obstacle(self.facts)
+        return str(obstacle) if obstacle else None
+
+    def by_hand(self, knob: Knob) -> bool:
+        """Tell whether an unavailable knob applies, and only cannot be placed."""
+        return False
 
     def objection(self, knobs: Config, context: JobContext) -> str | None:
-        """How these knobs change the meaning of the user's code, found by running it."""
+        """Run these knobs, and say how they change the meaning of the user's code."""
+        return None
 
     def objection_seconds(self, start_seconds: float, epoch_seconds: float) -> float:
         """Estimate how long `objection` takes, from the time of a start and of an epoch."""
+        return 0.0
 
     def keras_defaults(self, knobs: Config) -> Config | None:
         """Return the knobs with speed left to Keras. None if the job's start is its baseline."""
+        return None
 
     def spare_knobs(self, knobs: Config, advised: Collection[str] | None) -> Config | None:
         """Return the knobs to warm a second worker with, or None if that would not help.
 
         `advised` names the knobs that the last diagnosis suggests, and is None before there is one.
         """
+        return None
 
     def changed_meanwhile(self) -> Sequence[Path]:
-        """The user's files that are no longer as they were when they were last measured."""
+        """Return the user's files that have changed since they were last measured."""
+        return ()
 
     def mark_measured(self) -> None:
         """Note that there is now a result for the files as they were at the last `refresh`."""
+        return None
 
     def place(self, site: Site) -> str:
-        """Where the user finds this line."""
+        """Say where the user finds this line."""
+        return str(site)
+
+    def current_checklist(self) -> Checklist:
+        """Return the checklist with the parameters that the user's functions have by now."""
+        return self.checklist
+
+    def accept(self, knobs: Config) -> dict[str, Any]:
+        """Return the values as they are stored, and refuse unknown names and values."""
+        # The job's own value, such as its optimizer, may be none of the knob's.
+        written = self.as_written().items() if isinstance(knobs, Mapping) else ()
+        own = {name: value for name, value in written if repr(knobs.get(name, ...)) == repr(value)}
+        others = {k: v for k, v in knobs.items() if k not in own} if own else knobs
+        accepted = {**self.current_checklist().accept(others), **own}
+        return {name: accepted[name] for name in knobs}
+
+    def usable_preset(self, name: str) -> dict[str, Any]:
+        """Return a preset's values, but for the knobs that this job cannot use."""
+        checklist = self.checklist
+        return {
+            knob: value
+            for knob, value in preset_values(name).items()
+            if knob in checklist and not self.unavailable(checklist[knob])
+        }
+
+    def config(self, knobs: Config) -> dict[str, Any]:
+        """Return the value of every knob."""
+        start = self.as_written()
+        if self.preset:
+            start = {**start, **self.usable_preset(self.preset)}
+        if self.hardware.gpu_count and not self.unavailable(self.checklist["replicas"]):
+            start = {**start, "replicas": self.hardware.gpu_count}
+        # Knobs that the job no longer has are left out.
+        return {name: knobs.get(name, value) for name, value in start.items()}
+
+    def check(self, knobs: Config) -> None:
+        """Refuse knobs that this job cannot use, or that exclude one another."""
+        start, config, facts = self.config({}), self.config(knobs), self.facts
+        for knob in self.checklist:
+            reason = self.unavailable(knob)
+            if reason and not same(config[knob.name], start[knob.name]):
+                raise WorkbenchError(f"{knob.name} cannot be used with this job. {reason}")
+        self.checklist.check_combination(config, facts)
+
+    def available(self) -> frozenset[str]:
+        """Return the names of the knobs that this job can use."""
+        return frozenset(knob.name for knob in self.checklist if not self.unavailable(knob))
+
+    def obstacles(self) -> dict[str, str]:
+        """Say why it cannot use each of the others."""
+        return {knob.name: why for knob in self.checklist if (why := self.unavailable(knob))}
+
+    def overview(self, knobs: Config) -> Overview:
+        facts, config = self.facts, self.config(knobs)
+        title, details = self.describe()
+        cores = "1 CPU core" if self.hardware.cores == 1 else f"{self.hardware.cores} CPU cores"
+        used = {n: v for n, v in effective_config(config, self.hardware).items() if v != config[n]}
+        states = tuple(
+            KnobState(
+                knob, config[knob.name], self.unavailable(knob), knob.caution(facts),
+                used.get(knob.name), self.by_hand(knob), self._blocked(knob, config, facts),
+            )
+            for knob in self.checklist
+            if knob.name in config  # another thread may have refreshed the job meanwhile
+        )  # fmt: skip
+        device = self.hardware.gpu or f"{cores}, no GPU"
+        refusals = {
+            "race": self.cannot_race() if self.inspected else None,
+            "scaling": next((s.unavailable for s in states if s.knob.name == "distribute"), None),
+            **self.refusals(),
+        }
+        return Overview(
+            title, " · ".join([*details, device]), states, self.start_is_known,
+            {call: reason for call, reason in refusals.items() if reason}, self.export_name,
+        )  # fmt: skip
+
+    def _blocked(self, knob: Knob, config: Config, facts: JobFacts) -> str | None:
+        options = knob.values.options if isinstance(knob.values, OneOf) else ()
+        reason = None
+        for value in (False, "auto") if isinstance(knob.values, Count) else options:
+            if not same(value, config[knob.name]):
+                try:
+                    self.checklist.check_combination({**config, knob.name: value}, facts)
+                    return None
+                except WorkbenchError as error:
+                    reason = reason or str(error)
+        return reason
+
+    def refusals(self) -> dict[str, str]:
+        """Say why each call that this kind of job lacks is refused."""
+        return {"patch": NO_FILES, "apply": NO_FILES}
 
     def code(self, start: Config, knobs: Config, context: JobContext) -> CodeView:
-        """The text for `knobs` as the user is shown it, without the checks of handing it over."""
-
-    def export(self, knobs: Config, path: Path, context: JobContext) -> Sequence[str]:
-        """Write the text, made to stand alone. Returns what the user should be told."""
+        """Return the text for `knobs` as the user is shown it, without the checks of a hand-over."""
+        first, script = (self.plan(each, context).script for each in (start, knobs))
+        return CodeView(script.text, script.diff_from(first))
 
     def patch(self, knobs: Config, context: JobContext) -> str:
-        """A unified diff against the user's own files. Refused where there are none."""
+        """Return a unified diff against the user's own files."""
+        raise WorkbenchError(NO_FILES)
 
     def apply(self, knobs: Config, context: JobContext) -> Sequence[str]:
-        """Edit those files in place. Returns what the user should be told."""
+        """Edit the user's files in place, and return what the user should be told."""
+        raise WorkbenchError(NO_FILES)
 
     def cannot_race(self) -> str | None:
-        """Why its validation accuracy cannot be followed from epoch to epoch. After a `refresh`."""
+        """Say why its validation accuracy cannot be followed from epoch to epoch."""
+        return "This kind of job cannot be raced."
 
     def accuracy_guesses(self) -> list[str]:
-        """The arguments without which a trained model's accuracy would mean nothing."""
+        """Return the arguments without which a trained model's accuracy would mean nothing."""
+        return []
 
     def trained_model(self, knobs: Config, context: JobContext) -> TrainedModel:
-        """For an inference study. Refused where the model cannot be had alone."""
+        """Return what an inference study starts from."""
+        raise WorkbenchError(NO_MODEL)
 
     def with_other(self, model: Any = None, dataset: Any = None) -> "Job":
-        """Another version of this job, to compare it with."""
+        """Return another version of this job, to compare it with."""
+        raise WorkbenchError("This job has no model= or dataset= to replace.")
 
     def name_of(self, part: str) -> str:
-        """What "model" or "dataset" is called in this version."""
+        """Return what "model" or "dataset" is called in this version."""
+        return self.describe()[0]

@@ -64,7 +64,9 @@ class UserScript(Script):
     def diff_from(self, before: Script) -> str:
         assert isinstance(before, UserScript)
         diff = ""
-        for path, text in self.texts.items():
+        written = {**before.written, **self.written}  # a config file is a text only once edited
+        for path in {**before.texts, **self.texts}:
             name = os.path.relpath(path, os.path.dirname(self.path))
-            diff += unified_diff(before.texts.get(path, text), text, name, name, context=2)
+            old, new = (each.texts.get(path, written.get(path, "")) for each in (before, self))
+            diff += unified_diff(old, new, name, name, context=2)
         return diff.removesuffix("\n")

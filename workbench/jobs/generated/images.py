@@ -11,6 +11,7 @@ from workbench.generate.job import JobParts, JobSource
 from workbench.generate.pixels import UNIT, UNSCALED
 from workbench.generate.render import JobSpec
 from workbench.generate.saved_model import SavedModel
+from workbench.jobs.context import JobContext
 from workbench.jobs.generated.inspecting import Inspector, model_facts
 from workbench.jobs.generated.job import (
     GeneratedJob,
@@ -20,7 +21,6 @@ from workbench.jobs.generated.job import (
 )
 from workbench.jobs.generated.outlines import as_written
 from workbench.jobs.image_source import ImageSource
-from workbench.jobs.job import JobContext
 from workbench.knobs.knob import Config
 from workbench.knobs.step.multiple_of_8 import effective_batch_size
 from workbench.outline.hardware import Hardware

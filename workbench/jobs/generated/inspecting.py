@@ -5,8 +5,8 @@ from typing import Any
 
 from workbench.common.stamps import file_stamp
 from workbench.generate.render import DatasetEdits, JobSpec
+from workbench.jobs.context import JobContext
 from workbench.jobs.generated.outlines import script_for
-from workbench.jobs.job import JobContext
 from workbench.knobs.knob import Config
 from workbench.outline.job import ModelFacts, PipelineFacts
 from workbench.outline.requests import Answer, InspectModel, InspectPipeline, Request

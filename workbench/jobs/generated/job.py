@@ -15,13 +15,13 @@ from workbench.errors import WorkbenchError
 from workbench.generate.job import JobParts, JobSource
 from workbench.generate.render import JobSpec, render
 from workbench.generate.saved_model import SavedModel
-from workbench.jobs.base import BaseJob
+from workbench.jobs.context import JobContext
 from workbench.jobs.exporting import prepare_export, write_export
 from workbench.jobs.generated.inside import DatasetInside
 from workbench.jobs.generated.inspecting import Inspector, model_facts, pipeline_facts
 from workbench.jobs.generated.outlines import as_written, facts_of, outline_for
 from workbench.jobs.image_source import ImageSource
-from workbench.jobs.job import JobContext, TrainedModel
+from workbench.jobs.job import Job, TrainedModel
 from workbench.jobs.plan import Plan
 from workbench.knobs.checklist import Checklist
 from workbench.knobs.knob import Config, Trait
@@ -48,7 +48,7 @@ class JobState:
     spec: JobSpec | None = None  # None until the data and the code have been looked at
 
 
-class GeneratedJob(BaseJob):
+class GeneratedJob(Job):
     data: ImageSource | None = None
     validation_fix = ""  # what to do where there is no validation data
 
@@ -154,7 +154,6 @@ class GeneratedJob(BaseJob):
         return []
 
     def refresh(self, context: JobContext) -> None:
-        """Look at the data and the user's code, if that is not done yet or they have changed."""
         job = self._source.capture()
         self._inspector.forget_if_outdated()
         self.state = self._inspect(job, context)

@@ -8,6 +8,7 @@ from workbench.generate.job import JobParts
 from workbench.generate.pixels import UNIT
 from workbench.generate.render import JobSpec
 from workbench.generate.user_code import REQUIRED, UserCode
+from workbench.jobs.context import JobContext
 from workbench.jobs.findings import check_own_caches, findings
 from workbench.jobs.generated import inside
 from workbench.jobs.generated.inspecting import Inspector, model_facts, pipeline_facts
@@ -18,7 +19,6 @@ from workbench.jobs.generated.job import (
     with_room,
 )
 from workbench.jobs.generated.outlines import as_written, facts_of
-from workbench.jobs.job import JobContext
 from workbench.knobs.knob import Config, Knob, Trait
 from workbench.outline.job import ModelFacts
 from workbench.outline.outline import Outline

@@ -14,9 +14,9 @@ from workbench.common.stamps import FileStamps, file_stamp
 from workbench.edit.sources import LiveCells, Source, open_source
 from workbench.edit.sources.config import ConfigFile
 from workbench.errors import Failure, WorkbenchError
-from workbench.jobs.base import NO_MODEL, BaseJob
+from workbench.jobs.context import JobContext
 from workbench.jobs.findings import findings
-from workbench.jobs.job import JobContext
+from workbench.jobs.job import NO_MODEL, Job
 from workbench.jobs.overview import CodeView
 from workbench.jobs.plan import Plan
 from workbench.jobs.script import handing_back, meaning
@@ -46,7 +46,7 @@ class _Surveyed:
     stamps: FileStamps
 
 
-class ScriptJob(BaseJob):
+class ScriptJob(Job):
     def __init__(
         self,
         folder: Path,
@@ -60,7 +60,7 @@ class ScriptJob(BaseJob):
         """Open `script`, a path or a `Source`. `loop` counts from 1, and -1 is the last."""
         super().__init__(folder, hardware, preset)
         self._main = script if isinstance(script, Source) else open_source(script)
-        self._arguments, self._loop, self.seed = tuple(arguments), loop, seed
+        self._arguments, self._loop, self._seed = tuple(arguments), loop, seed
         self._folders = _working_folders(self._main, self._arguments)
         self._surveyed: _Surveyed | None = None
         self._measured: _Surveyed | None = None
@@ -72,6 +72,10 @@ class ScriptJob(BaseJob):
         self._dry_runs: dict[tuple[str, int], DryRun] = {}
 
     @property
+    def seed(self) -> int:
+        return self._seed
+
+    @property
     def inspected(self) -> bool:
         return self._surveyed is not None
 
@@ -81,7 +85,7 @@ class ScriptJob(BaseJob):
 
     @property
     def checklist(self) -> Checklist:
-        return self._surveyed.editable.checklist if self._surveyed else Checklist(BUILT_IN)
+        return Checklist(BUILT_IN)
 
     @property
     def facts(self) -> JobFacts:

@@ -13,7 +13,7 @@ def setting(on: bool) -> Statement:
 
 
 def read(outline: Outline) -> bool | None:
-    on = outline.job.tf_config.get("tf32", True)  # which it is unasked
+    on = outline.job.tf_config.get("tensor_float_32", True)  # which it is unasked
     return on if outline.has_statement(setting(on)) or not on else None
 
 

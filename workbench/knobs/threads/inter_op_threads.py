@@ -27,7 +27,7 @@ KNOB = Knob(
         helps="The model has parallel branches, or too many threads are competing.",
         backfires="With one thread, a slow operation holds up all others.",
     ),
-    read=lambda outline: outline.job.tf_config.get("inter_op_threads", 0),
+    read=lambda outline: outline.job.tf_config.get("inter_op_parallelism", 0),
     caution=needs.one_core,
     apply=apply,
     propose=propose,

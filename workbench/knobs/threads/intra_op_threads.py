@@ -32,7 +32,7 @@ KNOB = Knob(
         helps="The job shares its cores, or its operations are too small to split.",
         backfires="Too few leave cores idle; too many fight over them.",
     ),
-    read=lambda outline: outline.job.tf_config.get("intra_op_threads", 0),
+    read=lambda outline: outline.job.tf_config.get("intra_op_parallelism", 0),
     caution=needs.one_core,
     apply=apply,
     propose=propose,

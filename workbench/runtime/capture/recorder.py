@@ -88,9 +88,9 @@ class Recorder:
             model=facts if facts.optimizer else dataclasses.replace(facts, learning_rate=None),
             compile=self._compiled.get(id(model)),
             tf_config={
-                "intra_op_threads": threading.get_intra_op_parallelism_threads(),
-                "inter_op_threads": threading.get_inter_op_parallelism_threads(),
-                "tf32": tf.config.experimental.tensor_float_32_execution_enabled(),
+                "intra_op_parallelism": threading.get_intra_op_parallelism_threads(),
+                "inter_op_parallelism": threading.get_inter_op_parallelism_threads(),
+                "tensor_float_32": tf.config.experimental.tensor_float_32_execution_enabled(),
             },
             argv=tuple(map(str, sys.argv[1:])),
             free_memory=machine.available_memory(),
