@@ -36,7 +36,7 @@ class Job(ABC):
     """A job of any kind. What a kind may lack is refused here, until it is overridden.
 
     `knobs` are the values that the user has set, on top of the job's start. Calls without a
-    context never wait, and answer from what is known by then. Those with one need a `refresh` first.
+    context never wait, and answer from what is known by then. The others need a `refresh` first.
     """
 
     export_name = "train.py"
@@ -222,7 +222,7 @@ class Job(ABC):
         return {"patch": NO_FILES, "apply": NO_FILES}
 
     def code(self, start: Config, knobs: Config, context: JobContext) -> CodeView:
-        """Return the text for `knobs` as the user is shown it, without the checks of a hand-over."""
+        """Return the text as the user is shown it, without the checks of a hand-over."""
         first, script = (self.plan(each, context).script for each in (start, knobs))
         return CodeView(script.text, script.diff_from(first))
 

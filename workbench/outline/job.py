@@ -132,8 +132,7 @@ class CustomLoop:
     on_batch: bool = False  # whether it is Keras's train_on_batch
     traced: StepFunction | None = None  # the function that tf.function wraps
     jit_compile: bool = False
-    python_values: tuple[str, ...] = ()  # variables of the loop that hold no tensors
-    tensors: tuple[str, ...] = ()  # and those that do
+    tensors: tuple[str, ...] = ()  # the variables of the loop that hold tensors
     syncs: tuple[tuple[Site, ...], ...] = ()  # the stack of each .numpy() in the loop
 
 

@@ -80,7 +80,6 @@ class StepWatcher:
             on_batch=gradient.on_batch,
             traced=_function(traced.__code__) if hasattr(traced, "__code__") else None,  # type: ignore[union-attr]
             jit_compile=bool(gradient.traced and gradient.traced._jit_compile),
-            python_values=tuple(name for name, value in values.items() if _is_python(value)),
             tensors=tuple(name for name, value in values.items() if _holds_tensors(value)),
             syncs=tuple(
                 each
