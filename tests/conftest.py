@@ -9,6 +9,8 @@ import workbench as wb
 from tests.data.makers import class_folders
 from tests.other_users import python_for_all
 
+pytest_plugins = ["tests.warm_start.plugin"]
+
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ["CUDA_VISIBLE_DEVICES"] = ""  # the tests assume no GPU. `make gpu-check` uses one.
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.warm_start.plugin import python_path
+
 USER = 61003
 AS_USER = {"user": USER, "group": USER, "extra_groups": []}
 
@@ -19,7 +21,7 @@ def python_for_all(folder):
     code = [Path(__file__).parents[1], Path(sysconfig.get_path("purelib"))]
     if not all(map(_is_open, code)):
         pytest.skip("other users cannot read this checkout")
-    variables = {"PYTHONPATH": os.pathsep.join(map(str, code))}
+    variables = {"PYTHONPATH": python_path(*code)}
     if _is_open(base := Path(sys.base_prefix)):
         return Path(sys.executable).resolve(), variables
     unused = shutil.ignore_patterns("site-packages", "test", "config-*", "include", "*.opt-?.pyc")

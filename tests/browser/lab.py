@@ -15,6 +15,8 @@ import psutil
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect, sync_playwright
 
+from tests.warm_start.plugin import python_path
+
 BASE_URL = "/user/learner/"
 COLLABORATION = Path(sys.prefix, "collaboration")  # apart, or `make lab` would use it too
 LAPTOP = {"width": 1280, "height": 720}
@@ -61,7 +63,7 @@ def jupyterlab(folder, collaboration=False, python=sys.executable, arguments=(),
     }
     if collaboration:
         environment |= {
-            "PYTHONPATH": str(COLLABORATION),
+            "PYTHONPATH": python_path(COLLABORATION),
             "JUPYTER_PATH": str(COLLABORATION / "share" / "jupyter"),
             "JUPYTER_CONFIG_PATH": str(COLLABORATION / "etc" / "jupyter"),
         }
