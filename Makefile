@@ -23,12 +23,14 @@ lab: install
 
 test: export PATH := $(CURDIR)/$(BIN):$(PATH)
 test: install $(COLLABORATION)
+	@# Hundreds of processes import the package, and PYTHONDONTWRITEBYTECODE may be set.
+	$(BIN)/python -m compileall -q workbench
 ifdef ARGS
 	$(PYTEST) $(ARGS)
 else
-	$(PYTEST) -m 'not (alone or long)' -n 2 --dist loadfile tests
+	$(PYTEST) -m 'not (alone or long)' -n 3 --dist loadfile --no-loadscope-reorder tests
 	$(PYTEST) -m 'alone and not long' tests
-	$(PYTEST) notebooks
+	$(PYTEST) -p tests.warm_start.plugin notebooks
 endif
 
 # Kept apart, since JupyterLab turns it on wherever it finds it.

@@ -1,3 +1,5 @@
+import contextlib
+import gc
 import os
 import tempfile
 from pathlib import Path
@@ -8,6 +10,7 @@ from hypothesis import settings
 import workbench as wb
 from tests.data.makers import class_folders
 from tests.other_users import python_for_all
+from tests.timing import make_up_timings, shorten_windows
 
 pytest_plugins = ["tests.warm_start.plugin"]
 
@@ -15,6 +18,33 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ["CUDA_VISIBLE_DEVICES"] = ""  # the tests assume no GPU. `make gpu-check` uses one.
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "made_up_timings: its verdicts come from tests/timing.py")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Keep the garbage collector off what the tests import, which would cost it 0.4 s a pass."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """Set how a test measures. A hook, unlike a fixture, also covers fixtures of a wider scope."""
+    with contextlib.ExitStack() as patches:
+        tests_the_windows = item.path.parent.name == "measure"
+        if not (item.get_closest_marker("alone") or tests_the_windows):
+            patches.enter_context(shorten_windows())
+        if item.get_closest_marker("made_up_timings"):
+            patches.enter_context(make_up_timings())
+        return (yield)
 
 
 def require(present, reason):

@@ -8,9 +8,8 @@ import pytest
 
 import workbench as wb
 
-pytestmark = pytest.mark.alone
 
-
+@pytest.mark.alone
 def test_a_toggle_is_measured_profiled_and_can_be_undone(bench):
     phases = []
     bench.watch(lambda progress: progress.background or phases.append(progress.phase))
@@ -66,6 +65,7 @@ def test_stop_keeps_what_is_known(bench):
     assert bench.config["prefetch"] == "auto"
 
 
+@pytest.mark.alone
 def test_run_gives_one_profiled_configuration(bench):
     run = bench.run({"prefetch": True})
     assert run.low < run.examples_per_second < run.high and run.loss > 0
@@ -100,6 +100,7 @@ def test_a_cache_is_refused_when_the_whole_set_would_not_fit(photos):
         bench.toggle(cache=True)
 
 
+@pytest.mark.alone
 def test_a_pipeline_that_waits_is_timed_from_empty_buffers():
     """Short blocks would let the readers' sleep run on while the worker is suspended."""
 

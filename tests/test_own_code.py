@@ -165,6 +165,7 @@ class Appraiser(keras.Model):
         return {"loss": loss}
 
 
+@pytest.mark.alone
 def test_a_regression_with_dict_inputs_and_a_custom_train_step():
     with wb.Workbench(dataset=houses, model=Appraiser) as bench:
         assert bench.config["batch_size"] == 16 and bench.config["dataset.noise"] == 0.1

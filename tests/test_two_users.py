@@ -49,7 +49,7 @@ def commons():
         yield Path(name)
 
 
-def test_they_take_turns_and_cannot_reach_each_others_files(commons, photos):
+def test_they_take_turns_and_cannot_reach_each_others_files(commons, photos, cold_start):
     python, variables = python_for_all(commons)
     variables |= {
         "WORKBENCH_CACHE": str(commons),

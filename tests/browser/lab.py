@@ -63,7 +63,7 @@ def jupyterlab(folder, collaboration=False, python=sys.executable, arguments=(),
     }
     if collaboration:
         environment |= {
-            "PYTHONPATH": python_path(COLLABORATION),
+            "PYTHONPATH": python_path(COLLABORATION, Path(__file__).parents[2]),
             "JUPYTER_PATH": str(COLLABORATION / "share" / "jupyter"),
             "JUPYTER_CONFIG_PATH": str(COLLABORATION / "etc" / "jupyter"),
         }

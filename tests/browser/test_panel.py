@@ -11,7 +11,8 @@ from tests.loading import TINY_MODEL
 
 pytestmark = pytest.mark.alone
 
-CELL = f"import workbench as wb\nwb.Workbench(model={TINY_MODEL!r}, image_size=8, batch_size=30)"
+CELL = f"""import workbench as wb, workbench.studies.inference.study as s; s.TRAIN_SECONDS = 1
+wb.Workbench(model={TINY_MODEL!r}, image_size=8, batch_size=30)"""
 TABS = ("Code", "Diagnosis", "Timeline", "Utilisation", "Studies", "Inference", "Doctor", "Result")
 
 

@@ -8,7 +8,8 @@ from tests.conftest import require
 from tests.loading import TINY_MODEL
 
 KERNELS = "@jupyterlab/apputils-extension:kernels-settings"
-CELL = f"import workbench as wb\nwb.Workbench(model={TINY_MODEL!r}, image_size=8)"
+CELL = f"""import workbench as wb; from tests import timing; timing.make_up_timings()
+wb.Workbench(model={TINY_MODEL!r}, image_size=8)"""
 
 
 @pytest.fixture

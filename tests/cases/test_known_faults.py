@@ -55,6 +55,7 @@ def assert_nothing_counts_twice(turns):
         assert 0 < block.seconds <= passed - block.left_out_seconds
 
 
+@pytest.mark.alone
 def test_a_shuffle_that_refills_is_counted_once_and_named(turns):
     run = run_of("shuffle_refill", batch_size=8)  # so few steps that blocks cross an epoch's end
     assert_nothing_counts_twice(turns)
@@ -73,6 +74,7 @@ def test_a_directory_loader_is_cached_and_still_shuffles(photos, monkeypatch):
     assert first != second and sorted(first) == sorted(second) and len(first) == 60
 
 
+@pytest.mark.alone
 def test_rows_parsed_singly_are_batched_ahead_of_the_map():
     run = run_of("rows_parsed_singly", "dense")
     diagnosis = run.profile.diagnosis
@@ -80,6 +82,7 @@ def test_rows_parsed_singly_are_batched_ahead_of_the_map():
     assert "vectorize_map" in advice(run) or "ahead of the map" in diagnosis.by_hand
 
 
+@pytest.mark.alone
 def test_compiling_for_each_shape_is_named():
     run = run_of("varying_lengths", "compiled_conv1d")
     assert run.profile.diagnosis.verdict == "limited by recompiling"

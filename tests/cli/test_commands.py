@@ -101,6 +101,7 @@ def model():
 """
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize(("old", "new", "status"), [("quick", "slow", 1), ("slow", "quick", 0)])
 def test_the_gate_between_two_versions(command, tmp_path, old, new, status):
     file = write(tmp_path / "job.py", VERSIONS.encode())

@@ -18,6 +18,8 @@ from tests.faults.leftovers import assert_it_carries_on, eventually
 from tests.loading import TINY_MODEL
 from workbench.common.folders import cache_folder
 
+pytestmark = pytest.mark.made_up_timings
+
 
 @contextlib.contextmanager
 def mounted(folder, options):
@@ -92,7 +94,7 @@ def assert_lab_opens_its_notebook(home, variables, log):
         server.wait()
 
 
-def test_a_read_only_home_and_working_folder(photos, tmp_path):
+def test_a_read_only_home_and_working_folder(photos, tmp_path, cold_start):
     (spare := tmp_path / "tmp").mkdir()
     with mounted(tmp_path / "home", "ro") as home:
         variables = os.environ | {"HOME": str(home), "TMPDIR": str(spare)}

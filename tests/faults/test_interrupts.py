@@ -15,6 +15,8 @@ from tests.loading import tiny_model
 from workbench.common.interrupts import uninterrupted
 from workbench.workers.launcher import Launcher, shared_launcher
 
+pytestmark = pytest.mark.made_up_timings
+
 
 @pytest.fixture(autouse=True)
 def interruptible():

@@ -11,7 +11,9 @@ from tests.faults.leftovers import assert_unlocked, eventually, is_gone
 
 START = """
 import workbench as wb
+from tests import timing
 from tests.loading import tiny_model
+timing.shorten_windows(), timing.make_up_timings()
 def make(): return wb.Workbench({photos!r}, tiny_model, image_size=8, batch_size=2)
 bench = make()
 print(bench.toggle(batch_size=16).verdict)
@@ -67,7 +69,7 @@ class Kernel:
 
 
 @pytest.fixture(scope="module")
-def kernel(photos):
+def kernel(photos, cold_start):
     started = Kernel(photos)
     started.begin()
     yield started

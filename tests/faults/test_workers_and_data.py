@@ -12,6 +12,8 @@ from tests.loading import tiny_model
 from workbench.common.folders import cache_folder
 from workbench.workers.launcher import Launcher
 
+pytestmark = pytest.mark.made_up_timings
+
 
 def once_timing(bench, action):
     pending = [action]

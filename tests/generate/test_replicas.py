@@ -4,7 +4,6 @@ import collections
 import json
 import os
 import subprocess
-import sys
 import types
 from dataclasses import replace
 
@@ -14,6 +13,7 @@ import pytest
 import workbench as wb
 from tests.data.makers import write
 from tests.loading import as_module, plan_of, tiny_model
+from tests.warm_start.plugin import WARM_PYTHON
 from workbench.generate.snippets.local_cluster import local_configs
 from workbench.studies.losses import loss_curve
 
@@ -79,7 +79,7 @@ def probe(bench, folder, knobs, variations):
     (file := folder / "train.py").write_text(script.text)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     configs = [{"TF_CONFIG": each} for each in local_configs(list(script.tasks))] or [{}]
-    command = [sys.executable, "-c", PROBE, file, json.dumps(sections)]
+    command = [*WARM_PYTHON, "-c", PROBE, file, json.dumps(sections)]
     tasks = [subprocess.Popen(command, env=os.environ | each, **pipes) for each in configs]
     try:
         found = [json.loads(task.stdout.readline()) for task in tasks]

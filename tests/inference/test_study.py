@@ -36,6 +36,7 @@ def small_model(input_shape, num_classes):
 
 @pytest.fixture(scope="module")
 def result(photos):
+    """It trains by the clock, so the tests that use it run alone."""
     variants = [
         {"runtime": "xla", "fold_batch_norm": True},
         {"runtime": "onnx_cuda"},
@@ -46,6 +47,7 @@ def result(photos):
         return bench.inference(variants, train_seconds=1, **QUICK)
 
 
+@pytest.mark.alone
 def test_each_variant_has_its_figures(result):
     original, xla, onnx, int8, pruned = result.variants
     assert result.measured == list(result.variants) and result.examples == 12
@@ -62,6 +64,7 @@ def test_each_variant_has_its_figures(result):
     assert "<svg" in wb.load().report(result._artifacts.folder / "report.html").read_text()
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("index", [2, 3])
 def test_the_saved_file_predicts_the_same_with_only_its_runtime(result, tmp_path, index):
     variant, folder = result.variants[index], result._artifacts.folder
@@ -72,6 +75,7 @@ def test_the_saved_file_predicts_the_same_with_only_its_runtime(result, tmp_path
     assert np.mean(predicted == np.load(folder / "classes.npz")["classes"]) == variant.accuracy
 
 
+@pytest.mark.alone
 def test_calibration_sees_no_validation_image(result):
     calibration, validation = (
         np.load(result._artifacts.folder / f"{name}.npy") for name in ("calibration", "examples")

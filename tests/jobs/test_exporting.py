@@ -16,10 +16,11 @@ from PIL import Image
 import workbench as wb
 from tests.data.makers import class_folders, write
 from tests.loading import load, tiny_model
-from workbench.common.interpreter import OWN
+from tests.warm_start.plugin import WARM_PYTHON
 
 RUN = """
 import runpy, sys
+sys.path.remove("")
 sys.modules["workbench"] = None
 sys.argv = sys.argv[1:]
 runpy.run_path(sys.argv[0], run_name="__main__")
@@ -28,7 +29,7 @@ ODD_NAME = 'it\'s "odd"\nimport os; {x} \\'
 
 
 def run(script, *arguments):
-    command = [*OWN.command(RUN), script, *arguments]
+    command = [*WARM_PYTHON, "-c", RUN, script, *arguments]
     done = subprocess.run(command, cwd=script.parent, capture_output=True, text=True, timeout=200)
     assert done.returncode == 0, done.stderr[-3000:]
     return done.stdout

@@ -14,10 +14,10 @@ from types import SimpleNamespace
 import coverage
 import pynvml
 import pytest
+from pytest import approx
 
 import workbench as wb
 from tests.rehearsal.machine import GB, Card, Machine
-from workbench.measure import single
 from workbench.studies import losses
 
 PACKAGE, JOBS = Path(wb.__file__).parent, Path(__file__).with_name("jobs.py")
@@ -46,8 +46,6 @@ def playing(private_cache, lines):
     def play(*cards, **options):
         measured = coverage.Coverage(f"{lines}/lines", data_suffix=True, include=[f"{PACKAGE}/*"])
         with pytest.MonkeyPatch.context() as patch, measured.collect():
-            patch.setattr(single, "SHORTEST_SECONDS", 0.1)
-            patch.setattr(single, "LONGEST_SECONDS", 0.5)
             folder = Path(tempfile.mkdtemp(dir=private_cache))
             yield Machine(patch, folder, lines, cards, **options)
         measured.save()
@@ -76,8 +74,12 @@ def one_gpu(playing, tmp_path_factory):
 
 def test_a_comparison_reports_the_gpus_counters(one_gpu):
     result = one_gpu.comparison
-    assert not result.error and result.pairs and result.after.profile.nvml_utilization == 0.7
-    assert not one_gpu.script_run.error and one_gpu.script_run.profile.nvml_utilization == 0.7
+    assert (
+        not result.error and result.pairs and result.after.profile.nvml_utilization == approx(0.7)
+    )
+    assert not one_gpu.script_run.error and one_gpu.script_run.profile.nvml_utilization == approx(
+        0.7
+    )
 
 
 def test_a_script_is_edited_and_told_of_cudnn(one_gpu):
@@ -145,7 +147,7 @@ def eight_shared(playing, tmp_path_factory):
 def test_a_job_for_one_gpu_opens_locks_and_samples_only_that(eight_shared):
     seen = eight_shared
     assert seen.opened == {"GPU-5"} and seen.locked == {"gpu-GPU-5"} and len(seen.all_locked) == 8
-    assert seen.run.profile.nvml_utilization == 0.3 and seen.details.endswith("A100")
+    assert seen.run.profile.nvml_utilization == approx(0.3) and seen.details.endswith("A100")
     assert not [each for each in seen.warnings if "GPU" in str(each.message)]
 
 
@@ -175,7 +177,7 @@ def test_a_scaling_study_runs(eight_shared):
 
 def test_the_users_own_choice_of_gpu_is_heeded_and_named(eight_shared):
     assert eight_shared.chosen_details.endswith("Tesla V100")
-    assert eight_shared.chosen_run.profile.nvml_utilization == 0.55
+    assert eight_shared.chosen_run.profile.nvml_utilization == approx(0.55)
 
 
 @pytest.fixture(scope="module")

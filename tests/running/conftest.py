@@ -1,6 +1,7 @@
 """Runs the command line on a copy of a case, under a scratch home and cache."""
 
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -17,7 +18,7 @@ collect_ignore = [CASES.name]  # or nbval would run the notebook among them
 
 
 def pytest_generate_tests(metafunc):
-    """Each case loads TensorFlow anew, so `make test` runs it one way and leaves three for later.
+    """Each case takes some seconds, so `make test` runs it one way and leaves three for later.
 
     The cases take the ways in turn, unless one is marked with the way that showed its fault.
     """
@@ -61,17 +62,21 @@ class Machine:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
+            # A test run that was started in the background ignores SIGINT.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
             **self._user,
         )
 
     def python(self, *words, status=0):
+        if words[0] == "-c":
+            words = ("-c", f"import tests.timing as t; t.shorten_windows()\n{words[1]}", *words[2:])
         with self.start(*words) as process:
             output = process.communicate()[0]
         assert process.returncode == status, output
         return output
 
     def workbench(self, *words, status=0):
-        return self.python("-m", "workbench", *words, status=status)
+        return self.python("-m", "tests.timing", *words, status=status)
 
     def export(self, name, *more, knob="prefetch=True", status=0):
         """Ask for a case's patch, and return what was printed."""

@@ -6,6 +6,7 @@ import pytest
 
 import workbench as wb
 from tests.script_jobs.conftest import HEAD
+from tests.script_jobs.test_handing_over import runs_alone
 
 STEP = """
     model, optimizer = build(), keras.optimizers.SGD()
@@ -25,6 +26,7 @@ def quick_run(bench):
     return run
 
 
+@pytest.mark.alone
 def test_the_run_is_accounted_for_with_callbacks_and_validation(bench_for):
     bench = bench_for("""
         import time
@@ -37,15 +39,18 @@ def test_the_run_is_accounted_for_with_callbacks_and_validation(bench_for):
         rates = [0.1, 0.05, 0.01]
         schedule = keras.callbacks.LearningRateScheduler(lambda epoch: rates[epoch])
         stop = keras.callbacks.EarlyStopping(min_delta=10)
-        build().fit(x, y, epochs=3, validation_split=0.25, class_weight={0: 1, 1: 2},
-                    callbacks=[Slow(), schedule, stop])
+        model, began = build(), time.monotonic()
+        model.fit(x, y, epochs=3, validation_split=0.25, class_weight={0: 1, 1: 2},
+                  callbacks=[Slow(), schedule, stop])
+        print(time.monotonic() - began)
     """)
     run = bench.run()
     assert run.error is None, run.error
     parts = run.breakdown
     assert parts["callback Slow"] >= 3 * 0.3
     assert parts["validation"] > 0 and parts["compiling"] > 0 and parts["set-up"] > 0
-    assert run.run_seconds == pytest.approx(sum(parts.values()))
+    really = float(runs_alone("train.py").splitlines()[-1])
+    assert run.run_seconds - parts["set-up"] == pytest.approx(really, rel=0.3)
     once = parts["set-up"] + parts["compiling"]
     assert run.run_seconds == pytest.approx(once + 3 * run.epoch_seconds)
     assert run.examples_per_second == pytest.approx(192 / run.epoch_seconds)
@@ -54,6 +59,7 @@ def test_the_run_is_accounted_for_with_callbacks_and_validation(bench_for):
     assert (saved.breakdown, saved.epoch_seconds) == (parts, run.epoch_seconds)
 
 
+@pytest.mark.alone
 def test_a_long_epoch_is_projected_with_its_waits(bench_for):
     bench = bench_for("""
         import time
@@ -245,6 +251,7 @@ def test_a_script_is_raced_on_any_metric_that_it_reports(bench_for):
         bench.race({}, {}, seeds=1, metric="auc")
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize(("layer", "filters"), [("RandomRotation(0.2)", 1), ("RandomFlip()", 128)])
 def test_augmentation_layers_are_named_if_they_take_much_of_the_step(bench_for, layer, filters):
     body = f"""

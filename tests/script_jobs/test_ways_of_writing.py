@@ -53,6 +53,7 @@ def test_a_notebook_is_edited_in_its_cell_and_keeps_its_outputs(project):
     assert file.read_text() == expected
 
 
+@pytest.mark.alone
 def test_validation_in_some_epochs_counts_by_its_share(bench_for):
     bench = bench_for("""
         import time

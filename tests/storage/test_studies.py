@@ -19,7 +19,8 @@ from workbench.studies.storage.study import History
 SAVED = Path(__file__).with_name("study-1.json")  # as format 1 wrote it: never regenerate it
 EVERY = sorted(SAVED.parent.glob("study-*.json"))
 KILLED = """
-import os, sys, workbench as wb
+import os, sys, tests.timing, workbench as wb
+tests.timing.shorten_windows()
 bench = wb.Workbench(sys.argv[1], image_size=8, batch_size=8)
 bench.save(sys.argv[2])
 bench.toggle(batch_size=1)

@@ -8,9 +8,8 @@ import workbench as wb
 from workbench.studies.sweep_values import entries_for
 from workbench.views.charts.chart import to_png
 
-pytestmark = pytest.mark.alone
 
-
+@pytest.mark.alone
 def test_a_sweep_measures_each_value_and_changes_nothing(bench):
     sweep = bench.sweep("cache", [False, True], seconds=0.5)
     off, on = sweep.points

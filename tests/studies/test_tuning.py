@@ -13,8 +13,6 @@ from workbench.measure.history import gains_since_start
 from workbench.studies.losses import learns_alike, loss_curve
 from workbench.views.charts.chart import to_png
 
-pytestmark = pytest.mark.alone
-
 
 def batches(needless_work=2, real_inputs=2, overwrite=False, delete=0):
     """Less of either makes it faster, but only the first leaves the loss alone."""
@@ -36,6 +34,7 @@ def model():
     return keras.Sequential([keras.Input((4,)), keras.layers.Dense(2)])
 
 
+@pytest.mark.alone
 def test_it_keeps_what_is_faster_and_learns_alike_and_measures_the_total_afresh(tmp_path):
     with wb.Workbench(dataset=batches, model=model) as bench:
         tuning = bench.tune(600, pin=[knob.name for knob in BUILT_IN])
@@ -55,12 +54,14 @@ def test_it_keeps_what_is_faster_and_learns_alike_and_measures_the_total_afresh(
         assert bench.config["dataset.needless_work"] == 2
 
 
+@pytest.mark.alone
 def test_with_no_time_it_changes_nothing_and_says_so(bench):
     before, tuning = bench.config, bench.tune(0.1)
     assert bench.config == before and not tuning.changes and "more seconds" in str(tuning)
     assert str(tuning).startswith("No change was tried")
 
 
+@pytest.mark.alone
 def test_an_interrupt_gives_the_best_so_far_and_each_trial_is_saved(bench):
     def comparisons():
         return sum(isinstance(each, wb.Comparison) for each in bench.study.results)

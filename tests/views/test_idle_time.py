@@ -7,7 +7,7 @@ from tests.loading import TINY_MODEL
 from workbench import session
 from workbench.studies import toggling
 
-pytestmark = pytest.mark.alone
+pytestmark = pytest.mark.made_up_timings
 
 
 def test_the_total_is_measured_and_the_interval_narrowed_only_on_a_free_machine(

@@ -2,9 +2,10 @@
 
 import json
 import subprocess
-import sys
 
 import pytest
+
+from tests.warm_start.plugin import WARM_PYTHON
 
 PAUSE = 0.05
 PROBE = f"""
@@ -46,7 +47,7 @@ print(json.dumps(found))
 
 @pytest.fixture(scope="module")
 def found():
-    return json.loads(subprocess.check_output([sys.executable, "-c", PROBE]))
+    return json.loads(subprocess.check_output([*WARM_PYTHON, "-c", PROBE]))
 
 
 @pytest.mark.parametrize("way", ["optional", "eager", "next_in_graph", "get_next_in_graph"])

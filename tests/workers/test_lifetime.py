@@ -24,6 +24,7 @@ input()
 """
 
 
+@pytest.mark.usefixtures("cold_start")
 def test_a_plain_script_is_quiet_and_its_suspended_workers_die_with_it(photos, tmp_path):
     (tmp_path / "plain.py").write_text(SCRIPT)
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)

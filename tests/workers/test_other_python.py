@@ -42,7 +42,7 @@ def environment(folder, **packages):
 
 
 @pytest.fixture(scope="module")
-def theirs(tmp_path_factory):
+def theirs(tmp_path_factory, cold_start):
     """Has TensorFlow and a package of its own, and neither the workbench nor all that it needs."""
     site = environment(folder := tmp_path_factory.mktemp("their env"))
     for entry in OUR_PACKAGES.iterdir():

@@ -16,6 +16,8 @@ import types
 READ_AT_IMPORT = ("TF_", "KERAS_", "CUDA_", "XLA_", "OMP_", "MPL", "PYTHON", "LD_", "LC_", "LANG")
 PASSED_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 MOST_BYTES, MOST_FILES = 1 << 20, 64
+# Under its own file name, this code would count as the user's in each worker's stack.
+START = "import sys, pathlib; exec(pathlib.Path(sys.argv[1]).read_text())"
 
 
 def stand_in():
@@ -51,7 +53,7 @@ def _connect():
         listener.listen()
         import subprocess
 
-        command = [sys.executable, __file__, str(listener.fileno())]
+        command = [sys.executable, "-c", START, __file__, str(listener.fileno())]
         quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
         subprocess.run(
             command, pass_fds=[listener.fileno()], cwd="/", start_new_session=True, **quiet
@@ -149,7 +151,7 @@ def _is_open(number):
 def _main():
     if os.fork():
         return  # so that it is no test's child
-    with _serve(socket.socket(fileno=int(sys.argv[1]))) as caller:
+    with _serve(socket.socket(fileno=int(sys.argv[2]))) as caller:
         message, received, *_ = socket.recv_fds(caller, MOST_BYTES, MOST_FILES)
         if pid := os.fork():
             for each in received:
