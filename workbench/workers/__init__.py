@@ -1,1 +1,1 @@
-"""Processes, their protocol, and the code that runs inside them."""
+"""Starts, pools and ends the worker processes in which jobs run."""

@@ -1,4 +1,4 @@
-"""A script that runs as a cluster: a worker for each task, driven as one."""
+"""Runs a distributed script with one worker for each task, and drives them as one."""
 
 import time
 from collections.abc import Sequence
@@ -144,7 +144,7 @@ class ClusterWorker(Worker):
         )
 
     def _served_seconds(self) -> float:
-        """The CPU time of the servers since this was last asked."""
+        """Return the servers' CPU time since the last call."""
         servers = () if self._in_step else self._others
         earlier = self._served
         self._served = sum(sum(worker._process.cpu_times()[:2]) for worker in servers)

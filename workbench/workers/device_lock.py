@@ -53,7 +53,7 @@ def _lock(name: str, mode: int, held: contextlib.ExitStack, on_wait: Callable[[]
 
 
 def _open(name: str) -> int:
-    """The files are empty and only ever read, so any user can lock one that another made."""
+    """Open a lock file, making it if needed. It is read-only, so any user can lock it."""
     folder = lock_folder()
     with contextlib.suppress(FileExistsError):
         folder.mkdir()

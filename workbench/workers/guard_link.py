@@ -1,4 +1,4 @@
-"""The kernel's side of the guard: what workers may do, and what they report back."""
+"""The kernel's side of the guard: it tells workers what they may do, and reads their records."""
 
 import os
 import shlex
@@ -19,7 +19,7 @@ MOST_NOTES = 12
 
 
 class GuardLink:
-    """Shared by the workers of one workbench."""
+    """The guard's settings and records for all the workers of one workbench."""
 
     def __init__(self, allow_outside: Any = ()) -> None:
         self.allowed = _checked_names(allow_outside)
@@ -52,7 +52,7 @@ class GuardLink:
         self._held, self.downloads = {}, KeptDownloads(script)
 
     def notes(self, place: Callable[[Site], str], only_new: bool = False) -> list[str]:
-        """A sentence for each line that was held back."""
+        """Return a sentence for each line that was held back."""
         held = [each for each, told in list(self._held.items()) if not (only_new and told)]
         self._held.update(dict.fromkeys(held, True))
         notes = list(dict.fromkeys(_sentence(each, place) for each in held))

@@ -1,4 +1,4 @@
-"""Trials' downloads, as the workbench's cache keeps them for later trials."""
+"""Keeps what a trial downloads in the workbench's cache, for later trials."""
 
 import contextlib
 import hashlib
@@ -17,8 +17,10 @@ UNUSED_SECONDS = 24 * 3600  # after which a script's own go, since each edit lea
 
 
 class KeptDownloads:
+    """The cached downloads of libraries, and those of one version of a script."""
+
     def __init__(self, script: str | None = None) -> None:
-        """`script` identifies a version of a script. Without it, its own serve this object only."""
+        """Key the script's downloads by the text `script`, or else to this object alone."""
         text = uuid.uuid4().hex if script is None else script
         self._key = hashlib.sha256(text.encode(errors="replace")).hexdigest()[:20]
         self.discarded = False  # the script's own were, because it then failed

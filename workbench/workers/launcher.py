@@ -1,4 +1,4 @@
-"""The kernel's side of the fork server, which a process's workbenches on one Python share."""
+"""Starts a fork server, and asks it to start and end workers."""
 
 import contextlib
 import errno
@@ -31,11 +31,13 @@ log = logging.getLogger(__name__)
 
 
 class Launcher:
+    """The kernel's handle on one fork server."""
+
     @uninterrupted()
     def __init__(
         self, method: str = START_METHOD, settings: Environment = (), python: Interpreter = OWN
     ) -> None:
-        """`settings` are environment variables that TensorFlow reads as it is imported."""
+        """Start the server. `settings` are variables that TensorFlow reads as it is imported."""
         # Not under /tmp, which is often memory: a disk cache goes here too.
         self.folder, self._claim = _claimed_folder()
         self._lock = threading.Lock()
@@ -70,7 +72,7 @@ class Launcher:
             on_wait()
 
     def environment_changes(self) -> dict[str, str | None]:
-        """The variables that the kernel has set or unset since the server started."""
+        """Return the variables that the kernel has set or unset since the server started."""
         then, now = self._environment, _environment(self.python)
         return {name: now.get(name) for name in then | now if then.get(name) != now.get(name)}
 
@@ -132,14 +134,14 @@ class Launcher:
         )
 
     def _kill(self) -> None:
-        """Unlike `close`, this leaves the folder, in which every workbench keeps its files."""
+        """Kill the server, but leave its folder, in which every workbench keeps its files."""
         self._process.kill()
         self._process.wait()
         self._socket.close()
 
 
 def _claimed_folder() -> tuple[Path, int]:
-    """A new scratch folder, and its lock. Those that no process holds were left by a crash.
+    """Make and lock a scratch folder, and remove unlocked ones, which a crash has left.
 
     The lock is never closed: workbenches keep their files there even if the server dies.
     """
@@ -177,7 +179,7 @@ _creating = threading.Lock()
 
 
 def shared_launcher(python: Interpreter = OWN) -> Launcher:
-    """Returns at once; TensorFlow loads behind it."""
+    """Return the launcher that all workbenches on this Python share. It may still be loading."""
     with uninterrupted(), _creating:
         if python not in _shared or not _shared[python].alive:
             _shared[python] = Launcher(python=python)

@@ -1,4 +1,4 @@
-"""Warm workers: which to reuse, which to release, and how much memory they may take."""
+"""Keeps workers warm for reuse, and releases them to stay within the memory limit."""
 
 from collections.abc import Callable, Sequence
 
@@ -19,7 +19,7 @@ RESERVE_BYTES = 100_000_000  # what the kernel and the server need to carry on
 
 
 class Pool:
-    """Used by one thread at a time."""
+    """One workbench's workers. Only one thread may use it at a time."""
 
     def __init__(self, hardware: Hardware, memory_limit: int | None, guard: GuardLink) -> None:
         self.guard = guard
@@ -34,7 +34,7 @@ class Pool:
         self._own_launchers: dict[Environment, Launcher] = {}
 
     def take(self, scripts: Sequence[Script], on_wait: Callable[[], None]) -> list[Worker]:
-        """A worker for each script, warm if possible. All others are suspended."""
+        """Return a worker for each script, warm if possible, and suspend all others."""
         self._release([worker for worker in self.workers if not worker.usable])
         chosen: dict[int, Worker] = {}
         for same_data in (True, False):
@@ -55,7 +55,7 @@ class Pool:
 
     @uninterrupted()
     def launcher(self, settings: Environment) -> Launcher:
-        """A knob that is read at import needs a fork server of its own."""
+        """Return the launcher for these variables. Any that are read at import need their own."""
         if not settings:
             return shared_launcher(self.python)
         if settings not in self._own_launchers or not self._own_launchers[settings].alive:
@@ -65,7 +65,7 @@ class Pool:
     def start(
         self, script: Script | None, on_wait: Callable[[], None], beside: Sequence[Worker] = ()
     ) -> Worker:
-        """Without a script, a worker for one request, which its caller ends."""
+        """Start a worker. Without a script it is for one request, and its caller ends it."""
         if script is None:
             self.in_use = list(beside)
             self._make_room(1)
@@ -94,7 +94,7 @@ class Pool:
         return worker
 
     def has_room_for(self, count: int) -> bool:
-        """Whether more workers like the largest so far would fit, with some to spare."""
+        """Return whether `count` more workers like the largest would fit, with some to spare."""
         return self._free_bytes() >= 1.5 * count * self._worker_bytes
 
     def note_sizes(self) -> None:
@@ -116,7 +116,7 @@ class Pool:
             )
 
     def memory_cap(self) -> int:
-        """Bytes that the workers may take together."""
+        """Return the bytes that the workers may take together."""
         return self._free_bytes() + sum(w.memory() for w in self.workers if not w.ended)
 
     def keep_only(self, script: Script) -> None:
@@ -132,7 +132,7 @@ class Pool:
 
     @uninterrupted()
     def release_everything(self) -> None:
-        """The workers, and the fork servers that only this pool uses."""
+        """End the workers, and the fork servers that only this pool uses."""
         self.release_all()
         while self._own_launchers:
             self._own_launchers.popitem()[1].close()
@@ -151,7 +151,7 @@ class Pool:
         return min(free, self.memory_limit - sum(w.memory() for w in self.workers if not w.ended))
 
     def _idle(self) -> list[Worker]:
-        """The least recently used first."""
+        """Return the workers that are not in use, the least recently used first."""
         idle = [worker for worker in self.workers if worker not in self.in_use]
         return sorted(idle, key=lambda worker: worker.last_used)
 

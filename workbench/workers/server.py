@@ -48,7 +48,7 @@ def serve(kernel: Connection, folder: str, fork: bool) -> None:
 
 
 def _start(kernel: Connection, log: str, fork: bool) -> int:
-    """The new worker's id, or minus the error number."""
+    """Start a worker, and return its process id, or minus the error number."""
     channel = reduction.recv_handle(kernel)
     try:
         return _start_worker(kernel, channel, log, fork)

@@ -1,4 +1,4 @@
-"""Tells a pipeline that waits, for storage or a timer, from one that only computes."""
+"""Detects whether a pipeline waits, for storage or a timer, or only computes."""
 
 import os
 import sys

@@ -42,7 +42,7 @@ log = logging.getLogger(__name__)
 
 
 class Worker:
-    """Holds one model. Requests queue up, and `result` waits for the answer to the last."""
+    """A process that holds one model. Requests queue up, and `result` awaits the last answer."""
 
     def __init__(
         self,
@@ -84,7 +84,7 @@ class Worker:
 
     @property
     def was_killed(self) -> bool:
-        """Whether it has gone without a word."""
+        """Whether a signal has ended the process."""
         if self._status() not in (psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD):
             return False
         with contextlib.suppress(OSError, IndexError):  # a zombie's last field is its exit code
@@ -97,7 +97,7 @@ class Worker:
 
     @property
     def usable(self) -> bool:
-        """Alive, and with no module loaded whose file has changed since."""
+        """Whether it is alive, and has loaded no module whose file has changed since."""
         if self.ended or self._status() in (psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD):
             return False
         return all(file_stamp(file) == stamp for file, stamp in self.user_files.items())
@@ -123,7 +123,7 @@ class Worker:
         return self.result(on_wait)
 
     def block(self, seconds: float, on_wait: OnWait) -> Block:
-        """Train for about this long."""
+        """Train for about `seconds`, and return the timing."""
         block = self.call(TimeBlock(seconds), on_wait)
         # From the signal, since input threads may run before the worker's own thread wakes.
         return replace(block, seconds=block.ended - self._resumed_at - block.left_out_seconds)
@@ -148,7 +148,7 @@ class Worker:
             self._suspended = False
 
     def memory(self) -> int:
-        """Bytes that ending this worker would free, with the processes that it started."""
+        """Return the bytes that ending this worker and its child processes would free."""
         try:
             family = [self._process, *self._process.children(recursive=True)]
         except psutil.Error:
@@ -267,7 +267,7 @@ def _memory_of(process: psutil.Process, kind: str) -> int:
 
 
 def _memory_kills() -> int:
-    """How many processes Linux has killed for want of memory."""
+    """Return how many processes Linux has killed for want of memory."""
     try:
         return int(Path("/proc/vmstat").read_text().split("oom_kill")[1].split()[0])
     except (OSError, IndexError):
@@ -286,6 +286,6 @@ def _import_path() -> list[str]:
 
 
 def _lent_packages() -> dict[str, str]:
-    """Only the cloudpickle that made a pickle is sure to load it."""
+    """Locate our cloudpickle for another Python, since only it is sure to load our pickles."""
     spec = importlib.util.find_spec("cloudpickle")
     return {"cloudpickle": spec.origin} if spec and spec.origin else {}
