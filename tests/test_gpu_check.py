@@ -1,9 +1,11 @@
 import os
 import zipfile
 
+from benchmarks import common
 from checks import gpu
 from tests import fake_nvml
 from tests.loading import TINY_MODEL
+from tests.warm_start.plugin import WARM_PYTHON
 
 
 def test_without_a_gpu_it_says_so_and_fails(monkeypatch, tmp_path, capsys):
@@ -26,6 +28,8 @@ def test_it_ends_in_one_file_with_every_outcome(tmp_path, monkeypatch):
         yield "Unbroken", lambda: gpu.unbroken_runs(bench, rounds=1)
         yield "Utilisation", lambda: gpu.utilisation(bench, {})
 
+    rate_of = common.rate_of
+    monkeypatch.setattr(common, "rate_of", lambda command: rate_of([*WARM_PYTHON, *command[1:]]))
     monkeypatch.setattr(gpu, "UNBROKEN_SECONDS", 0.5)
     job = {"model": TINY_MODEL, "image_size": 16}
     assert not gpu.check_all(job, checks, tmp_path / "gpu-check.zip")

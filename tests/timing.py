@@ -14,7 +14,9 @@ from workbench.studies.inference import study
 SHORT_WINDOWS = {
     single: {"SHORTEST_SECONDS": 0.2, "LONGEST_SECONDS": 0.4},
     paired: {"USUAL_SECONDS": 1, "RESTART_BLOCK_SECONDS": 0.1},
-    profiling: {"SAMPLED_SECONDS": 0.25, "PIPELINE_SECONDS": 0.05, "CEILING_BLOCK_SECONDS": 0.02},
+    profiling: {"PIPELINE_SECONDS": 0.05},
+    arm: {"CEILING_BLOCK_SECONDS": 0.02},
+    arm.Arm: {"sampled_seconds": 0.3},
     study: {"TRAIN_SECONDS": 1},
 }
 STEP_SECONDS, INPUT_SECONDS = 0.001, 0.002
@@ -23,8 +25,8 @@ STEP_SECONDS, INPUT_SECONDS = 0.001, 0.002
 def shorten_windows():
     """Measure no longer than it takes to go through each stage. Closing the result undoes it."""
     patches = contextlib.ExitStack()
-    for module, constants in SHORT_WINDOWS.items():
-        patches.enter_context(mock.patch.multiple(module, **constants))
+    for owner, constants in SHORT_WINDOWS.items():
+        patches.enter_context(mock.patch.multiple(owner, **constants))
     return patches
 
 
