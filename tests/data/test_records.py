@@ -10,9 +10,11 @@ from hypothesis import strategies as st
 from tests.data.makers import class_folders, examples, picture, shade_of, write, write_records
 from workbench.data import survey
 from workbench.data.check import check_data
-from workbench.data.copies import as_shards
+from workbench.data.copies import as_presized, as_shards
 from workbench.data.examples import image_example
+from workbench.data.image_set import quiet
 from workbench.data.opening import is_current, open_data
+from workbench.data.sampling import is_held_out
 from workbench.data.tfrecord import DamagedShard, Shard, identify, read_records, write_shards
 from workbench.errors import WorkbenchError
 
@@ -163,6 +165,27 @@ def test_real_shards(outside_data):
     assert len(examples(cifar.train)) + len(examples(cifar.validation)) == 128
     with pytest.raises(WorkbenchError, match=r"no encoded picture.*'image_name'.*'label'"):
         open_data(folder / "gzip-base64")
+
+
+def test_a_lone_record_that_is_held_out_is_refused(tmp_path):
+    name = next(name for name in map(str, range(100)) if is_held_out(name, 0))
+    with pytest.raises(WorkbenchError, match="too few records"):
+        open_data(write_records(tmp_path / name, rows(1)), class_names=["ant", "bee"])
+
+
+def test_a_copy_names_the_file_that_has_gone(tmp_path):
+    files = open_data(class_folders(tmp_path / "photos", ant=5, bee=5))
+    for seed, name in enumerate(["train-0", "val-0"]):
+        write_records(tmp_path / "records" / name, rows(24, seed))
+    records = open_data(tmp_path / "records")
+    for file in [*tmp_path.glob("photos/ant/*"), tmp_path / "records" / "train-0"]:
+        file.unlink()
+    with pytest.raises(WorkbenchError, match=r"ant/\d.jpg any more"):
+        as_shards(files)
+    with pytest.raises(WorkbenchError, match=r"ant/\d.jpg any more"):
+        as_presized(files, 8, 8, quiet)
+    with pytest.raises(WorkbenchError, match="train-0 any more"):
+        as_presized(records, 8, 8, quiet)
 
 
 def test_shards_hold_the_listing_in_order_and_are_built_once(tmp_path):

@@ -1,5 +1,6 @@
 """Copies of the training split that knobs ask for: as TFRecords, or resized once."""
 
+import contextlib
 import json
 import os
 from collections.abc import Iterator
@@ -16,6 +17,7 @@ from workbench.data.image_set import (
     Split,
     quiet,
 )
+from workbench.data.tfrecord import DamagedShard, Shard, read_records, write_shards
 from workbench.errors import WorkbenchError
 
 
@@ -30,16 +32,10 @@ def as_shards(
         return images.train
 
     def build(draft: Path) -> list[str]:
-        from workbench.data.tfrecord import write_shards
-
-        try:
+        with _reading_opened_data():
             labelled = json.loads(listing.read_text())
             store.make_room(sum(os.path.getsize(path) for path, _ in labelled))
             return write_shards(_examples(labelled, report), draft, "train", shard_mb * 1e6)
-        except (FileNotFoundError, PermissionError) as error:
-            raise WorkbenchError(
-                f"Cannot read {error.filename} any more ({error.strerror}). Open the data again."
-            ) from None
 
     entry = store.entry_path("shards", images.fingerprint, float(shard_mb))
     shards = tuple(str(entry / name) for name in store.build_once(entry, build, report))
@@ -73,14 +69,14 @@ def as_presized(images: ImageSet, height: int, width: int, progress: ReportProgr
     def build_files(draft: Path) -> None:
         assert train.listing
         listing = []
-        for number, (path, label) in enumerate(json.loads(train.listing.read_text())):
-            (draft / f"{number}.jpg").write_bytes(resize(Path(path).read_bytes()))
-            listing.append((str(entry / f"{number}.jpg"), label))
+        with _reading_opened_data():
+            for number, (path, label) in enumerate(json.loads(train.listing.read_text())):
+                (draft / f"{number}.jpg").write_bytes(resize(Path(path).read_bytes()))
+                listing.append((str(entry / f"{number}.jpg"), label))
         (draft / "train.json").write_text(json.dumps(listing))
 
     def build_records(draft: Path) -> list[str]:
         from workbench.data.examples import Keys
-        from workbench.data.tfrecord import write_shards
 
         assert train.records
         keys, names = Keys(train.records.image_key, train.records.label_key), []
@@ -102,6 +98,22 @@ def as_presized(images: ImageSet, height: int, width: int, progress: ReportProgr
 
 
 def _records_in(shard: str, records: Records) -> Iterator[bytes]:
-    from workbench.data.tfrecord import Shard, read_records
+    try:
+        yield from (
+            record for _, record in read_records(Shard(shard, records.compression)) if record
+        )
+    except DamagedShard as error:
+        raise _unreadable(shard, str(error)) from None
 
-    return (record for _, record in read_records(Shard(shard, records.compression)) if record)
+
+@contextlib.contextmanager
+def _reading_opened_data() -> Iterator[None]:
+    """Raise a WorkbenchError for a file that has gone since the data was opened."""
+    try:
+        yield
+    except (FileNotFoundError, PermissionError) as error:
+        raise _unreadable(error.filename, error.strerror) from None
+
+
+def _unreadable(path: str, reason: str | None) -> WorkbenchError:
+    return WorkbenchError(f"Cannot read {path} any more ({reason}). Open the data again.")

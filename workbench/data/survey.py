@@ -151,8 +151,13 @@ class FolderSurvey:
         ]
 
     def refusal(self) -> WorkbenchError:
-        """Return the error for a data set in which no record could be used."""
-        first = self.skipped()[0]
+        """Return the error for a data set that leaves no record to train on."""
+        if not (skipped := self.skipped()):
+            return WorkbenchError(
+                "There are too few records to train on some and hold others out for validation. "
+                "Add more records."
+            )
+        first = skipped[0]
         fix = (
             "Write or copy the shards again."
             if self.damaged
