@@ -4,17 +4,14 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from workbench.common.drawing import Result
-from workbench.data.catalog import Catalog
+from workbench.data.catalog import Catalog, Hints
 from workbench.data.image_set import ReportProgress, Skipped, quiet
+from workbench.data.shard_finder import ShardCatalog
 from workbench.data.snapshot import FolderSnapshot
 from workbench.data.sources import DataPath, checked_hints, list_source
 from workbench.errors import WorkbenchError, format_bytes
-
-if TYPE_CHECKING:
-    from workbench.data.shard_finder import ShardCatalog
 
 CLASSES_SHOWN = 20
 
@@ -65,7 +62,7 @@ def check_data(
     catalog, _ = list_source(source, hints, progress)
     if isinstance(catalog, Catalog):
         return _check_files(os.fspath(source), catalog, progress)
-    return _check_records(os.fspath(source), catalog, image_key, label_key, progress)
+    return _check_records(os.fspath(source), catalog, hints, progress)
 
 
 def _check_files(source: str, catalog: Catalog, progress: ReportProgress) -> DataCheck:
@@ -79,10 +76,8 @@ def _check_files(source: str, catalog: Catalog, progress: ReportProgress) -> Dat
     ]
     counts: Counter[str] = Counter()
     skipped, validation, converted, size = list(catalog.skipped), 0, 0, 0
-    outcomes = screen_all(lambda file: screen_file(file[0]), files)
-    for done, ((path, name, validates), outcome) in enumerate(outcomes):
-        if done % 64 == 0:
-            progress("Checking images", done / len(files))
+    outcomes = screen_all(lambda file: screen_file(file[0]), files, len(files), progress)
+    for (path, name, validates), outcome in outcomes:
         if outcome.problem:
             skipped.append(Skipped(path, outcome.problem))
             continue
@@ -109,15 +104,11 @@ def _check_files(source: str, catalog: Catalog, progress: ReportProgress) -> Dat
 
 
 def _check_records(
-    source: str,
-    catalog: "ShardCatalog",
-    image_key: str | None,
-    label_key: str | None,
-    progress: ReportProgress,
+    source: str, catalog: ShardCatalog, hints: Hints, progress: ReportProgress
 ) -> DataCheck:
     from workbench.data.survey import FolderSurvey, classes_of
 
-    survey = FolderSurvey(catalog, image_key, label_key, progress)
+    survey = FolderSurvey(catalog, hints, progress)
     shards, validation_shards = catalog.train + catalog.validation, set(catalog.validation)
     labels: Counter[int | float | str] = Counter()
     validation = converted = 0

@@ -95,9 +95,9 @@ def check_every_file(
     splits = split_files(catalog, number_classes(catalog.class_names, class_names)[1])
     paths = dict.fromkeys(path for split in splits for path, _ in split)
     unusable, odd = set(), []
-    for done, (path, outcome) in enumerate(screen_all(screen_file, paths)):
-        if done % 64 == 0:
-            progress("Checking every image", done / len(paths))
+    for path, outcome in screen_all(
+        screen_file, paths, len(paths), progress, "Checking every image"
+    ):
         if outcome.problem:
             unusable.add(path)
         elif outcome.replacement:
@@ -119,9 +119,8 @@ def _screen(
 
     usable, skipped = {}, []
     written = granted = 0
-    for done, (path, outcome) in enumerate(screen_all(screen_file, dict.fromkeys(paths))):
-        if done % 64 == 0:
-            progress("Checking images", done / len(paths))
+    outcomes = screen_all(screen_file, dict.fromkeys(paths), len(paths), progress)
+    for done, (path, outcome) in enumerate(outcomes):
         if outcome.problem:
             skipped.append((path, outcome.problem))
         elif outcome.replacement:

@@ -2,11 +2,12 @@
 
 import math
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from workbench.data import sampling, store
+from workbench.data.catalog import Hints
 from workbench.data.image_set import ImageSet, Records, ReportProgress, Skipped, Split
 from workbench.data.shard_finder import ShardCatalog
 from workbench.data.snapshot import FolderSnapshot
@@ -24,21 +25,15 @@ class _Selection(NamedTuple):
 
 
 def open_records(
-    source: str,
-    catalog: ShardCatalog,
-    class_names: Sequence[str] | None,
-    image_key: str | None,
-    label_key: str | None,
-    limit: int | None,
-    progress: ReportProgress,
+    source: str, catalog: ShardCatalog, hints: Hints, limit: int | None, progress: ReportProgress
 ) -> ImageSet:
-    class_names = class_names or catalog.class_names
+    class_names = hints.class_names or catalog.class_names
     files = FolderSnapshot.of(shard.path for shard in catalog.train + catalog.validation)
-    options = (class_names, image_key, label_key, limit, len(catalog.train))
+    options = (class_names, hints.image_key, hints.label_key, limit, len(catalog.train))
     entry = store.entry_path("records", files.stamps, options)
 
     def build(draft: Path) -> dict[str, Any]:
-        survey = FolderSurvey(catalog, image_key, label_key, progress)
+        survey = FolderSurvey(catalog, hints, progress)
         train, validation, held_out = _choose(survey, catalog, limit)
         classes = classes_of(survey.labels, survey.keys.label, class_names)
         splits = [
@@ -176,10 +171,17 @@ def _own_shards(
 
 
 def _subset(refs: list[RecordRef], limit: int | None) -> list[RecordRef]:
+    """Return up to `limit` records: one of every class first, then all classes in proportion."""
     classes: dict[object, list[RecordRef]] = {}
     for ref in sampling.shuffled(refs):
         classes.setdefault(ref.label, []).append(ref)
-    return [ref for ref, _ in sampling.across_classes(list(classes.values()), limit)]
+    tie_breaks = sampling.shuffled(range(len(classes)))
+    ranked = sorted(
+        ((index + 0.5) / len(members) if index else 0, tie_break, ref)
+        for tie_break, members in zip(tie_breaks, classes.values(), strict=True)
+        for index, ref in enumerate(members)
+    )
+    return [ref for _, _, ref in ranked[:limit]]
 
 
 def _stored_split(

@@ -4,6 +4,7 @@ import dataclasses
 import os
 from collections.abc import Sequence
 
+from workbench.common import machine
 from workbench.data import store
 from workbench.data.catalog import Catalog
 from workbench.data.from_files import open_files
@@ -26,16 +27,15 @@ def open_data(
     if limit is not None and (not isinstance(limit, int) or limit < 1):
         raise WorkbenchError(f"limit must be a number of images, or None for all; got {limit!r}.")
     hints = checked_hints(class_names, image_key, label_key, image_folder)
-    names = hints.class_names
     progress = progress or quiet
     catalog, entries = list_source(source, hints, progress)
     name = os.fspath(source)
     if isinstance(catalog, Catalog):
-        images = open_files(name, catalog, names, limit, progress)
+        images = open_files(name, catalog, hints.class_names, limit, progress)
     else:
         from workbench.data.from_records import open_records
 
-        images = open_records(name, catalog, names, image_key, label_key, limit, progress)
+        images = open_records(name, catalog, hints, limit, progress)
     return dataclasses.replace(
         images, notes=_notes(images) + images.notes, _entries=images._entries + entries
     )
@@ -52,9 +52,7 @@ def _notes(images: ImageSet) -> tuple[str, ...]:
     count, total = images.train.count, images.total_train
     if count < total:
         notes.append(f"Measured on a seeded subset of {count:,} of {total:,} training images.")
-        from workbench.common.machine import memory_limit  # psutil is slow to import
-
-        memory = memory_limit()
+        memory = machine.memory_limit()
         if images.total_bytes * count / total < memory < images.total_bytes:
             notes.append(
                 "The subset fits in the OS file cache and the whole set "

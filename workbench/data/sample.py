@@ -4,14 +4,13 @@ import math
 import random
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+from PIL import Image
 
 from workbench.common.machine import usable_cores
 from workbench.data import store
 from workbench.data.image_set import ReportProgress
-
-if TYPE_CHECKING:
-    from PIL.Image import Image
+from workbench.data.scenes import SCENES, draw_scene
 
 RECIPE = 2  # raise it when the pictures change
 PER_CLASS = 120
@@ -29,10 +28,6 @@ def sample_folder(progress: ReportProgress) -> Path:
 
 
 def _build(folder: Path, progress: ReportProgress) -> None:
-    from PIL import Image
-
-    from workbench.data.scenes import SCENES, draw_scene
-
     scenes = {name: draw_scene(name) for name in SCENES}
     side = 2 * max(map(max, SIZES))
     noise = Image.frombytes("RGB", (side, side), random.Random(0).randbytes(side * side * 3))
@@ -51,10 +46,8 @@ def _build(folder: Path, progress: ReportProgress) -> None:
                 progress("Building the sample", done / len(jobs))
 
 
-def _snapshot_of(scene: "Image", noise: "Image", dice: random.Random) -> "Image":
+def _snapshot_of(scene: Image.Image, noise: Image.Image, dice: random.Random) -> Image.Image:
     """A part of the scene, in light so varied that its colour does not give it away."""
-    from PIL import Image
-
     width, height = size = dice.choice(SIZES)
     zoom = dice.uniform(0.35, 0.8) * min(scene.width / width, scene.height / height)
     left = dice.randint(0, scene.width - math.ceil(width * zoom))

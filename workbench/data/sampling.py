@@ -1,11 +1,9 @@
-"""Seeded subsets and hold-outs that keep the classes in proportion."""
+"""Seeded shuffles and hold-outs, and the sizes of the splits."""
 
 import hashlib
-import heapq
-import itertools
 import os
 import random
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -40,16 +38,3 @@ def shuffled(items: Iterable[Item]) -> list[Item]:
     result = list(items)
     random.Random(0).shuffle(result)
     return result
-
-
-def across_classes(classes: Sequence[Sequence[Item]], limit: int | None) -> list[tuple[Item, int]]:
-    """Up to `limit` (item, label): one of every class first, then all classes in proportion."""
-    tie_breaks = shuffled(range(len(classes)))
-
-    def turns(label: int) -> Iterator[tuple[float, int, int, int]]:
-        count = len(classes[label])
-        for index in range(count):
-            yield (index + 0.5) / count if index else 0.0, tie_breaks[label], label, index
-
-    merged = heapq.merge(*map(turns, range(len(classes))))
-    return [(classes[label][index], label) for *_, label, index in itertools.islice(merged, limit)]

@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeVar
 
 from workbench.common.machine import usable_cores
 from workbench.data.convert import PIXEL_LIMIT, UnusablePicture, convert_if_needed
+from workbench.data.image_set import ReportProgress
 from workbench.errors import format_bytes
 
 Item = TypeVar("Item")
@@ -51,12 +52,19 @@ def screen_file(path: str) -> Outcome:
 
 
 def screen_all(
-    screen: Callable[[Item], Outcome], items: Iterable[Item]
+    screen: Callable[[Item], Outcome],
+    items: Iterable[Item],
+    count: int,
+    progress: ReportProgress,
+    message: str = "Checking images",
 ) -> Iterator[tuple[Item, Outcome]]:
-    """Each item with its outcome, in order, holding only a few in memory."""
+    """Yield each of the `count` items with its outcome, in order, holding few in memory."""
     threads, remaining = min(usable_cores(), MOST_THREADS), iter(items)
+    done = 0
     with ThreadPoolExecutor(threads) as pool:
         while batch := list(itertools.islice(remaining, 16 * threads)):
+            progress(message, done / count)
+            done += len(batch)
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", module=r"PIL\.")  # odd metadata, large sizes
                 outcomes = list(pool.map(screen, batch))

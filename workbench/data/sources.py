@@ -5,16 +5,13 @@ import importlib.util
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from workbench.data.catalog import Catalog, Hints
 from workbench.data.class_folders import scan_class_folders
 from workbench.data.image_set import ReportProgress
 from workbench.data.listed_files import scan_list
+from workbench.data.shard_finder import ShardCatalog, find_shards, holds_shards
 from workbench.errors import WorkbenchError
-
-if TYPE_CHECKING:
-    from workbench.data.shard_finder import ShardCatalog
 
 DataPath = str | os.PathLike[str]
 FORMS = (
@@ -53,11 +50,8 @@ def check_source(source: DataPath) -> None:
 
 def list_source(
     source: DataPath, hints: Hints, progress: ReportProgress
-) -> "tuple[Catalog | ShardCatalog, tuple[Path, ...]]":
+) -> tuple[Catalog | ShardCatalog, tuple[Path, ...]]:
     """The source's files, and the cache entries that hold them."""
-    # Imported here, to keep the package quick to import.
-    from workbench.data.shard_finder import find_shards, holds_shards
-
     check_source(source)
     is_list = os.fspath(source).lower().endswith(LIST_SUFFIXES)
     if hints.image_folder and not is_list:

@@ -47,13 +47,13 @@ def build_once(
     manifest = _intact_manifest(entry)
     if manifest is None:
         lock = _lock(entry)
-        if not _try_to_acquire(lock):
-            progress("Waiting for another process that is preparing the same data", None)
-            lock.acquire()
         try:
+            held = lock.acquire(blocking=False)
+        except TimeoutError:
+            progress("Waiting for another process that is preparing the same data", None)
+            held = lock.acquire()
+        with held:
             manifest = _intact_manifest(entry) or _build(entry, build, needs_bytes)
-        finally:
-            lock.release()
     return manifest["result"]
 
 
@@ -133,26 +133,16 @@ def _evict(root: Path, target_bytes: int) -> None:
 
 def discard(entry: Path) -> None:
     """Remove the entry, unless somebody is building it."""
-    lock = _lock(entry)
-    if _try_to_acquire(lock):
+    with contextlib.suppress(TimeoutError), _lock(entry).acquire(blocking=False):
         with contextlib.suppress(OSError):
             (entry / MANIFEST).unlink()  # first, so that half an entry never looks whole
         shutil.rmtree(entry, ignore_errors=True)
-        lock.release()
 
 
 def _lock(entry: Path) -> "BaseFileLock":
     from filelock import FileLock
 
     return FileLock(cache_folder("data", "locks") / entry.stem)
-
-
-def _try_to_acquire(lock: "BaseFileLock") -> bool:
-    try:
-        lock.acquire(blocking=False)
-    except TimeoutError:
-        return False
-    return True
 
 
 def _cap_bytes() -> int:

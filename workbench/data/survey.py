@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from workbench.data.catalog import first_label, in_natural_order, number_classes
+from workbench.data.catalog import Hints, first_label, in_natural_order, number_classes
 from workbench.data.examples import Keys, Label, UnusableRecord, find_keys
 from workbench.data.image_set import ReportProgress, Skipped
 from workbench.data.screening import Outcome, screen_all, screen_bytes
@@ -44,13 +44,7 @@ class Classes(NamedTuple):
 
 
 class FolderSurvey:
-    def __init__(
-        self,
-        catalog: ShardCatalog,
-        image_key: str | None,
-        label_key: str | None,
-        progress: ReportProgress,
-    ) -> None:
+    def __init__(self, catalog: ShardCatalog, hints: Hints, progress: ReportProgress) -> None:
         self.progress = progress
         self.damaged: dict[Shard, str] = {}
         self.unusable: dict[tuple[Shard, int], str] = {}
@@ -59,7 +53,9 @@ class FolderSurvey:
         self._records_seen = self._bytes_seen = 0
         self._catalog = catalog
         self._inflation = inflation(catalog.train[0])
-        self.keys = self._find_keys(image_key or catalog.image_key, label_key or catalog.label_key)
+        self.keys = self._find_keys(
+            hints.image_key or catalog.image_key, hints.label_key or catalog.label_key
+        )
 
     def refs(self, shards: Sequence[Shard], wanted: int | None) -> list[RecordRef]:
         """All labelled records of a small set. Of a large one, about twice as many as wanted."""
@@ -123,9 +119,9 @@ class FolderSurvey:
         def screen(item: tuple[RecordRef, bytes]) -> Outcome:
             return screen_bytes(self.keys.read(item[1])[0])
 
-        for done, ((ref, record), outcome) in enumerate(screen_all(screen, self._fetch(refs))):
-            if done % 64 == 0:
-                self.progress("Checking images", done / len(refs))
+        for (ref, record), outcome in screen_all(
+            screen, self._fetch(refs), len(refs), self.progress
+        ):
             if outcome.problem:
                 self.unusable[ref.shard, ref.position] = outcome.problem
             else:
