@@ -127,15 +127,8 @@ def find_interpreter(python: str | os.PathLike[str] | None) -> Interpreter:
         return OWN
     executable = _executable(python)
     try:
-        probe = subprocess.run(
-            Interpreter(executable).command(_PROBE),
-            env=_without_our_packages(),
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            timeout=PROBE_SECONDS,
-        )
+        command = Interpreter(executable).command(_PROBE)
+        probe = run_captured(command, _without_our_packages(), PROBE_SECONDS)
     except (OSError, subprocess.TimeoutExpired) as error:
         cause = getattr(error, "strerror", f"no answer within {PROBE_SECONDS} s")
         raise WorkbenchError(f"python: {executable} does not start: {cause}.") from None
@@ -151,6 +144,21 @@ def find_interpreter(python: str | os.PathLike[str] | None) -> Interpreter:
     if os.path.realpath(prefix) == os.path.realpath(sys.prefix) and version == OWN.version:
         return OWN
     return Interpreter(reached, version, prefix, tuple(path))
+
+
+def run_captured(
+    command: list[str], environment: dict[str, str], timeout: float | None = None
+) -> subprocess.CompletedProcess[str]:
+    """Run a command without input, and capture its output as text."""
+    return subprocess.run(
+        command,
+        env=environment,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        errors="replace",
+        timeout=timeout,
+    )
 
 
 def release(version: str) -> tuple[int, ...]:

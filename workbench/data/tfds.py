@@ -2,11 +2,10 @@
 
 import json
 import os
-import subprocess
 from pathlib import Path
 from typing import Any
 
-from workbench.common.interpreter import OWN
+from workbench.common.interpreter import OWN, run_captured
 from workbench.data import store
 from workbench.data.image_set import ReportProgress
 from workbench.data.shard_finder import ShardCatalog
@@ -50,14 +49,8 @@ def _prepare(name: str, draft: Path, progress: ReportProgress) -> dict[str, Any]
     # Through runpy, which keeps this package's modules, such as `tfds`, off the import path.
     script = str(Path(__file__).with_name("tfds_prepare.py"))
     command = OWN.command(f"import runpy; runpy.run_path({script!r}, run_name='__main__')")
-    finished = subprocess.run(
-        [*command, name, str(answer)],
-        env={**os.environ, "CUDA_VISIBLE_DEVICES": "", "TF_CPP_MIN_LOG_LEVEL": "3"},
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-        errors="replace",
-    )
+    environment = {**os.environ, "CUDA_VISIBLE_DEVICES": "", "TF_CPP_MIN_LOG_LEVEL": "3"}
+    finished = run_captured([*command, name, str(answer)], environment)
     last_words = finished.stderr.strip().rpartition("\n")[2] or f"exit code {finished.returncode}"
     found = json.loads(answer.read_text()) if answer.exists() else {"error": last_words}
     if "error" in found:

@@ -5,6 +5,8 @@ import os
 import subprocess
 import sys
 
+from workbench.common.interpreter import run_captured
+
 TIME_LIMIT = 30
 # A process that has started CUDA cannot fork workers that use it, so another one asks.
 _PROBE = """
@@ -23,13 +25,7 @@ def cuda_order() -> tuple[str, ...]:
     """Return all GPUs' UUIDs in CUDA's order, hidden too, or (). Takes no GPU memory."""
     environment = {k: v for k, v in os.environ.items() if k != "CUDA_VISIBLE_DEVICES"}
     try:
-        probe = subprocess.run(
-            [sys.executable, "-I", "-S", "-c", _PROBE],
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=TIME_LIMIT,
-        )
+        probe = run_captured([sys.executable, "-I", "-S", "-c", _PROBE], environment, TIME_LIMIT)
     except subprocess.TimeoutExpired:
         return ()
-    return tuple(probe.stdout.decode().split())
+    return tuple(probe.stdout.split())

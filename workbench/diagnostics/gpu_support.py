@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import pynvml
 
-from workbench.common.interpreter import Interpreter
+from workbench.common.interpreter import Interpreter, release
 from workbench.diagnostics.gpus import Gpu
 from workbench.diagnostics.nvml import ask, open_devices
 from workbench.diagnostics.tensorflow_facts import TensorFlowFacts
@@ -54,8 +54,7 @@ def unsupported_by_cudnn(gpu: Gpu, python: Interpreter) -> Problem | None:
     version = python.version_of(package) if package else None
     if not (version and gpu.compute_capability):
         return None
-    release = tuple(map(int, re.findall(r"\d+", version)[:2]))
-    if release < NEW_CUDNN or gpu.compute_capability >= NEW_CUDNN_CAPABILITY:
+    if release(version) < NEW_CUDNN or gpu.compute_capability >= NEW_CUDNN_CAPABILITY:
         return None
     detail = f"cuDNN {version} no longer supports the {gpu.name}, so convolutions fail."
     return Problem(detail, f'{python.pip} install "{package}<9.11"')

@@ -3,7 +3,7 @@
 import subprocess
 import tempfile
 
-from workbench.common.interpreter import Interpreter
+from workbench.common.interpreter import Interpreter, run_captured
 from workbench.workers.cleanup import remove_folder
 from workbench.workers.launcher import BOOTSTRAP
 
@@ -15,9 +15,7 @@ def find_guard(python: Interpreter) -> tuple[str | None, str]:
     folder = tempfile.mkdtemp(prefix="tuning-workbench-doctor-")
     command = [python.executable, "-B", BOOTSTRAP, "workbench.runtime.guard.probe", folder]
     try:
-        done = subprocess.run(
-            command, env=python.environment(), capture_output=True, text=True, timeout=PROBE_SECONDS
-        )
+        done = run_captured(command, python.environment(), PROBE_SECONDS)
     except (OSError, subprocess.TimeoutExpired) as error:
         return None, str(error)
     finally:

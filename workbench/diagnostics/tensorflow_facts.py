@@ -5,7 +5,7 @@ import re
 import subprocess
 from dataclasses import dataclass
 
-from workbench.common.interpreter import OWN, Interpreter
+from workbench.common.interpreter import OWN, Interpreter, run_captured
 
 TIME_LIMIT = 120
 _MARK = "facts: "
@@ -33,17 +33,10 @@ class TensorFlowFacts:
 
 
 def ask_tensorflow(python: Interpreter = OWN) -> TensorFlowFacts:
+    # TensorFlow names the instructions that it leaves unused only in its log.
+    environment = {**python.environment(), "TF_CPP_MIN_LOG_LEVEL": "0"}
     try:
-        probe = subprocess.run(
-            python.command(_PROBE),
-            # TensorFlow names the instructions that it leaves unused only in its log.
-            env={**python.environment(), "TF_CPP_MIN_LOG_LEVEL": "0"},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            timeout=TIME_LIMIT,
-        )
+        probe = run_captured(python.command(_PROBE), environment, TIME_LIMIT)
     except subprocess.TimeoutExpired:
         return TensorFlowFacts(error=f"no answer within {TIME_LIMIT} s")
     answer = re.search(f"^{_MARK}(.*)", probe.stdout, re.M)
