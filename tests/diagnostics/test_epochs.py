@@ -4,7 +4,8 @@ import dataclasses
 
 import pytest
 
-from workbench.diagnostics.diagnosis import Evidence, diagnose
+from workbench.diagnostics.diagnosis import diagnose
+from workbench.diagnostics.evidence import Evidence
 from workbench.measure.lessons import Lessons
 from workbench.measure.results import Comparison, Run
 from workbench.outline.code import Site

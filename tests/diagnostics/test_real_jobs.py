@@ -9,7 +9,8 @@ import pytest
 import tensorflow as tf
 
 from workbench.diagnostics.callback import ProfileCallback
-from workbench.diagnostics.diagnosis import Evidence, diagnose
+from workbench.diagnostics.diagnosis import diagnose
+from workbench.diagnostics.evidence import Evidence
 from workbench.diagnostics.report import open_recording
 from workbench.diagnostics.trace import read_trace
 from workbench.errors import WorkbenchError

@@ -109,7 +109,9 @@ def test_the_oldest_traces_are_pruned(monkeypatch, tmp_path):
 
 @pytest.mark.parametrize(("untraced", "expected"), [(0.0165, 0.9), (0.0594, 0.25), (0.01, 1.0)])
 def test_utilisation_is_a_share_of_the_untraced_step(bert, untraced, expected):
-    profile = build_profile(bert, evidence=Evidence(step_seconds=untraced, input_wait=0.05))
+    profile = build_profile(
+        read_trace(bert), evidence=Evidence(step_seconds=untraced, input_wait=0.05)
+    )
     assert profile.gpu_utilization == pytest.approx(expected, abs=0.005)
     assert profile.split.compute == profile.gpu_utilization
     shares = vars(profile.split).values()
@@ -119,4 +121,6 @@ def test_utilisation_is_a_share_of_the_untraced_step(bert, untraced, expected):
 def test_only_the_gpus_that_ran_kernels_are_counted(bert):
     loads = [0.7 if index in (4, 6) else 0.1 for index in range(8)]
     series = tuple(GpuSeries("V100", (GpuSample(0, load),)) for load in loads)
-    assert build_profile(bert, samples=Samples(gpus=series)).nvml_utilization == pytest.approx(0.7)
+    assert build_profile(
+        read_trace(bert), samples=Samples(gpus=series)
+    ).nvml_utilization == pytest.approx(0.7)

@@ -7,7 +7,8 @@ import pytest
 
 import workbench as wb
 from tests.generate.made_up import CPU, on_images
-from workbench.diagnostics.diagnosis import Diagnosis, Evidence, diagnose
+from workbench.diagnostics.diagnosis import Diagnosis, diagnose
+from workbench.diagnostics.evidence import Evidence
 from workbench.jobs.generated.job import JobState
 from workbench.jobs.opening import generated_job
 from workbench.knobs.checklist import BUILT_IN, Checklist, changes_between

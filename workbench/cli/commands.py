@@ -163,9 +163,7 @@ def check(args: Namespace) -> Answer:
 
 
 def profile(args: Namespace) -> Answer:
-    from workbench.diagnostics.report import open_recording
-
-    result = open_recording(args.file)
+    result = workbench.profile(args.file)
     if args.html:
         from workbench.views.html.profile import profile_html
 

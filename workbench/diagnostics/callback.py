@@ -14,7 +14,7 @@ import tensorflow as tf
 
 from workbench.common.machine import usable_cores
 from workbench.diagnostics.evidence import Evidence
-from workbench.diagnostics.report import Profile, profile_of
+from workbench.diagnostics.report import Profile, build_profile
 from workbench.diagnostics.sampling import Sampler
 from workbench.diagnostics.trace import read_trace
 from workbench.diagnostics.traces_folder import new_trace_folder, prune_traces
@@ -137,7 +137,10 @@ class ProfileCallback(keras.callbacks.Callback):
         if trace.batch_size:
             examples = trace.batch_size * self.model.steps_per_execution
             evidence = dataclasses.replace(evidence, examples_per_second=examples / seconds)
-        return profile_of(trace, describe_model(self.model), samples, evidence, evidence.has_gpu)
+        model = describe_model(self.model)
+        return build_profile(
+            trace, model=model, samples=samples, evidence=evidence, expect_gpu=evidence.has_gpu
+        )
 
     def _give_up(self, reason: str) -> None:
         self._finished = True

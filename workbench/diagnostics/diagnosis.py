@@ -19,8 +19,6 @@ from workbench.diagnostics.suggestions import (
 from workbench.diagnostics.trace import StepSplit, Trace
 from workbench.knobs.proposal import Findings
 
-__all__ = ["Diagnosis", "Evidence", "Suggestion", "diagnose"]
-
 COSTLY_INPUT = 0.2  # shares of the step
 COSTLY_OVERHEAD = 0.4
 STALLED_ON_STORAGE = 0.35  # share of the time in which the pipeline, run alone, used no core

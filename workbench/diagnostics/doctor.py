@@ -58,9 +58,6 @@ class Checkup(Result):
                 lines.append(f"{'':8} Fix: {finding.fix}")
         return "\n".join([*lines, self.summary])
 
-    def __repr__(self) -> str:
-        return str(self)
-
 
 def examine(facts: TensorFlowFacts | None = None, python: Interpreter = OWN) -> Checkup:
     """Check the machine. Takes as long as importing TensorFlow, unless its `facts` are given."""

@@ -154,26 +154,15 @@ def _gpu_sentence(gpu: GpuSeries) -> str:
 
 
 def build_profile(
-    trace_file: Path | None,
+    trace: Trace | None,
     *,
     model: dict[str, Any] | None = None,
     samples: Samples | None = None,
     evidence: Evidence | None = None,
     expect_gpu: bool = False,
 ) -> Profile:
-    """Read a trace into a profile. `model` is `describe_model`'s; `expect_gpu`: a GPU job."""
-    trace = read_trace(trace_file) if trace_file else None
-    return profile_of(trace, model or {}, samples, evidence, expect_gpu)
-
-
-def profile_of(
-    trace: Trace | None,
-    model: dict[str, Any],
-    samples: Samples | None,
-    evidence: Evidence | None,
-    expect_gpu: bool,
-) -> Profile:
-    """Build a profile as `build_profile` does, from a trace that has been read."""
+    """Build a run's profile. `model` is `describe_model`'s, and `expect_gpu` marks a GPU job."""
+    model = model or {}
     if samples:
         samples = _of_own_gpus(samples, trace, expect_gpu)
     if trace and evidence and evidence.step_seconds:
@@ -259,7 +248,7 @@ def open_recording(path: str | os.PathLike[str]) -> Profile:
             samples_timed=log.timed,
         )
     trace = read_trace(file)
-    profile = profile_of(trace, {}, None, None, expect_gpu=trace.gpu_trace_empty)
+    profile = build_profile(trace, expect_gpu=trace.gpu_trace_empty)
     return dataclasses.replace(profile, notes=profile.notes + notes)
 
 

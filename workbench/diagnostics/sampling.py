@@ -13,8 +13,6 @@ from workbench.diagnostics.host_counters import HostCounters
 from workbench.diagnostics.nvml import open_devices
 from workbench.diagnostics.samples import GpuSample, GpuSeries, HostSample, Samples
 
-__all__ = ["Sampler", "Samples"]
-
 INTERVAL_SECONDS = 0.1  # CPU time is counted in ticks of 10 ms, so less would be mostly rounding
 SLOWING = 300  # the interval grows to this fraction of the time so far, which keeps long runs small
 # NVML reports its last whole window, which can have begun two windows ago, before the job did.

@@ -1,6 +1,6 @@
 """Arithmetic on stretches of time. Except for `merge`, arguments are sorted and disjoint."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 TimeSpan = tuple[float, float]
 Spans = tuple[TimeSpan, ...]
@@ -22,21 +22,19 @@ def length(spans: Iterable[TimeSpan]) -> float:
 
 
 def intersect(first: Sequence[TimeSpan], second: Sequence[TimeSpan]) -> Spans:
-    return tuple(_overlaps(first, second))
+    overlaps = []
+    i = j = 0
+    while i < len(first) and j < len(second):
+        start, end = max(first[i][0], second[j][0]), min(first[i][1], second[j][1])
+        if start < end:
+            overlaps.append((start, end))
+        if first[i][1] < second[j][1]:
+            i += 1
+        else:
+            j += 1
+    return tuple(overlaps)
 
 
 def subtract(spans: Sequence[TimeSpan], holes: Sequence[TimeSpan]) -> Spans:
     edges = [float("-inf"), *(edge for hole in holes for edge in hole), float("inf")]
     return intersect(spans, list(zip(edges[::2], edges[1::2], strict=True)))
-
-
-def _overlaps(first: Sequence[TimeSpan], second: Sequence[TimeSpan]) -> Iterator[TimeSpan]:
-    i = j = 0
-    while i < len(first) and j < len(second):
-        start, end = max(first[i][0], second[j][0]), min(first[i][1], second[j][1])
-        if start < end:
-            yield start, end
-        if first[i][1] < second[j][1]:
-            i += 1
-        else:
-            j += 1

@@ -16,6 +16,7 @@ from workbench.diagnostics.report import Profile, build_profile
 from workbench.diagnostics.samples import Samples
 from workbench.diagnostics.sampling import Sampler
 from workbench.diagnostics.suggestions import UNPAIRED_NOISE
+from workbench.diagnostics.trace import read_trace
 from workbench.diagnostics.traces_folder import new_trace_folder, prune_traces
 from workbench.errors import WorkbenchError
 from workbench.knobs.checklist import BUILT_IN, effective_config
@@ -117,7 +118,7 @@ def _profiled(run: Run, arm: Arm, context: RunContext) -> Run:
         context.monitor.check()
         evidence = _with_ceiling(evidence, arm, only_steps(alone))
     profile: Profile = build_profile(
-        trace_file,
+        read_trace(trace_file) if trace_file else None,
         model=arm.started.model,
         samples=samples,
         evidence=evidence,
