@@ -3,6 +3,7 @@
 Names load on first use, since `LRFinder` and `ProfileCallback` bring in TensorFlow.
 """
 
+import importlib
 import os
 from typing import TYPE_CHECKING, Any
 
@@ -29,6 +30,16 @@ __all__ = [
     "profile",
 ]
 
+_MODULE_OF = {
+    "Comparison": "workbench.measure.results",
+    "LRFinder": "workbench.studies.keras_finder",
+    "ProfileCallback": "workbench.diagnostics.callback",
+    "Run": "workbench.measure.results",
+    "Study": "workbench.studies.storage.study",
+    "Workbench": "workbench.bench",
+    "load": "workbench.studies.storage.journal",
+}
+
 
 def profile(path: str | os.PathLike[str]) -> "Profile":
     """Diagnose a recording that was made elsewhere.
@@ -53,37 +64,10 @@ def load_ipython_extension(shell: Any) -> None:
 
 
 def __getattr__(name: str) -> Any:
-    match name:
-        case "Workbench":
-            from workbench.bench import Workbench
-
-            return Workbench
-        case "Comparison":
-            from workbench.measure.results import Comparison
-
-            return Comparison
-        case "Run":
-            from workbench.measure.results import Run
-
-            return Run
-        case "Study":
-            from workbench.studies.storage.study import Study
-
-            return Study
-        case "load":
-            from workbench.studies.storage.journal import load
-
-            return load
-        case "LRFinder":
-            from workbench.studies.keras_finder import LRFinder
-
-            return LRFinder
-        case "ProfileCallback":
-            from workbench.diagnostics.callback import ProfileCallback
-
-            return ProfileCallback
+    if name in _MODULE_OF:
+        return getattr(importlib.import_module(_MODULE_OF[name]), name)
     raise AttributeError(f"module 'workbench' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return sorted([*__all__, "LRFinder", "ProfileCallback"])
+    return sorted({*__all__, *_MODULE_OF})

@@ -610,7 +610,7 @@ class Workbench:
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         from workbench.views.hosts import in_colab
-        from workbench.views.panel import Panel
+        from workbench.views.panel.panel import Panel
 
         self._session.mark_shown()
         if not self._panel:

@@ -19,7 +19,8 @@ from workbench.runtime.protocol import Failure
 from workbench.studies import toggling
 from workbench.studies.inference.result import Inference, Variant
 from workbench.studies.storage.journal import Journal
-from workbench.views.panel import Panel, inference, studies, tabs, task_queue
+from workbench.views.panel import inference, studies, tabs, task_queue
+from workbench.views.panel.panel import Panel
 from workbench.views.panel.snapshot import PanelState
 
 BOXES = ("prefetch", "num_parallel_calls", "cache", "data_defaults", "interleave", "multiple_of_8")

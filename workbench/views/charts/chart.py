@@ -70,8 +70,10 @@ def to_png(figure: Figure) -> bytes:
     return buffer.getvalue()
 
 
-def to_svg(figure: Figure, description: str) -> Markup:
+def to_svg(figure: Figure | None, description: str) -> Markup:
     """Return the figure as inline SVG, which follows the page's theme and shrinks to fit."""
+    if figure is None:
+        return Markup()
     buffer = io.StringIO()
     with _drawing:
         figure.savefig(buffer, format="svg", transparent=True)

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from markupsafe import Markup
-from matplotlib.figure import Figure
 
 from workbench.common.masking import masked
 from workbench.diagnostics.operations import largest_changes
@@ -14,8 +13,8 @@ from workbench.diagnostics.trace import Timeline
 from workbench.measure import sentences
 from workbench.measure.results import Run
 from workbench.outline.parts import INPUT, STEPS
-from workbench.views.charts import chart
 from workbench.views.charts.breakdown import breakdown_figure
+from workbench.views.charts.chart import to_svg
 from workbench.views.charts.diagnosis import diagnosis_figure
 from workbench.views.charts.timeline import mean_step_shown, timeline_figure
 from workbench.views.charts.utilisation import utilisation_figure
@@ -35,7 +34,7 @@ def run_sections(after: Run, before: Run | None = None) -> dict[str, Callable[[]
     profile, earlier = after.profile, before.profile if before else None
 
     def diagnosis() -> Markup:
-        figure = _svg(breakdown_figure(after, before), "Where the run's time goes")
+        figure = to_svg(breakdown_figure(after, before), "Where the run's time goes")
         return block(figure, warnings(after.warnings)) + _diagnosis(profile, earlier)
 
     def timeline() -> Markup:
@@ -97,7 +96,7 @@ def profile_html(profile: Profile) -> Markup:
 def _diagnosis(after: Profile, before: Profile | None) -> Markup:
     if not (diagnosis := after.diagnosis):
         return block(note("There is no diagnosis, because no training steps were traced."))
-    parts = [heading(diagnosis.summary), _svg(diagnosis_figure(after, before), diagnosis.summary)]
+    parts = [heading(diagnosis.summary), to_svg(diagnosis_figure(after, before), diagnosis.summary)]
     rows = [
         (
             f"{advice.knob}={advice.value!r}",
@@ -120,7 +119,7 @@ def _timeline(after: Profile, before: Profile | None, caveat: str = AS_TRACED) -
     if figure is None:
         return block(note("There is no timeline, because no training steps were traced."))
     parts = [
-        _svg(figure, "Input, host and device activity over a few steps"),
+        to_svg(figure, "Input, host and device activity over a few steps"),
         note(caveat),
     ]
     if after.operations:
@@ -158,7 +157,7 @@ def _utilisation(profile: Profile) -> Markup:
     figure = utilisation_figure(profile)
     figures = profile.figures()
     parts = [*map(heading, figures[:1]), note(" ".join(figures[1:]))]
-    parts.append(_svg(figure, "GPU and host counters over time"))
+    parts.append(to_svg(figure, "GPU and host counters over time"))
     if figure is None:
         parts.append(note("No counters were sampled over time."))
     elif profile.samples and not profile.samples.gpus:
@@ -166,7 +165,3 @@ def _utilisation(profile: Profile) -> Markup:
     elif profile.diagnosis:
         parts.append(note("NVML averages over up to a second, and one tiny kernel reads as busy."))
     return block(*parts, *map(note, () if profile.diagnosis else profile.notes))
-
-
-def _svg(figure: Figure | None, description: str) -> Markup:
-    return chart.to_svg(figure, description) if figure else Markup()

@@ -37,9 +37,7 @@ def report_html(study: Study) -> Markup:
     sections = {
         "Summary": table(("", ""), _summary(study, first, now)),
         "The change to the code": study.diff and markup.code(study.diff, diff=True),
-        "Toggles": joined(
-            [markup.history(history), to_svg(figure, "Across the toggles") if figure else ""]
-        ),
+        "Toggles": joined([markup.history(history), to_svg(figure, "Across the toggles")]),
         "Diagnosis of the job as it stands": _diagnosis(now, None if first is now else first),
         "Diagnosis at the start": _diagnosis(first) if first is not now else "",
         "Studies": _folded_results(

@@ -39,7 +39,7 @@ def result_html(result: Result, with_chart: bool = True) -> Markup:
     result = masked(result)
     headline, *rest = str(result).split("\n")
     figure = figure_of(result) if with_chart else None
-    svg = chart.to_svg(figure, headline) if figure else Markup()
+    svg = chart.to_svg(figure, headline)
     if isinstance(result, Inference):
         return _inference_html(result, svg)
     parts = [heading(headline), *map(note, rest), svg]

@@ -8,8 +8,10 @@ import ipywidgets as widgets
 
 from workbench.knobs.knob import Knob
 from workbench.knobs.values import Count, OneOf, Text, parse, same
+from workbench.views.panel.parts import set_visible
 
 COUNTS = ("auto", 1, 2, 4, 8, 16, 32)
+WORDS = {None: "default", False: "off", True: "on"}
 OnChange = Callable[[Any], None]
 
 
@@ -42,54 +44,48 @@ class Control:
         return touched.value
 
 
-class Switch(Control):
-    """A tick box, with a menu where "on" can mean several things."""
+class Menu(Control):
+    """A drop-down menu of values, held by index, since a Dropdown takes None for no choice."""
 
-    def __init__(self, name: str, choices: tuple[Any, ...], on_change: OnChange) -> None:
-        self._box = widgets.Checkbox(description=name, indent=False)
-        self._choices = [False, *choices]
-        # The first choice may be refused, as a cache in memory can, so the others must be in reach.
-        self._always_shown = choices is not COUNTS
-        self._menu = widgets.Dropdown(options=self._labels(), description=f"{name} value")
-        self._menu.add_class("wb-detail")
-        super().__init__(on_change, self._box, self._menu)
+    def __init__(
+        self, name: str, choices: tuple[Any, ...], on_change: OnChange, *beside: widgets.Widget
+    ) -> None:
+        self._choices = list(choices)
+        self._menu = widgets.Dropdown(options=self._labels(), description=name)
+        super().__init__(on_change, *beside, self._menu)
 
     def _labels(self) -> list[tuple[str, int]]:
-        names = ("on" if c is True else "off" if c is False else str(c) for c in self._choices)
+        names = (WORDS[c] if isinstance(c, bool | None) else str(c) for c in self._choices)
         return [(name, index) for index, name in enumerate(names)]
 
     def _display(self, value: Any) -> None:
-        self._box.value = value is not False
-        shown = self._choices[2:] and (self._always_shown or value is not False)
-        self._menu.layout.display = None if shown else "none"
+        # A script's own value may be one that the knob does not offer.
         if not any(same(value, choice) for choice in self._choices):
             self._choices.append(value)
             self._menu.options = self._labels()
         self._menu.value = next(i for i, c in enumerate(self._choices) if same(value, c))
 
     def _read(self, touched: widgets.Widget) -> Any:
-        return self._choices[touched.value]  # the box's True is 1, the first way to be on
+        return self._choices[touched.value]
 
 
-class Menu(Control):
-    """A drop-down menu of values, held by index, since a Dropdown takes None for no choice."""
+class Switch(Menu):
+    """A tick box, with a menu where "on" can mean several things.
+
+    The box's True is read as index 1, the first way to be on.
+    """
 
     def __init__(self, name: str, choices: tuple[Any, ...], on_change: OnChange) -> None:
-        self._choices = list(choices)
-        super().__init__(on_change, widgets.Dropdown(options=self._labels(), description=name))
-
-    def _labels(self) -> list[tuple[str, int]]:
-        labels = {None: "default", False: "off", True: "on"}
-        return [(labels.get(choice, str(choice)), i) for i, choice in enumerate(self._choices)]
+        self._box = widgets.Checkbox(description=name, indent=False)
+        # The first choice may be refused, as a cache in memory can, so the others must be in reach.
+        self._always_shown = choices is not COUNTS
+        super().__init__(f"{name} value", (False, *choices), on_change, self._box)
+        self._menu.add_class("wb-detail")
 
     def _display(self, value: Any) -> None:
-        if value not in self._choices:  # a script's own may be one that the knob does not offer
-            self._choices.append(value)
-            self.parts[0].options = self._labels()
-        self.parts[0].value = self._choices.index(value)
-
-    def _read(self, touched: widgets.Widget) -> Any:
-        return self._choices[touched.value]
+        self._box.value = value is not False
+        set_visible(self._menu, self._choices[2:] and (self._always_shown or value is not False))
+        super()._display(value)
 
 
 class Field(Control):

@@ -167,7 +167,7 @@ def _history_chart(now: PanelState) -> str:
     from workbench.views.charts.history import history_figure
 
     figure = history_figure(now.study.history)
-    return to_svg(figure, "Speed-up and utilisation across the toggles") if figure else ""
+    return to_svg(figure, "Speed-up and utilisation across the toggles")
 
 
 def _profile_page(title: str, now: PanelState) -> str:
