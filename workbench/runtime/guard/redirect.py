@@ -18,7 +18,7 @@ from typing import Any, Protocol
 
 from workbench.runtime.guard.patching import replace_everywhere
 from workbench.runtime.guard.paths import WRITING_FLAGS, is_exclusive, is_within
-from workbench.runtime.guard.shadow import ShadowTree, Use
+from workbench.runtime.guard.shadow import ShadowTree, ThreadState, Use
 
 Function = Callable[..., Any]
 
@@ -38,7 +38,7 @@ _TWO_PATHS = {
 class Locator(Protocol):
     """Says where a path really is."""
 
-    thread: Any  # its `inside` is set while the guard's own code runs
+    thread: ThreadState
 
     def locate(self, path: str, use: Use = ...) -> str: ...
 

@@ -48,7 +48,9 @@ def announce(path: str, use: Use) -> None:
         sys.audit(REMOVE_EVENT if use in (Use.UNLINK, Use.DELETE_TREE) else WRITE_EVENT, path)
 
 
-class _Depth(threading.local):
+class ThreadState(threading.local):
+    """Whether this thread is inside the guard's own code."""
+
     inside = False
 
 
@@ -56,7 +58,7 @@ class ShadowTree:
     def __init__(self, store: str, real: Iterable[str]) -> None:
         """Open the tree in the folder `store`, and make it if this is the first process."""
         self.root, self._store, self._real = os.path.join(store, "shadow"), store, list(real)
-        self.thread = _Depth()  # redirected calls act as usual while `inside` is set
+        self.thread = ThreadState()  # redirected calls act as usual while `inside` is set
         self._large = LargeFolders(os.path.join(store, "large"))
         self._folder_outside = ""  # the working folder, where the process cannot be in the tree
         self._links: list[str] = []  # the user's own, that this process has put into the tree

@@ -5,14 +5,13 @@ import importlib
 import inspect
 import os
 import re
-import threading
 from typing import Any
 
 from workbench.runtime.guard.patching import replace_everywhere
 from workbench.runtime.guard.redirect import Function, locate, redirected, use_of_mode
 from workbench.runtime.guard.refusal import refuse
 from workbench.runtime.guard.remote_files import RemoteFiles
-from workbench.runtime.guard.shadow import ShadowTree, Use, announce
+from workbench.runtime.guard.shadow import ShadowTree, ThreadState, Use, announce
 
 # Under tensorflow.python: a function or method, and what it does to each argument that is a path.
 _TENSORFLOW: dict[str, dict[str, dict[str, Use]]] = {
@@ -64,16 +63,12 @@ _GFILE = {
 }
 
 
-class _Outside(threading.local):
-    inside = False
-
-
 class _Files:
     """Locates TensorFlow's paths, which may be URLs, lists or tensors."""
 
     def __init__(self, tree: ShadowTree | None, remote: RemoteFiles, tf: Any) -> None:
         self._tree, self._remote, self._tf = tree, remote, tf
-        self.thread = tree.thread if tree else _Outside()
+        self.thread = tree.thread if tree else ThreadState()
 
     def locate(self, path: str, use: Use = Use.READ) -> str:
         if not self._tree:
