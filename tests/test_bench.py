@@ -95,7 +95,7 @@ def test_bad_input_is_refused_and_changes_nothing(bench, photos):
 def test_a_cache_is_refused_when_the_whole_set_would_not_fit(photos):
     with (
         wb.Workbench(photos, image_size=2000, memory_limit=500_000_000) as bench,
-        pytest.raises(wb.WorkbenchError, match=r"576 MB \(48 images of 2000 x 2000\)"),
+        pytest.raises(wb.WorkbenchError, match=r"48 images of 2000 x 2000 would hold 576 MB"),
     ):
         bench.toggle(cache=True)
 

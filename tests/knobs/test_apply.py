@@ -2,6 +2,7 @@
 
 import pytest
 
+from workbench.errors import WorkbenchError
 from workbench.knobs.checklist import BUILT_IN, Checklist, held_for
 from workbench.knobs.knob import Purpose
 from workbench.outline.code import Site
@@ -54,3 +55,10 @@ def test_what_is_held_for_a_study_follows_from_the_knobs():
     assert held_for(Purpose.SCALING, config) == {"fused_optimizer": False}
     assert held_for(Purpose.INFERENCE, config) == {"augment_on": "batches"}
     assert held_for(Purpose.EXPORT, config) == {"cold_storage": False}
+
+
+def test_a_combination_is_refused_unless_the_users_own_code_has_it():
+    eager = WRITTEN | {"tf_function": False, "steps_per_execution": 4}
+    CHECKLIST.check_combination(eager | {"prefetch": "auto"}, JobFacts(), as_written=eager)
+    with pytest.raises(WorkbenchError, match="needs tf_function=True"):
+        CHECKLIST.check_combination(eager, JobFacts(), as_written=WRITTEN)

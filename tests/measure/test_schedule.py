@@ -26,7 +26,7 @@ class Machine:
     def __init__(self, step, noise=0.02, seed=0, fits=2):
         self.step, self.noise, self.fits, self.dice = step, noise, fits, random.Random(seed)
         self.now, self.order, self.workers = 0.0, "", []
-        self.guard = GuardLink()
+        self.guard, self.counting_steps = GuardLink(), ""
         self.context = RunContext(self, find_hardware(), time_limit=300)
 
     def take(self, scripts, on_wait):
@@ -58,7 +58,9 @@ class Worker:
 
     def call(self, request, on_wait):
         return {
-            requests.Start: Started(Warmup(), False, {}, []),
+            requests.Start: Started(
+                Warmup(), False, {}, [], counts_steps=self._side in self._machine.counting_steps
+            ),
             requests.TimePipeline: Block(80, 10, 0.05, 0.05, 0.0, None),
             requests.ReadPeakMemory: PeakMemory(1, None),
         }[type(request)]
@@ -94,6 +96,13 @@ def test_a_clear_answer_ends_the_measurement_early(compare, speedup, verdict):
     result = compare(Machine(faster_by(speedup)))
     assert result.verdict == verdict and result.low < speedup < result.high
     assert result.seconds < paired.USUAL_SECONDS / 3
+
+
+def test_steps_are_never_compared_with_examples(compare):
+    machine = Machine(faster_by(1))
+    machine.counting_steps = "A"
+    result = compare(machine)
+    assert result.verdict == "failed" and "on one side only" in result.sentence
 
 
 def test_the_sides_take_turns_at_going_first(compare):

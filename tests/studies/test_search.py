@@ -71,7 +71,7 @@ class MadeUp:
 @pytest.fixture
 def search(tmp_path):
     job = generated_job(tmp_path, CPU)
-    job.state = JobState(job.state.job, None, on_images())
+    job._take(JobState(job.state.job, None, on_images()))
 
     def make(seconds, **options):
         runner = MadeUp(job, seconds, **options)

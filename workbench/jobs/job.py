@@ -171,7 +171,7 @@ class Job(ABC):
             reason = self.unavailable(knob)
             if reason and not same(config[knob.name], start[knob.name]):
                 raise WorkbenchError(f"{knob.name} cannot be used with this job. {reason}")
-        self.checklist.check_combination(config, facts)
+        self.checklist.check_combination(config, facts, self.as_written())
 
     def available(self) -> frozenset[str]:
         """Return the names of the knobs that this job can use."""
@@ -182,14 +182,15 @@ class Job(ABC):
         return {knob.name: why for knob in self.checklist if (why := self.unavailable(knob))}
 
     def overview(self, knobs: Config) -> Overview:
-        facts, config = self.facts, self.config(knobs)
+        facts, config, written = self.facts, self.config(knobs), self.as_written()
         title, details = self.describe()
         cores = "1 CPU core" if self.hardware.cores == 1 else f"{self.hardware.cores} CPU cores"
         used = {n: v for n, v in effective_config(config, self.hardware).items() if v != config[n]}
         states = tuple(
             KnobState(
                 knob, config[knob.name], self.unavailable(knob), knob.caution(facts),
-                used.get(knob.name), self.by_hand(knob), self._blocked(knob, config, facts),
+                used.get(knob.name), self.by_hand(knob),
+                self._blocked(knob, config, facts, written),
             )
             for knob in self.checklist
             if knob.name in config  # another thread may have refreshed the job meanwhile
@@ -205,13 +206,13 @@ class Job(ABC):
             {call: reason for call, reason in refusals.items() if reason}, self.export_name,
         )  # fmt: skip
 
-    def _blocked(self, knob: Knob, config: Config, facts: JobFacts) -> str | None:
+    def _blocked(self, knob: Knob, config: Config, facts: JobFacts, written: Config) -> str | None:
         options = knob.values.options if isinstance(knob.values, OneOf) else ()
         reason = None
         for value in (False, "auto") if isinstance(knob.values, Count) else options:
             if not same(value, config[knob.name]):
                 try:
-                    self.checklist.check_combination({**config, knob.name: value}, facts)
+                    self.checklist.check_combination({**config, knob.name: value}, facts, written)
                     return None
                 except WorkbenchError as error:
                     reason = reason or str(error)

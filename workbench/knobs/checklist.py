@@ -95,12 +95,14 @@ class Checklist:
             )
         return {name: self[name].accept(value) for name, value in values.items()}
 
-    def check_combination(self, config: Config, job: JobFacts) -> None:
+    def check_combination(self, config: Config, job: JobFacts, as_written: Config) -> None:
+        """Refuse knobs that exclude one another, unless the user's own code combines them."""
         # A conflict may name a knob that this job does not have.
-        config = {**{knob.name: knob.default for knob in BUILT_IN}, **config}
+        defaults = {knob.name: knob.default for knob in BUILT_IN}
+        config, as_written = {**defaults, **config}, {**defaults, **as_written}
         for knob in self:
             for conflict in knob.all_conflicts():
-                if conflict.broken(config, job):
+                if conflict.broken(config, job) and not conflict.broken(as_written, job):
                     raise WorkbenchError(conflict.message)
 
     def read(self, outline: Outline) -> dict[str, Any]:

@@ -39,6 +39,10 @@ EXCLUSIVE = (
     "The GPU's compute mode admits one process, so the two jobs took turns by restarting. "
     "That is slower, and noisier."
 )
+UNLIKE_COUNTS = (
+    "The size of a batch can be seen on one side only, so their speeds cannot be compared. Loop "
+    "over the batches themselves, or pass them to the step."
+)
 RESTART_TIME = (
     "The two jobs cannot be loaded together, so they take turns by restarting. A verdict needs "
     "about {least:.0f} s. Measuring ends by {most:.0f} s."
@@ -149,6 +153,8 @@ class PairedComparison:
                 if not self._arms[0].blocks:
                     raise
                 return
+            if len({arm.started.counts_steps for arm in order if arm.started}) > 1:
+                raise Failure(UNLIKE_COUNTS)
             for arm, block in zip(order, blocks, strict=True):
                 arm.blocks.append(block)
             pairs, spent = pairs + 1, time.monotonic() - began

@@ -4,7 +4,7 @@ import copy
 import shutil
 from abc import abstractmethod
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +46,8 @@ class JobState:
     job: JobParts
     images: ImageSet | None = None
     spec: JobSpec | None = None  # None until the data and the code have been looked at
+    facts: JobFacts = field(default_factory=JobFacts)
+    written: Config = field(default_factory=dict)  # each knob's own value
 
 
 class GeneratedJob(Job):
@@ -58,7 +60,11 @@ class GeneratedJob(Job):
 
     def _begin(self, source: JobSource) -> None:
         self._source, self._inspector = source, Inspector()
-        self.state = JobState(source.capture())
+        self._take(JobState(source.capture()))
+
+    def _take(self, state: JobState) -> None:
+        facts = facts_of(state.job, self.hardware, state.spec)
+        self.state = replace(state, facts=facts, written=as_written(state.job, state.spec))
 
     @abstractmethod
     def _inspect(self, job: JobParts, context: JobContext) -> JobState: ...
@@ -102,7 +108,7 @@ class GeneratedJob(Job):
 
     @property
     def facts(self) -> JobFacts:
-        return facts_of(self.state.job, self.hardware, self.state.spec)
+        return self.state.facts
 
     def cannot_race(self) -> str | None:
         job, spec = self.state.job, self.state.spec
@@ -140,8 +146,7 @@ class GeneratedJob(Job):
         return self._source.capture().checklist()
 
     def as_written(self) -> dict[str, Any]:
-        state = self.state
-        return as_written(state.job, state.spec)
+        return dict(self.state.written)
 
     def outline(self, knobs: Config) -> Outline:
         spec = self.state.spec
@@ -156,7 +161,7 @@ class GeneratedJob(Job):
     def refresh(self, context: JobContext) -> None:
         job = self._source.capture()
         self._inspector.forget_if_outdated()
-        self.state = self._inspect(job, context)
+        self._take(self._inspect(job, context))
 
     def spec(self, knobs: Config, context: JobContext) -> JobSpec:
         """Return all but the knobs that goes into their script. Call `refresh` first."""
@@ -173,7 +178,7 @@ class GeneratedJob(Job):
             )
         outline = outline_for(spec, config)
         inner = spec.inside.written if spec.inside else {}  # which its editor has checked
-        self.checklist.check_values(outline, {**config, **inner}, as_written(spec.job, spec))
+        self.checklist.check_values(outline, {**config, **inner}, self.state.written)
         spec = self._ready(spec, config, outline, context)
         notes = [*self._notes(spec, outline), *outline.notes]
         if outline.policy != "float32" and not spec.model.scales_loss:

@@ -105,14 +105,16 @@ def check_value(outline: Outline, value: Any) -> None:
         raise Obstacle("A Sequence can be cached only in memory, with cache=True.", source.site)
     count, each = _contents(job, outline.train)
     size = count * each + math.prod(_contents(job, outline.validation))
-    fix, copies = "Cache smaller examples", 2
+    what, fix, copies = "The cache", "Cache smaller examples", 2
     if job.kind == "images":  # only a part of them is measured
+        height, width, _ = job.train.input_shape or (0, 0, 0)
+        what = f"A cache of {count:,} images of {height} x {width}"
         fix, copies = "Use presize=True in its place", 1
     if value != "disk" and source.kind != "sequence":
         fix += ', or use cache="disk"'
     elif value == "disk" and job.kind != "script":
         fix += ", or set WORKBENCH_CACHE to a larger disk"
-    needs.room(job, "The cache", size, f"{fix}.", source.site, copies, on_disk=value == "disk")
+    needs.room(job, what, size, f"{fix}.", source.site, copies, on_disk=value == "disk")
     for stage in itertools.dropwhile(lambda stage: stage.role != "cache", outline.train):
         if stage.kind == "shuffle" and isinstance(
             buffer := stage.arguments.get("buffer_size"), int
