@@ -30,7 +30,7 @@ ifdef ARGS
 else
 	$(PYTEST) -m 'not (alone or long)' -n 3 --dist loadfile --no-loadscope-reorder tests
 	$(PYTEST) -m 'alone and not long' tests
-	$(PYTEST) -p tests.warm_start.plugin notebooks
+	$(PYTEST) notebooks
 endif
 
 # Kept apart, since JupyterLab turns it on wherever it finds it.

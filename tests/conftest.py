@@ -12,16 +12,10 @@ from tests.data.makers import class_folders
 from tests.other_users import python_for_all
 from tests.timing import make_up_timings, shorten_windows
 
-pytest_plugins = ["tests.warm_start.plugin"]
-
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ["CUDA_VISIBLE_DEVICES"] = ""  # the tests assume no GPU. `make gpu-check` uses one.
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
-
-
-def pytest_configure(config):
-    config.addinivalue_line("markers", "made_up_timings: its verdicts come from tests/timing.py")
 
 
 @pytest.hookimpl(wrapper=True)

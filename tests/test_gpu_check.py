@@ -22,7 +22,7 @@ def test_a_job_that_ran_on_the_cpu_does_not_pass(bench):
     assert gpu.outcome_of(lambda: gpu.knob(bench, {"batch_size": 10**6}))[0] == "FAILED"
 
 
-def test_it_ends_in_one_file_with_every_outcome(tmp_path, monkeypatch):
+def test_it_ends_in_one_file_with_every_outcome(photos, tmp_path, monkeypatch):
     def checks(bench):
         yield "Identical jobs", lambda: gpu.identical_jobs(bench, count=1)
         yield "Unbroken", lambda: gpu.unbroken_runs(bench, rounds=1)
@@ -31,7 +31,7 @@ def test_it_ends_in_one_file_with_every_outcome(tmp_path, monkeypatch):
     rate_of = common.rate_of
     monkeypatch.setattr(common, "rate_of", lambda command: rate_of([*WARM_PYTHON, *command[1:]]))
     monkeypatch.setattr(gpu, "UNBROKEN_SECONDS", 0.5)
-    job = {"model": TINY_MODEL, "image_size": 16}
+    job = {"data": photos, "model": TINY_MODEL, "image_size": 16, "batch_size": 8}
     assert not gpu.check_all(job, checks, tmp_path / "gpu-check.zip")
     assert os.listdir(tmp_path) == ["gpu-check.zip"]
     with zipfile.ZipFile(tmp_path / "gpu-check.zip") as archive:

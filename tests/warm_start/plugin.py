@@ -8,8 +8,6 @@ These start warm:
 - a script that is run with `WARM_PYTHON`, which suits one that sets no variable for TensorFlow.
 
 A test about the process tree, or about importing under another HOME, uses the `cold_start` fixture.
-
-PYTEST_DONT_REWRITE, since conftest.py has imported it by then.
 """
 
 import os

@@ -45,7 +45,8 @@ def stand_in():
 
 def _connect():
     """Connect to the warm Python that suits this process. Whoever binds its name starts it."""
-    variables = sorted(each for each in os.environ.items() if each[0].startswith(READ_AT_IMPORT))
+    names = {name for name in os.environ if name.startswith(READ_AT_IMPORT)} - {"TF_CONFIG"}
+    variables = [(name, os.environ[name]) for name in sorted(names)]
     traits = (os.environ["WARM_START_OWNER"], sys.executable, os.getuid(), variables)
     name = f"\0warm-start-{hashlib.sha256(repr(traits).encode()).hexdigest()}"
     with _socket() as listener, contextlib.suppress(OSError):
