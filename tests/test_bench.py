@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import workbench as wb
+from tests.loading import tiny_model
 
 
 @pytest.mark.alone
@@ -121,7 +122,7 @@ def test_a_pipeline_that_waits_is_timed_from_empty_buffers():
 
 
 def test_closing_ends_the_workers_and_keeps_the_config(photos):
-    with wb.Workbench(photos, image_size=16) as bench:
+    with wb.Workbench(photos, tiny_model, image_size=16) as bench:
         bench._session.background.wait()
         pids = [worker.pid for worker in bench._session.pool.workers]
     assert pids and not any(Path(f"/proc/{pid}").exists() for pid in pids)
