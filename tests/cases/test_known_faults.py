@@ -98,6 +98,7 @@ def test_a_short_last_batch_compiles_once_and_outside_the_timing(turns):
     assert result.after.profile.diagnosis.verdict != "limited by recompiling"
 
 
+@pytest.mark.alone
 def test_float16_on_a_cpu_is_advised_against():
     run = run_of("short_last_batch", "cnn_in_float16")
     assert run.profile.evidence.has_gpu or advice(run)["amp"] is False

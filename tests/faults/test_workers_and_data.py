@@ -10,6 +10,7 @@ import workbench as wb
 from tests.faults.leftovers import assert_it_carries_on, assert_tidy, eventually, is_gone
 from tests.loading import tiny_model
 from workbench.common.folders import cache_folder
+from workbench.measure.context import RunContext
 from workbench.workers.launcher import Launcher
 
 pytestmark = pytest.mark.made_up_timings
@@ -33,10 +34,10 @@ def test_a_hung_worker(job, private_cache, monkeypatch):
     def hang():  # it stays suspended
         hung.append(psutil.Process((worker := job._session.pool.in_use[0]).pid))
         worker._signal = lambda number: None
+        # Only from now on, since a busy machine may take that long over a healthy start.
+        patch.setattr(RunContext, "time_limit", property(lambda _: 3, lambda *_: None), False)
 
-    job.compare({}, {}, seconds=0.1)
     with monkeypatch.context() as patch:
-        patch.setattr(job._session, "time_limit", 3)
         once_timing(job, hang)
         assert "no answer for 3 s" in job.toggle(prefetch=True).error
     assert is_gone(hung[0])

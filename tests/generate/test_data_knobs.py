@@ -124,6 +124,7 @@ def test_shard_mb_sizes_the_shards(small):
     assert counts[0] == 1 and counts[1] > 3
 
 
+@pytest.mark.alone
 def test_out_of_order_lets_an_example_overtake_a_slow_one():
     def uneven():
         import tensorflow as tf

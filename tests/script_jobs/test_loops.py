@@ -1,12 +1,13 @@
 """Finding a script's loop, and timing it with all that the user gave it."""
 
 import json
+import subprocess
 
 import pytest
 
 import workbench as wb
 from tests.script_jobs.conftest import HEAD
-from tests.script_jobs.test_handing_over import runs_alone
+from tests.warm_start.plugin import WARM_PYTHON
 
 STEP = """
     model, optimizer = build(), keras.optimizers.SGD()
@@ -29,7 +30,7 @@ def quick_run(bench):
 @pytest.mark.alone
 def test_the_run_is_accounted_for_with_callbacks_and_validation(bench_for):
     bench = bench_for("""
-        import time
+        import sys, time
 
         class Slow(keras.callbacks.Callback):
             def on_epoch_end(self, epoch, logs=None):
@@ -38,7 +39,7 @@ def test_the_run_is_accounted_for_with_callbacks_and_validation(bench_for):
 
         rates = [0.1, 0.05, 0.01]
         schedule = keras.callbacks.LearningRateScheduler(lambda epoch: rates[epoch])
-        stop = keras.callbacks.EarlyStopping(min_delta=10)
+        stop = keras.callbacks.EarlyStopping(min_delta=10, patience=3 if sys.argv[1:] else 0)
         model, began = build(), time.monotonic()
         model.fit(x, y, epochs=3, validation_split=0.25, class_weight={0: 1, 1: 2},
                   callbacks=[Slow(), schedule, stop])
@@ -49,7 +50,8 @@ def test_the_run_is_accounted_for_with_callbacks_and_validation(bench_for):
     parts = run.breakdown
     assert parts["callback Slow"] >= 3 * 0.3
     assert parts["validation"] > 0 and parts["compiling"] > 0 and parts["set-up"] > 0
-    really = float(runs_alone("train.py").splitlines()[-1])
+    printed = subprocess.check_output([*WARM_PYTHON, "train.py", "--all-epochs"])
+    really = float(printed.splitlines()[-1])
     assert run.run_seconds - parts["set-up"] == pytest.approx(really, rel=0.3)
     once = parts["set-up"] + parts["compiling"]
     assert run.run_seconds == pytest.approx(once + 3 * run.epoch_seconds)

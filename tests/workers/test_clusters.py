@@ -52,9 +52,11 @@ def test_a_sides_processes_pause_together_and_listen_on_loopback_only(job):
             for line in subprocess.check_output(["ss", "-ltnpH"], text=True).splitlines():
                 if any(f"pid={pid}," in line for pid in pids):
                     listeners.add(line.split()[3])
+            if progress.comparison.pairs > 1:
+                job.stop()
 
     job.watch(look)
-    result = job.compare({}, WORKERS, seconds=1)
+    result = job.compare({}, WORKERS, seconds=300)
     assert result.pairs > 1 and "global batch is 8: 4 on each of 2" in str(result)
     assert states == {("stopped", "stopped")}
     assert len(listeners) == 2 and all("%lo:" in address for address in listeners)
