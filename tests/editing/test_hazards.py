@@ -178,3 +178,11 @@ def test_a_learning_rate_changes_for_its_own_phase_only(script):
         "prepare(FIRST)\nmodel.fit(rows.batch(4))\nprepare(0.001)\n"
     )
     assert written.edited(learning_rate=0.25) == written.text.replace("= 0.5", "= 0.25")
+
+
+def test_a_learning_rate_that_is_replaced_later_is_not_edited(script):
+    written = script(
+        f"{HEAD}{ROWS}{MODEL}model.compile(keras.optimizers.SGD(0.5), 'mse')\n"
+        "model.optimizer.learning_rate.assign(0.1)\nmodel.fit(rows.batch(4))\n"
+    )
+    assert "replaced before training" in written.editable.unavailable("learning_rate")

@@ -10,7 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import workbench
-from tests.editing.test_edits import END, FILE, START, edit, editable
+from tests.editing.test_edits import END, FILE, edit, editable
+from tests.editing.test_edits import START as BARE_START
 from workbench.edit.patch import Patches
 from workbench.edit.scopes import Scopes
 from workbench.errors import WorkbenchError
@@ -18,6 +19,7 @@ from workbench.jobs.script.editable import EditableScript
 from workbench.knobs.model_work import frozen_features
 from workbench.outline.code import Call
 
+START = BARE_START.replace("as tf\n", "as tf; from keras.layers import Dense\n")
 HELPER, CONFIG = "/scripts/pack/settings.py", "/scripts/config.yaml"
 
 
@@ -85,6 +87,13 @@ def test_a_call_has_the_name_that_its_imports_give_it(code, name):
             "args = parse()",
             "args.size",
         ),
+        ("SIZE = 16\nSIZE = {}", "SIZE"),
+        ("if gpu:\n    SIZE = 256\nelse:\n    SIZE = {}", "SIZE"),
+        ("class Base:\n    size = {}\nclass Config(Base): pass\ncfg = Config()", "cfg.size"),
+        ("class Job:\n    def __init__(self):\n        self.size = {}\njob = Job()", "job.size"),
+        ("class A:\n    def __init__(self, n):\n        self.size = n\na = A({})", "a.size"),
+        ("p.add_argument('--size', default={})\nargs = p.parse_args(argv)", "args.size"),
+        ("BATCH_SIZE = {}\ndef step():\n    tf.random.normal([BATCH_SIZE, 2])", "BATCH_SIZE"),
         ("from absl import flags\nflags.DEFINE_integer('size', {}, '')", "flags.FLAGS.size"),
     ],
 )
@@ -100,6 +109,19 @@ def test_a_size_that_feeds_only_batches_changes_where_it_is_set(definition, use)
         ("SIZE = 32\nwidth = 2 * SIZE\ndef make(units):\n    Dense(units)\nmake(width)", "SIZE"),
         ("SIZE = 32\nx = np.zeros((9, SIZE))", "SIZE"),
         ("cfg = {'size': 32}\ndef make(c):\n    Dense(c['size'])\nmake(cfg)", "cfg['size']"),
+        ("SIZE = 32\nshow(x / SIZE)", "SIZE"),
+        ("SIZE = 32\nread(f'images_{SIZE}px')", "SIZE"),
+        ("BATCH_SIZE = 32\nDense(BATCH_SIZE)", "BATCH_SIZE"),
+        ("BATCH_SIZE = 32\ntf.keras.optimizers.SGD(0.32 / BATCH_SIZE)", "BATCH_SIZE"),
+        ("class C:\n    size = 32\n    def make(self):\n        Dense(self.size)", "C.size"),
+        ("cfg = {'size': 32}\nkept = [cfg]\nDense(kept[at]['size'])", "cfg['size']"),
+        (
+            "cfg = {'size': 32}\nclass A:\n    def __init__(self, c):\n        self.c = c\n"
+            "    def make(self):\n        Dense(self.c['size'])\nA(cfg).make()",
+            "cfg['size']",
+        ),
+        ("class C:\n    size = 32\n    def __init__(self):\n        self.size = 32", "C().size"),
+        ("class C:\n    size = 32\n    def load(self):\n        setattr(self, *x)", "C().size"),
         ("SIZE = 32\nSIZE = load()", "SIZE"),
         ("SIZE = 32\ndef f():\n    global SIZE\n    SIZE = load()", "SIZE"),
         ("def unrelated():\n    size = 32\nsize = load()\nsize += 0", "size"),
@@ -130,10 +152,38 @@ def test_a_layer_that_divides_by_the_size_keeps_its_width():
     )
 
 
-def test_steps_that_would_not_follow_a_shared_size_are_refused():
+def test_steps_follow_a_size_that_is_shared_with_a_layer():
     text = f"{START}SIZE = 32\nDense(SIZE)\nds = ds.repeat().batch(SIZE)\n"
     script = editable(f"{text}model.fit(ds, steps_per_epoch=600 // SIZE)\n")
-    assert "steps_per_epoch together" in script.unavailable("batch_size")
+    assert script.texts({"batch_size": 64})[FILE].endswith(
+        "Dense(SIZE)\nds = ds.repeat().batch(64)\nmodel.fit(ds, steps_per_epoch=600 // 64)\n"
+    )
+
+
+@pytest.mark.parametrize(
+    ("more", "edited"),
+    [
+        ("steps = (n + SIZE - 1) // SIZE", "steps = (n + 64 - 1) // 64"),
+        ("steps = int(tf.math.ceil(n / SIZE))", "steps = int(tf.math.ceil(n / 64))"),
+        ("steps = n // SIZE\nDense(steps)", None),
+        ("steps = 9\ndef noise():\n    return tf.random.normal([SIZE])", None),
+    ],
+)
+def test_what_a_shared_size_leaves_behind_follows_or_is_refused(more, edited):
+    start = f"{START}SIZE = 32\nDense(SIZE)\n"
+    end = "tf.keras.optimizers.schedules.CosineDecay(0.1, 5 * steps)\n" + END
+    script = editable(f"{start}{more}\nds = ds.batch(SIZE)\n{end}")
+    if edited:
+        assert (
+            script.texts({"batch_size": 64})[FILE] == f"{start}{edited}\nds = ds.batch(64)\n{end}"
+        )
+    else:
+        assert "by hand" in script.unavailable("batch_size")
+
+
+def test_an_earlier_batch_that_makes_windows_keeps_its_size():
+    text = f"{START}SIZE = 32\nds = ds.batch(SIZE).map(split).batch(SIZE)\n{END}"
+    assert edit(text, batch_size=64) == text.replace("split).batch(SIZE)", "split).batch(64)")
 
 
 @pytest.mark.parametrize(
@@ -149,7 +199,9 @@ def test_steps_that_would_not_follow_a_shared_size_are_refused():
 @pytest.mark.parametrize("shared", [False, True])
 def test_a_size_is_followed_into_the_users_modules(imports, use, shared):
     text = f"{imports}\n{START}ds = ds.batch({use})\n{END}"
-    helper = "SIZE = 32\n" + ("def make():\n    return Dense(SIZE)\n" if shared else "")
+    helper = "SIZE = 32\n" + (
+        "import keras\ndef make():\n    return keras.Input((SIZE,))\n" if shared else ""
+    )
     expected = {FILE: text.replace(f"({use})", "(64)")} if shared else {HELPER: "SIZE = 64\n"}
     assert with_files(text, {HELPER: helper}).texts({"batch_size": 64}) == expected
 
@@ -181,18 +233,37 @@ LOADING = [
     "cfg = {'train': {'size': 32}}\ncfg.update(load())",
 ]
 FORMATS = [
-    "# size: 32\r\nmodel:\r\n  size: 32\r\ntrain:\r\n  image_size: 32\r\n  size: @  # é\r\n",
-    '{"model": {"size": 32}, "train": {"size": @, "image_size": 32}}',
-    "[model]\nsize = 32\n[train]\nsize = @\n",
-    "train: {size: @}\nsize: 320",
+    (
+        "yaml",
+        "# train:\r\npaths: {train: a}\r\neval:\r\n  size: 32\r\ntrain:\r\n  size: @  # é\r\n",
+    ),
+    ("yaml", "\ufefftrain: {size: &unused '@'}\nsize: 32"),
+    ("json", '{\n\t"model": {"size": 32}, "train": {"size": @, "image_size": 32}}'),
+    ("toml", "[model]\nsize = 32\n[train]\n# size = 32\nsize = @\n"),
+    ("ini", "[train]\nsize: @\n[eval]\nsize: 32\n"),
 ]
 
 
 @given(st.sampled_from(LOADING), st.sampled_from(FORMATS), st.integers(33, 4096))
-def test_a_size_from_a_config_file_changes_there(loading, config, size):
+def test_a_size_from_a_config_file_changes_there(loading, form, size):
+    file, config = f"/scripts/config.{form[0]}", form[1]
     text = f"{START}{loading}\nds = ds.batch(cfg['train']['size'])\n{END}"
-    script = with_files(text, {CONFIG: config.replace("@", "32")}, config_files=(CONFIG,))
-    assert script.texts({"batch_size": size}) == {CONFIG: config.replace("@", str(size))}
+    script = with_files(text, {file: config.replace("@", "32")}, config_files=(file,))
+    assert script.texts({"batch_size": size}) == {file: config.replace("@", str(size))}
+
+
+@pytest.mark.parametrize(
+    ("loading", "config"),
+    [
+        ("cfg = load()\ncfg.update(vars(args))", "size: 32"),
+        ("cfg = load()\nDense(load()['size'])", "size: 32"),
+        ("cfg = load()", "size: &both 32\nunits: *both"),
+    ],
+)
+def test_an_entry_that_is_overridden_or_shared_stays(loading, config):
+    text = f"{START}{loading}\nds = ds.batch(cfg['size'])\n{END}"
+    script = with_files(text, {CONFIG: config}, config_files=(CONFIG,))
+    assert script.texts({"batch_size": 64}) == {FILE: text.replace("(cfg['size'])", "(64)")}
 
 
 def test_a_config_file_with_two_such_entries_gets_advice():
@@ -207,6 +278,7 @@ SETTINGS = [
     'from os import environ as env\n\nif quiet:\n    env.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")\n',
     "import json\nimport dotenv\ndotenv.load_dotenv()\n",
     "from pack import settings\n",
+    "from pack.tools import use_gpu\nuse_gpu(1)\n",
 ]
 
 
@@ -214,6 +286,7 @@ SETTINGS = [
 @pytest.mark.parametrize("settings", SETTINGS)
 def test_no_library_is_imported_above_the_users_environment_settings(settings, loading):
     helper = {HELPER: 'import os\nos.environ["OMP_NUM_THREADS"] = "1"\n'}
+    helper["/scripts/pack/tools.py"] = "import os\ndef use_gpu(n):\n    os.environ['GPU'] = n\n"
     patch = Patches({FILE: settings + loading + PIPELINE, **helper}).main
     patch.define(frozen_features.SNIPPET)
     above, found, below = patch.text().partition(settings)
@@ -222,8 +295,8 @@ def test_no_library_is_imported_above_the_users_environment_settings(settings, l
 
 
 def test_a_setting_inside_a_function_that_loads_tensorflow_is_not_overtaken():
-    text = "import os\ndef main():\n    os.environ['A'] = '1'\n    import keras\n"
-    assert "ahead of this setting" in editable(text + PIPELINE).unavailable("intra_op_threads")
+    text = "import os\ndef main():\n    os.environ['A'] = '1'\n    import keras\nmain()\n"
+    assert "ahead of the environment" in editable(text + PIPELINE).unavailable("intra_op_threads")
 
 
 @pytest.mark.parametrize(
@@ -252,3 +325,10 @@ def test_only_an_option_of_tf_data_is_taken_for_one():
     text = f"{START}args.deterministic = True\nds = ds.batch(32)\n{END}"
     edited = edit(text, deterministic=False)
     assert "args.deterministic = True" in edited and "options.deterministic = False" in edited
+
+
+def test_modules_that_all_import_each_other_are_each_read_once():
+    names = [f"part{n}" for n in range(40)]
+    files = {f"/scripts/{name}.py": f"import {', '.join(names)}\n" for name in names}
+    text = f"import part0\n{PIPELINE}"
+    assert "import tensorflow as tf" in with_files(text, files).texts({"prefetch": "auto"})[FILE]

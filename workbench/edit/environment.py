@@ -1,24 +1,24 @@
 """Finds where the user's code sets environment variables."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from workbench.edit.names import Names
-from workbench.edit.parsed import callee
 
 _SETTERS = ("os.environ.setdefault", "os.environ.update", "os.putenv", "dotenv.load_dotenv")
 
 
-def settings_in(names: Names, tree: ast.AST) -> Iterator[tuple[Any, Any, Any]]:
-    """Yield each setting's statement, with its variable's name and its value where plain."""
-    for node in ast.walk(tree):
-        pairs: Any = ()
+def settings_in(names: Names, nodes: Iterable[Any]) -> Iterator[tuple[Any, Any, Any]]:
+    """Yield each setting among these nodes, with its variable's name and its value where plain."""
+    for node in nodes:
+        key = value = None
         if isinstance(node, ast.Assign) and isinstance(target := node.targets[0], ast.Subscript):
-            is_setting = names.qualified(target.value) == "os.environ"
-            pairs = [(target.slice, node.value)] if is_setting else ()
-        elif isinstance(node, ast.Expr) and names.called(call := node.value) in _SETTERS:
-            plain = callee(call) in ("setdefault", "putenv") and len(call.args) == 2  # type: ignore[attr-defined]
-            pairs = [call.args if plain else (None, None)]  # type: ignore[attr-defined]
-        for key, value in pairs:
-            yield node, getattr(names.value(key), "value", None), value
+            if names.qualified(target.value) != "os.environ":
+                continue
+            key, value = target.slice, node.value
+        elif not (isinstance(node, ast.Expr) and names.called(node.value) in _SETTERS):
+            continue
+        elif len(arguments := getattr(node.value, "args", [])) == 2:
+            key, value = arguments
+        yield node, getattr(names.value(key), "value", None), value

@@ -5,14 +5,15 @@ Within a container, `keys` is the way to it, as in `config["train"]["size"]`.
 """
 
 import ast
-import contextlib
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from workbench.edit import classes
 from workbench.edit.arguments import given_arguments, parameters_of
 from workbench.edit.names import Names
 from workbench.edit.parsed import callee
+from workbench.edit.scopes import bound_name
 from workbench.outline.code import Site
 
 Keys = tuple[str, ...]
@@ -23,8 +24,13 @@ _PARSERS = (".parse_args", ".parse_known_args")
 _CASTS = ("builtins.int", "builtins.float", "builtins.vars", "builtins.dict", "copy.deepcopy")
 _ARITHMETIC = (
     *(f"builtins.{name}" for name in ("round", "max", "min", "divmod")),
-    *(f"{module}.{name}" for module in ("math", "numpy") for name in ("ceil", "floor")),
+    *(
+        f"{module}.{name}"
+        for module in ("math", "numpy", "tensorflow.math")
+        for name in ("ceil", "floor")
+    ),
 )
+_CARRIERS = (ast.BinOp, ast.UnaryOp, ast.IfExp, ast.FormattedValue, ast.JoinedStr, ast.Tuple)
 _MUTATORS = ("update", "setdefault", "pop", "clear", "__dict__", "__setattr__", "set_default")
 
 
@@ -35,7 +41,8 @@ class Use:
     node: ast.AST
     call: ast.Call | None  # that it is an argument of
     parameter: str  # where its name is known
-    divides: bool  # something was divided by it on the way, as examples are to count steps
+    operand: ast.AST  # the last expression on the way that has the value itself
+    divides: bool = False  # something was divided by it, as examples are to count steps
 
 
 @dataclass
@@ -45,34 +52,53 @@ class Uses:
     overwritten: bool = False  # whether a container on the way may be given another value
 
 
-def sources(names: Names, node: Any, stack: tuple[Site, ...]) -> list[tuple[Any, Keys]]:
+def sources(
+    names: Names, node: Any, stack: tuple[Site, ...] = (), value: object = None
+) -> list[tuple[Any, Keys]]:
     """Return the expressions that a value comes through, `node` first.
 
-    `stack` holds the frames that were running, and tells which caller gave a parameter.
+    `stack` holds the frames that were running, and tells which caller gave a parameter. Where a
+    variable is given several constants, the `value` that it had tells which one counts.
     """
     chain: list[tuple[Any, Keys]] = []
     keys: Keys = ()
     while node is not None and (node, keys) not in chain and len(chain) < 99:
         chain.append((node, keys))
         binding = names.definition(node)
+        owner = binding if isinstance(binding, ast.ClassDef) else classes.owner_of(names, binding)
         if names.qualified(node) in OUTSIDE or names.called(node) in _PARSERS:
             flag = flag_for(names, node, keys)
             node, keys = flag and _default(flag), ()
+        elif owner and keys:
+            node, keys = _assigned(names, classes.members(names, owner, keys[0]), value), keys[1:]
         elif isinstance(binding, ast.arg):
             node, stack = _given(names, binding, stack)
-        elif isinstance(binding, ast.ClassDef) and keys:
-            members = names.file_of(binding).scopes.bindings.get((binding, keys[0]), [None])
-            node, keys = None if members[1:] else names.assigned(members[0]), keys[1:]
-        elif binding:
-            node = names.assigned(binding) or _known_arguments(names, binding)
+        elif bindings := names.bindings(node):
+            node = _assigned(names, bindings, value)
         elif access := _access(names, node):
             node, keys = access[0], (access[1], *keys)
         elif isinstance(node, ast.Dict) and keys and None not in node.keys:
             entries = dict(zip(map(_text, node.keys), node.values, strict=True))
             node, keys = entries.get(keys[0]), keys[1:]
         else:
-            node, stack = _result(names, node), () if names.called(node) not in _CASTS else stack
+            node, stack = _result(names, node), stack if names.called(node) in _CASTS else ()
     return chain
+
+
+def lookalikes(names: Names, chain: list[tuple[Any, Keys]]) -> list[Any]:
+    """Return the expressions that may read the same value, where that cannot be followed.
+
+    They read the variable at which the chain ends, or the same keys of an unknown container.
+    """
+    last, keys = chain[-1][0], max((keys for _, keys in chain), key=len)
+    if not keys:
+        return [each for binding in names.bindings(last) for each in names.references(binding)]
+    found = []
+    for node in (x for file in names.files for x in file.nodes):
+        if (access := _access(names, node)) and access[1] == keys[-1]:
+            _, theirs = sources(names, node)[-1]
+            found += [node] if theirs and all(map(str.__eq__, theirs[::-1], keys[::-1])) else []
+    return found
 
 
 def flag_for(names: Names, root: Any, keys: Keys) -> ast.Call | None:
@@ -83,11 +109,20 @@ def flag_for(names: Names, root: Any, keys: Keys) -> ast.Call | None:
     return found[0] if len(found) == 1 else None
 
 
-def uses(names: Names, start: Any, keys: Keys = ()) -> Uses:
-    """Find all that an expression's value, or what it holds under `keys`, is used for."""
-    found, seen, waiting = Uses(), set(), [(start, keys, False)]
+def uses(
+    names: Names,
+    starts: Iterable[Any],
+    keys: Keys = (),
+    stops: Callable[[ast.Call, str], bool] = lambda *_: False,
+) -> Uses:
+    """Find all that these expressions' value, or what they hold under `keys`, is used for.
+
+    It is not followed into a call and parameter that `stops` accepts.
+    """
+    found, seen, divided = Uses(), set(), set()
+    waiting = [(start, keys, None, False) for start in starts]
     while waiting:
-        node, keys, divides = state = waiting.pop()
+        node, keys, operand, divides = state = waiting.pop()
         if state in seen or len(keys) > 9:
             continue
         seen.add(state)
@@ -95,16 +130,20 @@ def uses(names: Names, start: Any, keys: Keys = ()) -> Uses:
             found.reached.add(node)
         parent = names.parent(node)
         found.overwritten |= _overwrites(names, node, keys)
-        if isinstance(parent, ast.BinOp) and isinstance(parent.op, ast.Div | ast.FloorDiv):
-            divides = divides or node is parent.right
+        if isinstance(parent, ast.BinOp):
+            operand = operand or node
+            divides |= isinstance(parent.op, ast.Div | ast.FloorDiv) and node is parent.right
         call, parameter = _argument_of(names, node)
         if isinstance(parent, ast.keyword) and parent.arg is None and len(keys) == 1:
             parameter, keys = keys[0], ()  # as in f(**settings)
-        onward = _onward(names, node, keys, call, parameter)
-        if onward is not None:
-            waiting += [(each, inner, divides) for each, inner in onward]
+        stopped = call and not keys and stops(call, parameter)
+        if not stopped and (onward := _onward(names, node, keys, call, parameter)) is not None:
+            waiting += [(each, inner, operand, divides) for each, inner in onward]
         elif not keys:
-            found.ends.append(Use(node, call, parameter, divides))
+            found.ends.append(Use(node, call, parameter, operand or node))
+            divided |= {node} if divides else set()
+    # So that in (n + size - 1) // size both count steps.
+    found.ends = [replace(use, divides=use.node in divided) for use in found.ends]
     return found
 
 
@@ -112,53 +151,84 @@ def _onward(
     names: Names, node: Any, keys: Keys, call: Any, parameter: str
 ) -> list[tuple[Any, Keys]] | None:
     """Return the expressions that take a value over from this one. None is where it ends."""
-    file, parent = names.file_of(node), names.parent(node)
-
-    def readers(binding: Any) -> list[tuple[Any, Keys]]:
-        found = [(each, keys) for each in names.references(binding)]
-        if isinstance(owner := file.scopes.variable(binding)[0], ast.ClassDef):
-            found += [(each, (binding.id, *keys)) for each in names.references(owner)]
-        return found
-
+    parent = names.parent(node)
     for outer in (parent, names.parent(parent) if isinstance(parent, ast.Attribute) else None):
         if keys and (access := _access(names, outer)) and access[0] is node:
             return [(outer, keys[1:])] if access[1] == keys[0] else []
+    if not isinstance(getattr(node, "ctx", ast.Load()), ast.Load):
+        return []
     if targets := _targets(names, node):
-        return [each for target in targets for each in readers(target)]
+        return [each for target in targets for each in _readers(names, target, keys)]
     if isinstance(parent, ast.arguments):
-        return readers(next(k for k, v in parameters_of(names.parent(parent)).items() if v is node))
+        defaults = parameters_of(names.parent(parent)).items()
+        return _readers(names, next(name for name, value in defaults if value is node), keys)
     if isinstance(parent, ast.Dict) and node in parent.values:
         key = parent.keys[parent.values.index(node)]
         return [(parent, (_text(key), *keys) if key else keys)]
-    if isinstance(parent, ast.Return) and (callers := names.references(file.scope(node))):
-        return [(names.parent(each), keys) for each in callers]
+    if isinstance(parent, ast.Return) and (
+        callers := _callers(names, names.file_of(node).scope(node))
+    ):
+        return [(each, keys) for each in callers]
     if call and _flag_name(names, call) and node is _default(call):
         roots = names.calls(*_PARSERS) if callee(call) == "add_argument" else _absl_flags(names)
         return [(root, (_flag_name(names, call),)) for root in roots]
-    if call and (function := names.function(call.func)):
-        taken = [each for each in parameters_of(function) if each.arg == parameter]
-        return [(each, keys) for each in names.references(taken[0])] if taken else None
+    for taken in classes.signature(names, call) if call else ():
+        if taken.arg == parameter:
+            return _readers(names, taken, keys)
     converts = names.called(call) in (_CASTS if keys else (*_CASTS, *_ARITHMETIC))
     makes_instance = keys and isinstance(parent, ast.Call) and node is parent.func
-    if converts or makes_instance or isinstance(parent, ast.BinOp | ast.UnaryOp | ast.IfExp):
+    if converts or makes_instance or isinstance(parent, _CARRIERS):
         return [(call or parent, keys)]
     return None
+
+
+def _readers(names: Names, binding: Any, keys: Keys) -> list[tuple[Any, Keys]]:
+    """Return what reads a variable, or an attribute of one of the user's classes."""
+    owner: Any
+    if isinstance(binding, ast.Attribute):
+        owner, name = classes.owner_of(names, names.definition(binding.value)), binding.attr
+    else:
+        owner, name = names.file_of(binding).scopes.variable(binding)
+    holders = classes.holders(names, owner) if isinstance(owner, ast.ClassDef) else []
+    return [*((x, keys) for x in names.references(binding)), *((x, (name, *keys)) for x in holders)]
+
+
+def _callers(names: Names, function: Any) -> list[ast.Call]:
+    """Return the calls that run one of the user's functions or methods."""
+    name, owner = getattr(function, "name", ""), names.parent(function)
+    if name == "__init__" and isinstance(owner, ast.ClassDef):
+        name = owner.name
+    named = names.calls(name, f".{name}") if name else []
+    is_method = isinstance(owner, ast.ClassDef)
+    return [call for call in named if is_method or names.function(call.func) is function]
+
+
+def _assigned(names: Names, bindings: list[Any], value: object) -> Any:
+    """Return the expression that a variable with these bindings got this value from."""
+    given: list[Any] = [names.assigned(each) or _known_arguments(names, each) for each in bindings]
+    if given[1:] and all(isinstance(each, ast.Constant) for each in given):
+        given = [each for each in given if each.value == value]
+    return given[0] if len(given) == 1 else None
 
 
 def _overwrites(names: Names, node: Any, keys: Keys) -> bool:
     """Tell whether this use of a variable or a container may give the value another."""
     parent = names.parent(node)
     if isinstance(getattr(node, "ctx", None), ast.Store | ast.Del):
-        return True
+        return not classes.stores_on_self(names, node)  # which `sources` has weighed
     if not keys:
         return False
     if names.called(node) in _PARSERS:
-        return bool(names.calls(".set_defaults") or node.args or node.keywords)
+        given = given_arguments(node, ("args", "namespace"))
+        words = getattr(names.value(given.get("args")), "elts", None)
+        return bool(names.calls(".set_defaults") or words or "namespace" in given)
     if isinstance(parent, ast.Subscript):
         return not isinstance(parent.ctx, ast.Load) and not _text(parent.slice)
     if isinstance(parent, ast.Call) and node is parent.func:  # a class, whose instance may differ
-        given = {each.arg for each in parent.keywords}
-        return bool(parent.args or given & {None, keys[0]})
+        keywords = {each.arg for each in parent.keywords}
+        return not classes.signature(names, parent) and bool(
+            parent.args or keywords & {None, keys[0]}
+        )
     sets = names.called(parent) == "builtins.setattr" and node is parent.args[0]
     return sets or (isinstance(parent, ast.Attribute) and parent.attr in _MUTATORS)
 
@@ -177,16 +247,19 @@ def _access(names: Names, node: Any) -> tuple[Any, str] | None:
 
 
 def _given(names: Names, parameter: ast.arg, stack: tuple[Site, ...]) -> tuple[Any, Any]:
-    """Return what the running caller gave for a parameter, and the stack from that caller on."""
+    """Return what the running or the only caller gave for a parameter, and the stack from there."""
     function = names.parent(names.parent(parameter))
+    callers = [x for x in _callers(names, function) if parameter in classes.signature(names, x)]
     for at, site in enumerate(stack[1:], 1):
-        files = (file for file in names.files if file.file == site.file)
-        call = next((file.call_at(site, getattr(function, "name", "")) for file in files), None)
-        if call and names.function(call.func) is function:
-            given = given_arguments(call, [each.arg for each in parameters_of(function)])
-            default = None if None in given else parameters_of(function).get(parameter)
-            return given.get(parameter.arg, default), stack[at:]
-    return None, ()
+        running = [x for x in callers if names.file_of(x).file == site.file]
+        if running := [x for x in running if names.file_of(x).call_at(site, callee(x)) is x]:
+            callers, stack = running, stack[at:]
+            break
+    if len(callers) != 1:
+        return None, ()
+    defaults = classes.signature(names, callers[0])
+    given = given_arguments(callers[0], [each.arg for each in defaults])
+    return given.get(parameter.arg, None if None in given else defaults[parameter]), stack
 
 
 def _result(names: Names, call: Any) -> Any:
@@ -202,17 +275,13 @@ def _result(names: Names, call: Any) -> Any:
     return returns[0].value if len(returns) == 1 else None
 
 
-def _targets(names: Names, node: Any) -> list[ast.Name]:
-    """Return the variables that an assignment gives this expression to."""
+def _targets(names: Names, node: Any) -> list[Any]:
+    """Return the variables, and attributes of `self`, that an assignment gives this value to."""
     statement = names.file_of(node).statement(node)
-    stored = (x for x in ast.walk(statement) if isinstance(x, ast.Name))
     if not isinstance(statement, ast.Assign | ast.AnnAssign):
         return []
-    return [
-        x
-        for x in stored
-        if node in (names.assigned(x), _known_arguments(names, x)) and x is not node
-    ]
+    stored = (x for x in ast.walk(statement) if bound_name(x) or classes.stores_on_self(names, x))
+    return [x for x in stored if node in (names.assigned(x), _known_arguments(names, x))]
 
 
 def _known_arguments(names: Names, target: Any) -> ast.Call | None:
@@ -229,13 +298,8 @@ def _argument_of(names: Names, node: Any) -> tuple[ast.Call | None, str]:
         return names.parent(parent), parent.arg or ""
     if not isinstance(parent, ast.Call) or node is parent.func:
         return None, ""
-    function, skipped = names.function(parent.func), 0
-    if isinstance(owner := names.definition(parent.func), ast.ClassDef):
-        methods = names.file_of(owner).scopes.bindings.get((owner, "__init__"), [None])
-        function, skipped = methods[0], 1
-    with contextlib.suppress(AttributeError, IndexError):
-        return parent, list(parameters_of(function))[skipped + parent.args.index(node)].arg
-    return parent, ""
+    parameters = [each.arg for each in classes.signature(names, parent)]
+    return parent, dict(zip(parent.args, parameters, strict=False)).get(node, "")
 
 
 def _flag_name(names: Names, call: Any) -> str:

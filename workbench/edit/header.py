@@ -28,10 +28,8 @@ class Header:
         self._imports: dict[str, None] = {}
         self._body: list[Any] = source.tree.body
         self._start = self._first_line()
-        loading = next((x for x in self._body if self._loads_framework(x, ())), None)
-        self.loading_line = loading.lineno if loading else self._start  # of TensorFlow
-        self._late_setting: Any = None
-        self._end = self._last_line(loading)
+        self._late_setting: Any = None  # one that no line at the top of the file could follow
+        self.loading_line, self._end = self._loading_lines()
 
     def renamed(self, code: str, imports: Iterable[str] = ()) -> str:
         """Return code with the file's own names for the modules of these imports."""
@@ -57,9 +55,12 @@ class Header:
         """Yield each addition, with the number of lines that stand above it."""
         standard = [x for x in self._imports if x.split()[1] in sys.stdlib_module_names]
         others = [line for line in self._imports if line not in standard]
-        if self._late_setting and (others or self.settings):
-            advice = "TensorFlow would load ahead of this setting. Move it to the top of the file."
-            raise Obstacle(advice, self._source.site(self._late_setting))
+        if self._late_setting and (others or self.settings or self.definitions):
+            advice = (
+                "TensorFlow would load ahead of the environment variables that are set here. Set "
+                "them, and then import it, at the top of the file."
+            )
+            raise Obstacle(advice, self._names.file_of(self._late_setting).site(self._late_setting))
         yield self._start - 1, _lines(sorted(standard))
         yield self.loading_line - 1, _lines(self.variables)
         gap = "\n" if self.settings and self._blank_lines_after(self._end) else ""
@@ -71,7 +72,10 @@ class Header:
 
     def _modules_above(self, line: int) -> Iterator[tuple[str, str]]:
         """Yield each module that is imported by then, with a name that means nothing else."""
-        for node in (x for x in self._body if isinstance(x, IMPORTS) and x.lineno < line):
+        imports = [x for x in self._body if isinstance(x, IMPORTS) and x.lineno < line]
+        if self._late_setting:  # the import inside the function must do
+            imports += [x for x in self._source.nodes if _imports_framework(x)]
+        for node in imports:
             for alias in node.names:
                 module, name = ".".join(self._names.imported(alias)), bound_name(alias)
                 if self._meanings(name) == {module}:
@@ -93,44 +97,43 @@ class Header:
             return len(self._source.lines) + 1
         return [*getattr(rest[0], "decorator_list", ()), rest[0]][0].lineno
 
-    def _last_line(self, loading: Any) -> int:
-        """Return the last line of the imports and settings with which TensorFlow is loaded."""
-        direct = [x for x in self._body if isinstance(x, IMPORTS) and _roots(x) & {*FRAMEWORKS}]
-        limit = (direct or [loading])[0]
-        end, ahead = (
-            self._start - 1,
-            [x for x in self._body if not limit or x.lineno <= limit.lineno],
-        )
-        for node in (x for x in ahead if x in direct or self._sets_variables(x, ())):
-            in_plain_sight = not any(
-                isinstance(x, (*FUNCTIONS, ast.ClassDef)) for x in ast.walk(node)
-            )
-            if in_plain_sight and "__name__" not in ast.unparse(getattr(node, "test", ast.Pass())):
+    def _loading_lines(self) -> tuple[int, int]:
+        """Return the line that first loads TensorFlow, and the last of its imports and settings."""
+        seen: set[ast.AST] = set()
+        ran = {statement: list(self._executed(statement, seen)) for statement in self._body}
+        setting = [x for x in self._body if any(settings_in(self._names, ran[x]))]
+        loading = [x for x in self._body if any(map(_imports_framework, ran[x]))]
+        limit = next(filter(_imports_framework, self._body), loading[0] if loading else None)
+        end = self._start - 1
+        for node in (x for x in self._body if not limit or x.lineno <= limit.lineno):
+            if node in setting and node is limit and not isinstance(node, IMPORTS):
+                self._late_setting = node  # as in a main() that imports after its settings
+            elif node in setting or _imports_framework(node):
                 end = node.end_lineno
-            else:
-                self._late_setting = None if direct else node
+        if not loading and self._source is not self._names.files[0]:
+            everything = (node for file in self._names.files for node in file.nodes)
+            self._late_setting = next((x for x, *_ in settings_in(self._names, everything)), None)
         for node in (x for x in self._body if x.lineno > end):
             # The user's own module may start TensorFlow as it is imported.
             is_plain = isinstance(node, IMPORTS) and not any(self._names.modules(node))
-            is_setting = isinstance(node, ast.Assign | ast.Expr) and self._sets_variables(node, ())
-            if not (is_plain or is_setting):
+            if not (is_plain or any(settings_in(self._names, [node]))):
                 break
             end = node.end_lineno
-        return end
+        return loading[0].lineno if loading else self._start, end
 
-    def _loads_framework(self, node: Any, seen: tuple[ParsedFile, ...]) -> bool:
-        if isinstance(node, FUNCTIONS):
-            return False
-        if not isinstance(node, IMPORTS):
-            return any(self._loads_framework(x, seen) for x in _blocks(node))
-        own = [each for each in self._names.modules(node) if each not in seen]
-        through_own = (self._loads_framework(each.tree, (*seen, *own)) for each in own)
-        return bool(_roots(node) & {*FRAMEWORKS}) or any(through_own)
-
-    def _sets_variables(self, node: Any, seen: tuple[ParsedFile, ...]) -> bool:
-        own = [each for each in self._names.modules(node) if each not in seen]
-        through_own = (self._sets_variables(each.tree, (*seen, *own)) for each in own)
-        return any(settings_in(self._names, node)) or any(through_own)
+    def _executed(self, statement: ast.AST, seen: set[ast.AST]) -> Iterator[ast.AST]:
+        """Yield the nodes that a statement runs, in the user's functions and modules too."""
+        waiting = [statement]
+        while waiting:
+            yield (node := waiting.pop())
+            if not isinstance(node, FUNCTIONS):
+                waiting += ast.iter_child_nodes(node)
+            entered = [file.tree for file in self._names.modules(node)]
+            if isinstance(node, ast.Call):  # its arguments too, as in app.run(main)
+                entered += filter(None, map(self._names.function, (node.func, *node.args)))
+            for each in (x for x in entered if x not in seen):
+                seen.add(each)
+                waiting += ast.iter_child_nodes(each)
 
     def _blank_lines_after(self, line: int) -> int:
         """Count the blank lines that follow a line, up to two."""
@@ -155,10 +158,8 @@ def _lines(lines: Iterable[str]) -> str:
     return "".join(f"{line}\n" for line in lines)
 
 
-def _blocks(node: ast.AST) -> Iterator[ast.AST]:
-    return (x for x in ast.iter_child_nodes(node) if not isinstance(x, ast.expr))
-
-
-def _roots(node: Any) -> set[str]:
-    modules = [node.module or ""] if isinstance(node, ast.ImportFrom) else []
-    return {name.split(".")[0] for name in modules or [alias.name for alias in node.names]}
+def _imports_framework(node: ast.AST) -> bool:
+    modules = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+    if isinstance(node, ast.ImportFrom) and not node.level:
+        modules = [node.module or ""]
+    return any(name.partition(".")[0] in FRAMEWORKS for name in modules)

@@ -1,12 +1,13 @@
 """Edits the model's precision and its optimizer, and adds statements around it."""
 
 import ast
+import math
 from typing import Any
 
 from workbench.edit.arguments import set_arguments, written
 from workbench.edit.fit_call import fit_through
 from workbench.edit.loss_scaling import set_loss_scaling
-from workbench.edit.numbers import set_number
+from workbench.edit.numbers import NumberEdit
 from workbench.edit.parsed import callee
 from workbench.edit.patch import Patch, Patches
 from workbench.outline.code import Call, Code, Obstacle, Site
@@ -73,7 +74,14 @@ def set_learning_rate(patches: Patches, job: JobFacts, rate: float) -> None:
     own_step = job.model.custom_step  # which may ignore the optimizer that Keras made
     advice = f"Give the optimizer learning_rate={rate}."
     if optimizer and optimizer.site:
-        set_number(patches, job, optimizer, "learning_rate", rate)
+        given = optimizer.arguments.get("learning_rate")
+        if isinstance(given, float) and not math.isclose(
+            given, job.model.learning_rate or 0, rel_tol=1e-4
+        ):
+            raise Obstacle(
+                "This rate is replaced before training. Change it there.", optimizer.site
+            )
+        NumberEdit(patches, job, optimizer, "learning_rate").make(rate)
     elif optimizer and compiled and ("optimizer" in compiled.arguments or not own_step):
         patch, node = patches.call(compiled.site, "compile", advice)
         code = Code(f"keras.optimizers.{optimizer.name}(learning_rate={rate})")

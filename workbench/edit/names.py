@@ -22,6 +22,7 @@ class Names:
 
     def __init__(self, files: tuple[ParsedFile, ...]) -> None:
         self.files = files
+        self._module = functools.cache(self._find_module)
         self._owners = {node: file for file in files for node in file.nodes}
 
     def file_of(self, node: ast.AST) -> ParsedFile:
@@ -35,9 +36,13 @@ class Names:
 
         An import of the user's own code is followed. For a module that gives its tree.
         """
-        found = self._bindings(node, ())
+        found = self.bindings(node)
         imports = {self.imported(each) if isinstance(each, ast.alias) else each for each in found}
         return found[0] if len(imports) == 1 else None
+
+    def bindings(self, node: Any) -> list[Any]:
+        """Return every node that binds a name, or a member of one of the user's modules."""
+        return self._bindings(node, ())
 
     def references(self, binding: ast.AST) -> list[Any]:
         """Return the expressions, in all files, that may read what this node binds."""
@@ -45,7 +50,7 @@ class Names:
 
     def assigned(self, binding: Any) -> Any:
         """Return the expression that a plain assignment gives to this target."""
-        parent = self.parent(binding) if isinstance(binding, ast.Name) else None
+        parent = self.parent(binding) if isinstance(binding, ast.Name | ast.Attribute) else None
         if isinstance(parent, ast.Assign | ast.AnnAssign | ast.NamedExpr):
             return parent.value
         if isinstance(parent, ast.Tuple) and isinstance(self.parent(parent), ast.Assign):
@@ -109,11 +114,20 @@ class Names:
         return (*folders, *filter(None, (statement.module or "").split(".")), *parts)
 
     def modules(self, statement: ast.AST) -> Iterator[ParsedFile]:
-        """Yield the user's files that the imports within a statement load."""
-        for alias in (x for x in ast.walk(statement) if isinstance(x, ast.alias)):
-            plain = isinstance(self.parent(alias), ast.Import)
+        """Yield the user's files that an import statement loads."""
+        for alias in (x for x in ast.iter_child_nodes(statement) if isinstance(x, ast.alias)):
+            plain = isinstance(statement, ast.Import)
             path = tuple(alias.name.split(".")) if plain else self.imported(alias)
             yield from filter(None, (self._module(path[: n + 1]) for n in range(len(path))))
+
+    @functools.cached_property
+    def methods(self) -> dict[str, list[ast.FunctionDef]]:
+        """Return the methods of the user's classes, by name."""
+        found = collections.defaultdict(list)
+        for node in self._owners:
+            if isinstance(node, ast.FunctionDef) and isinstance(self.parent(node), ast.ClassDef):
+                found[node.name].append(node)
+        return dict(found)
 
     @functools.cached_property
     def _calls(self) -> dict[str, list[ast.Call]]:
@@ -163,7 +177,7 @@ class Names:
             return found
         return [inner.tree] if (inner := self._module((*path, name))) and (path or seen) else []
 
-    def _module(self, path: tuple[str, ...]) -> ParsedFile | None:
+    def _find_module(self, path: tuple[str, ...]) -> ParsedFile | None:
         if not path or path[0] in (*FRAMEWORKS, "numpy", *sys.stdlib_module_names):
             return None
         return next((x for x in self.files[1:] if _module_path(x)[-len(path) :] == path), None)
@@ -172,7 +186,6 @@ class Names:
         return file.scopes.bindings.get((file.tree, "*"), [])
 
 
-@functools.cache
 def _module_path(file: ParsedFile) -> tuple[str, ...]:
     return tuple(part for part in Path(file.file).with_suffix("").parts if part != "__init__")
 

@@ -1,93 +1,86 @@
-"""Changes a batch size or a learning rate where the user set it, and changes nothing else."""
+"""Changes a call's number, such as a learning rate, at the place where the user set it."""
 
 import ast
-import re
 from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
 from workbench.edit import flow
 from workbench.edit.arguments import set_arguments, written
+from workbench.edit.config_entries import entries_in
+from workbench.edit.names import Names
 from workbench.edit.parsed import callee
 from workbench.edit.patch import Patches
 from workbench.outline.code import Call, Obstacle, Site
 from workbench.outline.job import JobFacts
 
-STEP_COUNTS = ("steps_per_epoch", "validation_steps")
-_BATCH_METHODS = (".batch", ".padded_batch", ".ragged_batch", ".rebatch", ".shuffle", ".prefetch")
-_NUMBER = r"\d+(?:_\d+)*(?:\.\d*)?(?:[eE][-+]?\d+)?"
-_SHOWING = ("builtins.print", "builtins.str", ".format", "logging.info", ".info")
+_SHOWING = ("builtins.print", "logging.info", ".info", ".debug")
 
 
-def set_batch_size(patches: Patches, job: JobFacts, calls: list[tuple[Call, int]]) -> None:
-    """Give each of these calls its size. Refused unless the steps of an epoch follow."""
-    names, followers = patches.names, set[ast.AST]()
-    layers = {patches.find(each.site, each.name) for each in job.model.layers}
+class NumberEdit:
+    """An edit of one argument, at the outermost place that feeds only it and what may follow it.
 
-    def follows(use: flow.Use) -> bool:
-        if use.call in layers - {None} and use.parameter != "batch_size":
-            return False
-        is_size = use.parameter in ("batch_size", "validation_batch_size")
-        first = use.call and use.node in use.call.args[:1]
-        batches = names.called(use.call) in _BATCH_METHODS and (first or use.parameter)
-        if not (is_size or batches or use.divides) and _in_step(patches, job, use.node):
-            advice = "The step uses the batch's size too. Change it by hand, where both get it."
-            raise Obstacle(advice, names.file_of(use.node).site(use.node))
-        return bool(is_size or batches or use.divides)
-
-    for call, size in calls:
-        followers |= set_number(patches, job, call, "batch_size", size, follows)
-        # A loader's result may be asked for its size.
-        followers |= flow.uses(names, patches.find(call.site, call.name), ("batch_size",)).reached
-    fit = job.fit
-    for name in (each for each in STEP_COUNTS if fit and fit.arguments.get(each)):
-        assert fit
-        advice = f"Change the batch size and {name} together, by hand."
-        given = written(patches.call(fit.site, "fit", advice)[1], fit, name)
-        origin = given and flow.sources(names, given, fit.stack)[-1][0]
-        if given not in followers and names.called(origin) != "builtins.len":
-            raise Obstacle(advice, calls[0][0].site)
-
-
-def set_number(
-    patches: Patches,
-    job: JobFacts,
-    call: Call,
-    name: str,
-    value: float,
-    follows: Callable[[flow.Use], bool] = lambda _: False,
-) -> set[ast.AST]:
-    """Set a call's argument, at the outermost place that feeds only it and what `follows` it.
-
-    Returns the expressions whose values change with it.
+    Attributes:
+        label: What the user calls the number at its outermost place.
+        all_uses: Whatever uses that place, or may.
     """
-    names, old = patches.names, call.arguments.get(name)
-    patch, node = patches.call(call.site, call.name, f"Give this call {name}={value}.")
-    given = written(node, call, name)
-    if given is None:
-        set_arguments(patch, node, call, {name: value})
-        return set()
 
-    def harmless(use: flow.Use) -> bool:
-        shown = isinstance(names.parent(use.node), ast.FormattedValue)
-        return use.node is given or shown or names.called(use.call) in _SHOWING or follows(use)
+    def __init__(self, patches: Patches, job: JobFacts, call: Call, name: str) -> None:
+        self._patches, self._job, self._call, self._name = patches, job, call, name
+        names, self._old = patches.names, call.arguments.get(name)
+        self._node = patches.call(call.site, call.name, f"Change this call's {name} by hand.")[1]
+        self._given = written(self._node, call, name)
+        self._chain = flow.sources(names, self._given, call.stack, self._old)
+        self._container = max(reversed(self._chain), key=lambda x: len(x[1]), default=(None, ()))
+        labels = [keys[-1] if keys else getattr(node, "id", "") for node, keys in self._chain]
+        self.label = next(filter(None, reversed(labels)), "")
+        self.all_uses = flow.Uses()
+        if self._chain:
+            self._lookalikes = self._uses(flow.lookalikes(names, self._chain), ()).ends
+            self.all_uses = self._uses([self._chain[-1][0]], self._chain[-1][1])
+            self.all_uses.ends += self._lookalikes
 
-    chain = flow.sources(names, given, call.stack)
-    container = max(reversed(chain), key=lambda link: len(link[1]))  # the outermost
-    for source, keys in reversed(chain):
-        if keys and (source, keys) != container:
-            continue
-        uses = flow.uses(names, source, keys)
-        if not all(map(harmless, uses.ends)):
-            continue
-        _check_not_from_outside(patches, job, container, old)
-        if keys and _set_in_config(patches, keys, old, value):
-            return uses.reached
-        is_dead = uses.overwritten or (isinstance(source, ast.Constant) and source.value != old)
-        if not keys and (source is given or not is_dead):
-            patches.of(source).replace(names.file_of(source).span(source), repr(value))
-            return uses.reached
-    raise AssertionError("the argument itself can always be replaced")
+    def make(self, value: float, follows: Callable[[flow.Use], bool] | None = None) -> set[ast.AST]:
+        """Make the edit, and return the expressions whose values change with it."""
+        patches, names = self._patches, self._patches.names
+        if self._given is None:
+            set_arguments(patches.of(self._node), self._node, self._call, {self._name: value})
+            return set()
+
+        def harmless(use: flow.Use) -> bool:
+            return use.node is self._given or is_shown(names, use) or bool(follows and follows(use))
+
+        contained = self._chain.index(self._container) if self._container[1] else len(self._chain)
+        for at, (source, keys) in reversed(list(enumerate(self._chain))):
+            uses = self._uses([source], keys)
+            ends = uses.ends + (self._lookalikes if at >= contained else [])
+            if (keys and at != contained) or not all(map(harmless, ends)):
+                continue
+            _check_not_from_outside(patches, self._job, self._container, self._old)
+            # A file overrides a default in the code, and code may override a file.
+            from_file = keys and (at < len(self._chain) - 1 or not uses.overwritten)
+            if from_file and _set_in_config(patches, keys, self._old, value):
+                return uses.reached | {use.node for use in ends}
+            is_other = isinstance(source, ast.Constant) and source.value != self._old
+            binds = any(isinstance(each, ast.NamedExpr) for each in ast.walk(source))
+            if not (keys or binds or (at and (uses.overwritten or is_other))):
+                patches.replace(source, repr(value))
+                return uses.reached
+        raise Obstacle(f"Change this call's {self._name} by hand.", self._call.site)
+
+    def _uses(self, starts: list[Any], keys: flow.Keys) -> flow.Uses:
+        names = self._patches.names
+
+        def stops(call: ast.Call, parameter: str) -> bool:
+            """Tell whether it is this argument, in this call or in another of the same function."""
+            same = names.called(call) == names.called(self._node)
+            return call is self._node or (same and parameter == self._name)
+
+        return flow.uses(names, starts, keys, stops)
+
+
+def is_shown(names: Names, use: flow.Use) -> bool:
+    return names.called(use.call) in _SHOWING
 
 
 def _check_not_from_outside(patches: Patches, job: JobFacts, container: Any, old: Any) -> None:
@@ -115,38 +108,18 @@ def _check_not_from_outside(patches: Patches, job: JobFacts, container: Any, old
 
 
 def _set_in_config(patches: Patches, keys: flow.Keys, old: Any, new: float) -> bool:
-    """Change the entry that has this key and value, in the config files that the script read."""
-    key = re.escape(keys[-1]).replace("_", "[-_]")
-    # The first branch passes over comments.
-    entry = rf"""[#;].*|(?<![\w-]){key}["']?[ \t]*[:=]\s*["']?({_NUMBER})(?![\w.])"""
-    found = []
-    for file, text in patches.configs.items():
-        same = [x for x in re.finditer(entry, text) if x[1] and float(x[1]) == old]
-        section = keys[1:] and re.search(rf"""(?m)(^|["'\[ ]){re.escape(keys[-2])}["'\]:]""", text)
-        if same[1:] and section:
-            same = [x for x in same if x.start(1) > section.start()][:1]
-        found += [(file, x) for x in same]
-    if not found:
+    """Change the entry that has these keys and this value, in the files that the script read."""
+    entries = [(file, x) for file, text in patches.configs.items() for x in entries_in(file, text)]
+    # The script may keep a part of a file, or a file in a part of its settings.
+    found = [(f, x) for f, x in entries if all(map(str.__eq__, x.keys[::-1], keys[::-1]))]
+    found = [(f, x) for f, x in found if x.keys == keys] or found
+    if not (found := [(f, x) for f, x in found if x.keys and x.value == old]):
         return False
-    file, match = found[-1]
-    if found[1:]:
-        places = " and ".join(str(_site(file, each)) for file, each in found)
+    sites = [Site(f, patches.configs[f].count("\n", 0, x.span[0]) + 1) for f, x in found]
+    if sites[1:]:
+        places = " and ".join(map(str, sites))
         advice = f"{keys[-1]} is {old} at {places}. Change the one that counts, by hand."
-        raise Obstacle(advice, _site(file, match))
+        raise Obstacle(advice, sites[-1])
     # Not as 1e-05, which YAML reads as a string.
-    patches.config_edits[file][match.span(1)] = format(Decimal(repr(new)), "f")
+    patches.config_edits[found[0][0]][found[0][1].span] = format(Decimal(repr(new)), "f")
     return True
-
-
-def _site(file: str, match: re.Match[str]) -> Site:
-    return Site(file, match.string.count("\n", 0, match.start(1)) + 1)
-
-
-def _in_step(patches: Patches, job: JobFacts, node: Any) -> bool:
-    """Tell whether a node stands in a hand-written loop, or in a function that its step ran."""
-    if not job.step:
-        return False
-    file, loop = patches.names.file_of(node), job.step.loop
-    functions = {(each.site.file, each.name) for each in job.step.functions}
-    in_loop = loop.file == file.file and loop.line < node.lineno <= loop.end_line
-    return in_loop or (file.file, getattr(file.scope(node), "name", "")) in functions

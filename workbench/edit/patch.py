@@ -176,6 +176,9 @@ class Patches:
     def of(self, node: ast.AST) -> Patch:
         return self[self.names.file_of(node).file]
 
+    def replace(self, node: ast.AST, text: str) -> None:
+        self.of(node).replace(self.of(node).source.span(node), text)
+
     def find(self, site: Site | None, name: str) -> ast.Call | None:
         """Return the call that stands at a site, if any does."""
         patch = self._patches.get(site.file) if site else None

@@ -52,7 +52,7 @@ def _source_facts(patches: Patches, job: JobFacts) -> SourceFacts:
             arguments = {each.arg: _value(names, each.value) for each in node.keywords if each.arg}
             calls.append(Call(names.called(node), (file.site(node),), arguments))
         functions += [(x.name, file.site(x)) for x in file.nodes if isinstance(x, ast.FunctionDef)]
-        for _, name, node in settings_in(names, file.tree):
+        for _, name, node in settings_in(names, file.nodes):
             if isinstance(name, str) and isinstance(value := _value(names, node), str):
                 environment[name] = value
     return SourceFacts(tuple(calls), tuple(functions), environment)

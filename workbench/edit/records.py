@@ -94,9 +94,8 @@ def _definition(patches: Patches, node: Any) -> tuple[Patch, Any] | None:
     """Return the user's function, or the one method of that name, that an expression stands for."""
     function = patches.names.function(node)
     if not function and isinstance(node, ast.Attribute) and patches.names.qualified(node)[0] == ".":
-        bindings = (each for patch in patches for each in patch.source.scopes.bindings.items())
-        methods = [x for (_, name), found in bindings if name == node.attr for x in found]
-        function = methods[0] if [*map(type, methods)] == [ast.FunctionDef] else None
+        methods = patches.names.methods.get(node.attr, [])
+        function = methods[0] if len(methods) == 1 else None
     return (patches.of(function), function) if function else None
 
 

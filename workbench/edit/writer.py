@@ -6,9 +6,9 @@ from typing import Any
 
 from workbench.edit import model
 from workbench.edit.arguments import set_arguments
+from workbench.edit.batch_size import set_batch_size
 from workbench.edit.environment import settings_in
 from workbench.edit.feeding import edit_fed_data
-from workbench.edit.numbers import set_batch_size
 from workbench.edit.parsed import callee
 from workbench.edit.patch import Patches
 from workbench.edit.records import set_records
@@ -133,7 +133,7 @@ def _set_options(
             if value == usual.get(path):
                 dead.append(node)
             else:
-                patches.of(node).replace(patches.of(node).source.span(node.value), repr(value))
+                patches.replace(node.value, repr(value))
         if not found:
             new[path] = value
     _remove_options(patches, dead)
@@ -176,7 +176,7 @@ def _set_variable(patches: Patches, name: str, value: str | None) -> None:
     """Set an environment variable ahead of TensorFlow's import, and nowhere else."""
     main, placed = patches.main, value is None
     for patch in patches:
-        for statement, variable, given in settings_in(patches.names, patch.source.tree):
+        for statement, variable, given in settings_in(patches.names, patch.source.nodes):
             early = patch is main and statement.lineno < main.header.loading_line
             if variable == name and early and value and isinstance(statement, ast.Assign):
                 patch.replace(patch.source.span(given), patch.literal(value))

@@ -12,7 +12,7 @@ from typing import Any, Literal
 from workbench.outline.code import Code
 from workbench.outline.job import JobFacts
 from workbench.outline.snippets import Snippet
-from workbench.outline.stages import Pipeline, Stage, has_stage, inserted
+from workbench.outline.stages import JOINS, Pipeline, Stage, has_stage, inserted
 
 Moment = Literal[
     "process", "servers", "data", "decode", "helpers", "before_model", "built", "optimizer",
@@ -164,12 +164,17 @@ class Outline:
     def with_batch_size(self, size: int) -> "Outline":
         """Set the batch size wherever the job states one, or else batch the pipeline again."""
 
-        def resized(stage: Stage) -> Stage:
-            stated = isinstance(stage.arguments.get("batch_size"), int)
-            return stage.with_arguments(batch_size=size) if stated else stage
+        def resized(stages: Pipeline) -> Pipeline:
+            stated = [n for n, s in enumerate(stages) if type(s.arguments.get("batch_size")) is int]
+            # An earlier batch makes windows, unless it is that of another branch.
+            if stated and not has_stage(stages[stated[-1] :], *JOINS):
+                stated = stated[-1:]
+            return tuple(
+                stage.with_arguments(batch_size=size) if n in stated else stage
+                for n, stage in enumerate(stages)
+            )
 
-        outline = replace(self.without("rebatch"), batch_size=size)
-        outline = outline.with_pipelines(lambda stages: tuple(map(resized, stages)))
+        outline = replace(self.without("rebatch"), batch_size=size).with_pipelines(resized)
         if any("batch_size" in stage.arguments for stage in outline.train):
             return outline
         if "batch_size" in self.fit or (self.train and self.train[0].kind == "arrays"):

@@ -11,6 +11,7 @@ from workbench.outline.snippets import Snippet
 AUTOTUNE = "auto"
 # The kinds of source that are no tf.data pipeline, each with what it is.
 NOT_TF_DATA = {"arrays": "arrays", "sequence": "a Sequence", "generator": "a Python generator"}
+JOINS = ("zip", "concatenate", "sample_from_datasets", "choose_from_datasets")
 # Why a stage's output differs between epochs. "state" is a variable, or a Sequence's attributes.
 Variation = Literal["", "order", "values", "state", "unknown"]
 

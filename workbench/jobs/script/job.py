@@ -193,7 +193,9 @@ class ScriptJob(Job):
         if self.outline(knobs).batch_size != self.facts.train.batch_size:
             before, after = (run.loops[self._known.survey.loop - 1 :][:1] for run in (old, new))
             if size := _unchanged_batch(before, after, self.outline(knobs).batch_size):
-                return f"With these edits, a batch still has {size} examples. Another setting wins."
+                return (
+                    f"With these edits, a batch still has {size} examples. Change its size by hand."
+                )
         for loop, difference in meaning.differences(old, new, leeway):
             where = f"in the loop at {self.place(loop.site)}, " if loop else ""
             return f"With these edits, {where}{self._with_places(difference)}"

@@ -24,14 +24,13 @@ from workbench.outline.code import Code, Obstacle
 from workbench.outline.job import JobFacts
 from workbench.outline.outline import Outline, Statement
 from workbench.outline.snippets import Snippet
-from workbench.outline.stages import NOT_TF_DATA, Pipeline, Stage, has_stage
+from workbench.outline.stages import JOINS, NOT_TF_DATA, Pipeline, Stage, has_stage
 
 if TYPE_CHECKING:  # only the script runs the snippets
     import keras
     import numpy as np
     import tensorflow as tf
 
-JOINS = ("zip", "concatenate", "sample_from_datasets", "choose_from_datasets")
 ELEMENTWISE = ("map", "filter", "unbatch", "flat_map", "interleave", "ignore_errors")
 PASSIVE = ("prefetch", "with_options")
 IN_MEMORY = ("from_tensor_slices", "from_tensors", "range", "list_files", *JOINS)
