@@ -186,3 +186,8 @@ def test_a_learning_rate_that_is_replaced_later_is_not_edited(script):
         "model.optimizer.learning_rate.assign(0.1)\nmodel.fit(rows.batch(4))\n"
     )
     assert "replaced before training" in written.editable.unavailable("learning_rate")
+
+
+def test_steps_that_count_the_examples_do_not_follow_the_batch_size(script):
+    fit = "model.fit(rows.batch(1).repeat(), steps_per_epoch=len(rows))"
+    assert "together" in script(f"{HEAD}{ROWS}{MODEL}{fit}").editable.unavailable("batch_size")

@@ -36,12 +36,14 @@ def set_batch_size(patches: Patches, job: JobFacts, calls: list[tuple[Call, int]
         followers |= _BatchEdit(patches, job, [each for each, _ in calls]).make(call, size)
         # A loader's result may be asked for its size.
         followers |= flow.uses(names, [patches.find(call.site, call.name)], ("batch_size",)).reached
-    for name in ("steps_per_epoch", "validation_steps"):
+    for name, data in (("steps_per_epoch", job.train), ("validation_steps", job.validation)):
         if (fit := job.fit) and fit.arguments.get(name):
             advice = f"Change the batch size and {name} together, by hand."
             given = written(patches.call(fit.site, "fit", advice)[1], fit, name)
             origin = given and flow.sources(names, given, fit.stack)[-1][0]
-            if given not in followers and names.called(origin) != "builtins.len":
+            # A length that equals the number of examples may be that of the examples.
+            is_length = names.called(origin) == "builtins.len"
+            if given not in followers and not (is_length and fit.arguments[name] != data.examples):
                 raise Obstacle(advice, calls[0][0].site)
 
 

@@ -40,9 +40,8 @@ class Header:
     def name_for(self, line: str, above: int | None = None) -> str:
         """Return the name that this import has here, and add the import if it is missing."""
         alias = _alias(line)
-        wanted = [alias.name, *(["tensorflow.keras"] if alias.name == "keras" else [])]
         at_hand = dict(self._modules_above(above or self._end + 1))
-        if found := next((at_hand[each] for each in wanted if each in at_hand), None):
+        if found := at_hand.get(alias.name):
             return found
         if alias.name == "keras" and "tensorflow" in at_hand:
             return f"{at_hand['tensorflow']}.keras"
@@ -77,7 +76,7 @@ class Header:
             imports += [x for x in self._source.nodes if _imports_framework(x)]
         for node in imports:
             for alias in node.names:
-                module, name = ".".join(self._names.imported(alias)), bound_name(alias)
+                module, name = self._module(alias), bound_name(alias)
                 if self._meanings(name) == {module}:
                     yield module, name
 
@@ -85,9 +84,11 @@ class Header:
         """Return what a name is bound to, in any scope: a module's name, or else ""."""
         bindings = self._source.scopes.bindings
         nodes = (node for (_, each), found in bindings.items() if each == name for node in found)
-        return {
-            ".".join(self._names.imported(x)) if isinstance(x, ast.alias) else "" for x in nodes
-        }
+        return {self._module(x) if isinstance(x, ast.alias) else "" for x in nodes}
+
+    def _module(self, alias: ast.alias) -> str:
+        name = ".".join(self._names.imported(alias))
+        return "keras" if name == "tensorflow.keras" else name
 
     def _first_line(self) -> int:
         """Return the line of the first statement, past a docstring and `__future__` imports."""
