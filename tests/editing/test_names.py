@@ -240,7 +240,10 @@ FORMATS = [
     ("yaml", "\ufefftrain: {size: &unused '@'}\nsize: 32"),
     ("json", '{\n\t"model": {"size": 32}, "train": {"size": @, "image_size": 32}}'),
     ("toml", "[model]\nsize = 32\n[train]\n# size = 32\nsize = @\n"),
+    ("toml", '[train]\r\nsize = "@"  # quoted\r\n'),
     ("ini", "[train]\nsize: @\n[eval]\nsize: 32\n"),
+    ("ini", "[train]\rsize = @ ; old Mac line ends\r"),
+    ("ini", "size = 32 pixels\n[data.train]\nsize = @"),
 ]
 
 

@@ -10,7 +10,8 @@ from workbench.edit.parsed import Span
 
 _NUMBER = r"\d+(?:_\d+)*(?:\.\d*)?(?:[eE][-+]?\d+)?"
 _SECTION_OR_ENTRY = re.compile(
-    rf"""(?m)^[ \t\ufeff]*(?:\[([^\]\n]+)\]|([\w.-]+)[ \t]*[:=][ \t]*({_NUMBER})(?![\w.]))"""
+    r"(?<![^\r\n])[ \t\ufeff]*(?:\[([^\]\r\n]+)\]|([\w.-]+)[ \t]*[:=][ \t]*"
+    rf"""["']?({_NUMBER})["']?[ \t]*(?![^#;\r\n]))"""
 )
 
 
