@@ -55,11 +55,13 @@ class Kernel:
         def keep(message):
             printed.append(message["content"].get("text") or message["content"].get("ename", ""))
 
-        self.client.execute_interactive(code, output_hook=keep, timeout=150)
+        reply = self.client.execute_interactive(code, output_hook=keep, timeout=150)
+        assert reply["content"]["status"] != "aborted"
         return "".join(printed).strip()
 
     def in_mid_comparison(self):
-        self.client.execute(ENDLESS)
+        # Otherwise the kernel drops a cell that arrives just after the interrupt.
+        self.client.execute(ENDLESS, stop_on_error=False)
         while "timing" not in self.client.get_iopub_msg(timeout=60)["content"].get("text", ""):
             pass
         return self.family()

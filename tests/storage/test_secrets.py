@@ -20,7 +20,7 @@ SAVED = Path(__file__).with_name("study-1.json")
 TITLE = "train.py --token fakesecret --db=postgres://me:FAKESECRET2@db/x"
 DIFF = '@@ -1,2 +1,2 @@\n HF_TOKEN = "hf_FAKESECRET3"\n+ds = ds.prefetch(2)'
 ERROR = "401 for fakesecret, FAKESECRET2 and hf_FAKESECRET3"
-JOB = SimpleNamespace(config=dict, accept=dict)
+JOB = SimpleNamespace(config=dict, accept=dict, checklist=())
 
 
 @pytest.fixture(autouse=True)
