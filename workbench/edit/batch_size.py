@@ -32,8 +32,9 @@ class Meaning(enum.Enum):
 def set_batch_size(patches: Patches, job: JobFacts, calls: list[tuple[Call, int]]) -> None:
     """Give each of these calls its size. Refused unless the steps of an epoch follow."""
     names, followers = patches.names, set[ast.AST]()
+    edit = _BatchEdit(patches, job, [call for call, _ in calls])
     for call, size in calls:
-        followers |= _BatchEdit(patches, job, [each for each, _ in calls]).make(call, size)
+        followers |= edit.make(call, size)
         # A loader's result may be asked for its size.
         followers |= flow.uses(names, [patches.find(call.site, call.name)], ("batch_size",)).reached
     for name, data in (("steps_per_epoch", job.train), ("validation_steps", job.validation)):

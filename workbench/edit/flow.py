@@ -97,8 +97,13 @@ def lookalikes(names: Names, chain: list[tuple[Any, Keys]]) -> list[Any]:
     for node in (x for file in names.files for x in file.nodes):
         if (access := _access(names, node)) and access[1] == keys[-1]:
             _, theirs = sources(names, node)[-1]
-            found += [node] if theirs and all(map(str.__eq__, theirs[::-1], keys[::-1])) else []
+            found += [node] if theirs and end_alike(theirs, keys) else []
     return found
+
+
+def end_alike(one: Keys, other: Keys) -> bool:
+    """Tell whether the shorter of two ways through a container is the end of the longer."""
+    return all(map(str.__eq__, one[::-1], other[::-1]))
 
 
 def flag_for(names: Names, root: Any, keys: Keys) -> ast.Call | None:

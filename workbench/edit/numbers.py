@@ -111,7 +111,7 @@ def _set_in_config(patches: Patches, keys: flow.Keys, old: Any, new: float) -> b
     """Change the entry that has these keys and this value, in the files that the script read."""
     entries = [(file, x) for file, text in patches.configs.items() for x in entries_in(file, text)]
     # The script may keep a part of a file, or a file in a part of its settings.
-    found = [(f, x) for f, x in entries if all(map(str.__eq__, x.keys[::-1], keys[::-1]))]
+    found = [(f, x) for f, x in entries if flow.end_alike(x.keys, keys)]
     found = [(f, x) for f, x in found if x.keys == keys] or found
     if not (found := [(f, x) for f, x in found if x.keys and x.value == old]):
         return False

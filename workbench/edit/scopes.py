@@ -7,8 +7,8 @@ from typing import Any
 
 Variable = tuple[ast.AST, str]  # the scope that owns it, and its name
 
-_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
-_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef, *_COMPREHENSIONS)
+COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef, *COMPREHENSIONS)
 
 
 class Scopes:
@@ -25,7 +25,7 @@ class Scopes:
                 )
             self._chains.update(dict.fromkeys(_evaluated_outside(node), chain))
             if isinstance(node, ast.NamedExpr):
-                outer = (scope for scope in chain if not isinstance(scope, _COMPREHENSIONS))
+                outer = (scope for scope in chain if not isinstance(scope, COMPREHENSIONS))
                 self._chains[node.target] = tuple(outer)
             if isinstance(node, ast.Global | ast.Nonlocal):
                 self._declared |= {(chain[-1], name): type(node) for name in node.names}
@@ -63,7 +63,7 @@ def bound_name(node: Any) -> str:
 
 def _evaluated_outside(node: Any) -> Iterator[ast.AST]:
     """Yield the parts of a function, class or comprehension that belong to the scope around it."""
-    if isinstance(node, _COMPREHENSIONS):
+    if isinstance(node, COMPREHENSIONS):
         yield node.generators[0].iter
     elif isinstance(node, ast.ClassDef):
         yield from (*node.decorator_list, *node.bases, *node.keywords)

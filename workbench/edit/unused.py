@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from workbench.edit.parsed import ParsedFile, names_in, parsed
+from workbench.edit.scopes import bound_name
 from workbench.outline.snippets import Snippet
 
 
@@ -34,4 +35,4 @@ def _is_plain_import(node: Any) -> bool:
 
 
 def _bound(node: ast.Import) -> set[str]:
-    return {alias.asname or alias.name.split(".")[0] for alias in node.names}
+    return {bound_name(alias) for alias in node.names}

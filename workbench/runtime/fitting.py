@@ -67,9 +67,8 @@ class Fit(keras.callbacks.Callback):
         train_function, timed = model.train_function, model.steps_per_execution == 1
 
         def step(iterator: Any) -> Any:
-            return watched_step(train_function, iterator, self.around_fetch, timed, self._fetched)[
-                0
-            ]
+            around, fetched = self.around_fetch, self._fetched
+            return watched_step(train_function, iterator, around, timed, fetched)[0]
 
         def timed_train_function(iterator: Any) -> Any:
             self._fetched = Fetched()

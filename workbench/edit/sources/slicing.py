@@ -11,6 +11,8 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from workbench.edit.parsed import FUNCTIONS
+from workbench.edit.scopes import COMPREHENSIONS, bound_name
 from workbench.edit.sources.magics import CellCode
 
 # Calls that change neither their object nor their arguments. Files that they write exist already.
@@ -23,8 +25,6 @@ _LOOKS = re.compile(
 )
 _DRAWING_MODULES = ("matplotlib", "seaborn", "plotly")
 _HIDE_NAMES = {"get_ipython", "exec", "globals", "*"}
-_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
-_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _BRANCHES = (ast.If, ast.While, ast.Try, ast.Match, ast.IfExp, ast.BoolOp)
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
@@ -53,9 +53,9 @@ class CellNames:
 
     def _visit(self, node: ast.AST, sure: bool) -> None:
         parts = list(ast.iter_child_nodes(node))
-        if isinstance(node, _FUNCTIONS):  # its body reads globals only when it is called
+        if isinstance(node, FUNCTIONS):  # its body reads globals only when it is called
             parts = [*getattr(node, "decorator_list", ()), node.args]
-        elif isinstance(node, (ast.Name, ast.ClassDef, *_COMPREHENSIONS)):
+        elif isinstance(node, (ast.Name, ast.ClassDef, *COMPREHENSIONS)):
             self.reads |= _free_names(node) - self.binds.keys()
             parts = [x for x in ast.walk(node) if isinstance(x, ast.NamedExpr)]
         elif isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
@@ -115,12 +115,12 @@ class _History:
         binders: dict[str, set[int]] = {}
         read_later: set[str] = set()
         for n, cell in enumerate(cells):
-            functions = [x for x in ast.walk(cell.tree) if isinstance(x, _FUNCTIONS)]
+            functions = [x for x in ast.walk(cell.tree) if isinstance(x, FUNCTIONS)]
             self._functions += functions
             self._nodes |= cell.binds
             read_later.update(*map(_free_names, functions))
             code = list(self._reached(cell.tree))
-            called = {x for each in code if isinstance(each, _FUNCTIONS) for x in _free_names(each)}
+            called = {x for each in code if isinstance(each, FUNCTIONS) for x in _free_names(each)}
             texts = " ".join(str(x.value) for x in code if isinstance(x, ast.Constant))
             words = {*cell.mentions, *re.findall(r"\w+", texts)} - cell.surely_binds
             self.acts.append(any(map(self._may_change, code)))
@@ -191,7 +191,7 @@ def _same(one: CellNames, other: CellNames) -> bool:
 
 
 def _draws(node: ast.Import | ast.ImportFrom, name: str) -> bool:
-    modules = (x.name for x in node.names if name == (x.asname or x.name.partition(".")[0]))
+    modules = (x.name for x in node.names if name == bound_name(x))
     return (getattr(node, "module", None) or next(modules)).startswith(_DRAWING_MODULES)
 
 
@@ -199,7 +199,7 @@ def _names_bound_by(node: ast.AST) -> list[str]:
     if isinstance(node, ast.Name):
         return [node.id] if isinstance(node.ctx, ast.Store) else []
     if isinstance(node, ast.Import | ast.ImportFrom):
-        return [alias.asname or alias.name.partition(".")[0] for alias in node.names]
+        return [bound_name(alias) for alias in node.names]
     return [node.name] if isinstance(node, (*_DEFINITIONS, ast.ExceptHandler)) and node.name else []
 
 
@@ -208,9 +208,9 @@ def _free_names(node: ast.AST) -> set[str]:
     if isinstance(node, ast.Name):
         return set() if isinstance(node.ctx, ast.Store) else {node.id}
     names = {name for child in ast.iter_child_nodes(node) for name in _free_names(child)}
-    if isinstance(node, _COMPREHENSIONS):
+    if isinstance(node, COMPREHENSIONS):
         return names - _local_names(node) | _free_names(node.generators[0].iter)
-    if isinstance(node, _FUNCTIONS):
+    if isinstance(node, FUNCTIONS):
         return names - _local_names(node) | _free_names(node.args)
     return names
 
@@ -222,6 +222,6 @@ def _local_names(scope: ast.AST) -> set[str]:
         names.update([node.arg] if isinstance(node, ast.arg) else _names_bound_by(node))
         if isinstance(node, ast.Global):
             shared.update(node.names)
-        elif not isinstance(node, (*_FUNCTIONS, ast.ClassDef, *_COMPREHENSIONS)):
+        elif not isinstance(node, (*FUNCTIONS, ast.ClassDef, *COMPREHENSIONS)):
             waiting += ast.iter_child_nodes(node)
     return names - shared

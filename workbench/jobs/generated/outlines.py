@@ -54,8 +54,7 @@ def facts_of(job: JobParts, hardware: Hardware, spec: JobSpec | None) -> JobFact
 def as_written(job: JobParts, spec: JobSpec | None = None) -> dict[str, Any]:
     """Return the knobs' values at which the script adds nothing to the user's own code."""
     facts = facts_of(job, spec.hardware if spec else Hardware(1), spec)
-    inside = spec.inside.written if spec and spec.inside else {}
-    return job.checklist().read(_outline_as_written(job, facts, spec)) | inside
+    return _values_in(_outline_as_written(job, facts, spec), job, spec)
 
 
 def script_for(spec: JobSpec, config: Config) -> Script:
@@ -63,11 +62,17 @@ def script_for(spec: JobSpec, config: Config) -> Script:
 
 
 def outline_for(spec: JobSpec, config: Config) -> Outline:
-    written = as_written(spec.job, spec)
     if spec.inside and spec.pipeline:  # these are in `spec.edits`
         config = {**config, **spec.inside.written}
     plain = _outline_as_written(spec.job, facts_of(spec.job, spec.hardware, spec), spec)
+    written = _values_in(plain, spec.job, spec)
     return spec.job.checklist().apply(_within_container(plain, spec), config, written)
+
+
+def _values_in(plain: Outline, job: JobParts, spec: JobSpec | None) -> dict[str, Any]:
+    """Read each knob from the outline as written, or from inside the user's dataset function."""
+    inside = spec.inside.written if spec and spec.inside else {}
+    return job.checklist().read(plain) | inside
 
 
 def _outline_as_written(job: JobParts, facts: JobFacts, spec: JobSpec | None) -> Outline:

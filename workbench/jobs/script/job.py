@@ -190,9 +190,9 @@ class ScriptJob(Job):
         steps = together * math.ceil(CHECKED_STEPS / together)
         old, new = self._run_dry((original, edited), steps, context)
         self._check_ran(old, new)
-        if self.outline(knobs).batch_size != self.facts.train.batch_size:
+        if (wanted := self.outline(knobs).batch_size) != self.facts.train.batch_size:
             before, after = (run.loops[self._known.survey.loop - 1 :][:1] for run in (old, new))
-            if size := _unchanged_batch(before, after, self.outline(knobs).batch_size):
+            if size := _unchanged_batch(before, after, wanted):
                 return (
                     f"With these edits, a batch still has {size} examples. Change its size by hand."
                 )
