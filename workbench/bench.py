@@ -14,8 +14,8 @@ from workbench.jobs.opening import open_job
 from workbench.jobs.overview import Overview
 from workbench.jobs.script.handing_back import outdated
 from workbench.knobs.checklist import held_for
-from workbench.knobs.knob import Purpose
-from workbench.knobs.values import Integer, Number, checked, optional
+from workbench.knobs.knob import Purpose, Trait
+from workbench.knobs.values import Integer, Number, OneOf, checked, optional
 from workbench.measure.context import RunContext
 from workbench.measure.monitor import Listener
 from workbench.measure.results import Comparison, Run, not_measured, with_cause
@@ -368,7 +368,9 @@ class Workbench:
 
         return session.on_current_job(measure)
 
-    def tune(self, seconds: float = 180, *, allow: Any = (), pin: Any = ()) -> Tuning:
+    def tune(
+        self, seconds: float = 180, *, allow: Any = (), pin: Any = (), exact: bool = False
+    ) -> Tuning:
         """Search for faster knobs, and set them as one toggle would.
 
         Args:
@@ -377,10 +379,14 @@ class Workbench:
                 True or "all" for all of them; or a dict of such knobs and the values to try. A
                 switch of your own function is flipped only if it is named, also beside "all".
             pin: Names of knobs that keep their values.
+            exact: Whether to keep only changes that leave a seeded run's results identical.
         """
         session, job = self._session, self._session.job
         seconds = checked("seconds", Number(), seconds)
-        permissions = Permissions.of(job.current_checklist(), allow, pin)
+        inexact = Trait.NONE
+        if checked("exact", OneOf(), exact):
+            inexact = Trait.ROUNDS if job.is_judged else Trait.ROUNDS | Trait.REORDERS
+        permissions = Permissions.of(job.current_checklist(), allow, pin, inexact)
 
         def measure(context: RunContext) -> Tuning:
             budget = Budget(seconds, context.monitor.clock.now)
@@ -388,7 +394,7 @@ class Workbench:
             job.mark_measured()
             runner = TrialRunner(job, permissions, budget, context, session.save)
             search = Search(job, session.knobs, permissions, runner)
-            result = Tuner(job, search, budget, context).tune()
+            result = Tuner(job, search, budget, context, permissions.exact).tune()
             if result.changes:
                 values = {name: new for name, (_, new) in result.changes.items()}
                 session.add_toggle(result.as_one_toggle(), session.settings.changed(values))
@@ -504,8 +510,8 @@ class Workbench:
         """Return the edits for `config`, as a unified diff against your script's own files.
 
         `git apply` takes it in the working folder, or in the script's if that lies elsewhere. The
-        edited script is first run to its end with its loops cut short. If it then fails, or trains
-        on other examples than yours does, the patch is refused.
+        two versions are first run in lockstep. Unless they train the same model, on the same data,
+        and leave the same files, the patch is refused.
         """
         session = self._session
         return session.on_current_job(lambda context: session.job.patch(session.knobs, context))

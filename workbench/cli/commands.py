@@ -61,7 +61,7 @@ def tune(args: Namespace) -> Answer:
 
     _check_outputs(args, args.export, args.report)
     with _bench(args, set_knobs=True) as bench:
-        result = bench.tune(args.seconds, allow=args.allow, pin=args.pin)
+        result = bench.tune(args.seconds, allow=args.allow, pin=args.pin, exact=args.exact)
         shown = Answer(str(result), result.to_dict())
         if result.stopped:
             print("workbench: interrupted, so nothing was written or edited.", file=sys.stderr)

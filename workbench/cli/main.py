@@ -133,6 +133,9 @@ def build_parser() -> argparse.ArgumentParser:
         tune.add_argument(
             f"--{flag}", action="append", default=[], metavar="KNOB", help=f"a knob {summary}"
         )
+    tune.add_argument(
+        "--exact", action="store_true", help="keep only changes that leave results identical"
+    )
     tune.add_argument("--export", metavar="FILE", help="write the tuned script")
     _add_handing_back(tune)
     tune.add_argument("--report", metavar="FILE", help="write an HTML report")

@@ -1,6 +1,6 @@
 """What a job may ask of the layers above it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Protocol
 
 from workbench.common.stamps import FileStamps
@@ -27,7 +27,8 @@ class JobContext(Protocol):
     def inspect(self, request: Request[Answer]) -> tuple[Answer, FileStamps]:
         """Return a throwaway worker's answer, and the user's files that it loaded."""
 
-    def inspect_all(
-        self, requests: Sequence[Request[Answer]], failed: Callable[[Answer], object]
-    ) -> list[Answer]:
-        """Ask a worker for each. One that has `failed` beside others is run again alone."""
+    def inspect_together(self, requests: Sequence[Request[Answer]]) -> list[Answer] | None:
+        """Ask a worker for each, side by side. None if they do not fit, or one of them fails."""
+
+    def release_workers(self) -> None:
+        """End every worker, so that the next has the machine to itself."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from workbench.equivalence.findings import Equivalence
 from workbench.errors import WorkbenchError
 from workbench.jobs.context import JobContext
 from workbench.jobs.overview import CodeView, KnobState, Overview
@@ -32,6 +33,16 @@ class TrainedModel:
     held_out: bool = False  # the data has no validation split, so the workbench chose one
 
 
+@dataclass(frozen=True)
+class Review:
+    """What the judge found of a set of knobs, and what follows for handing them over."""
+
+    equivalence: Equivalence
+    objection: str | None = None  # why they must not be
+    notes: tuple[str, ...] = ()  # what the user must be told with them
+    identical: bool = True  # whether a seeded run keeps its results, to the last digit
+
+
 class Job(ABC):
     """A job of any kind. What a kind may lack is refused here, until it is overridden.
 
@@ -40,6 +51,7 @@ class Job(ABC):
     """
 
     export_name = "train.py"
+    is_judged = False  # whether there is code of the user's own to compare an edit with
 
     def __init__(self, folder: Path, hardware: Hardware, preset: str | None) -> None:
         if preset is not None:
@@ -101,12 +113,12 @@ class Job(ABC):
         """Tell whether an unavailable knob applies, and only cannot be placed."""
         return False
 
-    def objection(self, knobs: Config, context: JobContext) -> str | None:
-        """Run these knobs, and say how they change the meaning of the user's code."""
+    def review(self, knobs: Config, context: JobContext) -> Review | None:
+        """Have the judge compare these knobs with the user's own code. None unless `is_judged`."""
         return None
 
-    def objection_seconds(self, start_seconds: float, epoch_seconds: float) -> float:
-        """Estimate how long `objection` takes, from the time of a start and of an epoch."""
+    def review_seconds(self, start_seconds: float, epoch_seconds: float) -> float:
+        """Estimate how long `review` takes, from the time of a start and of an epoch."""
         return 0.0
 
     def keras_defaults(self, knobs: Config) -> Config | None:

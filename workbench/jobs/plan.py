@@ -21,7 +21,7 @@ class Plan:
     total_examples: int | None = None  # in an epoch of the whole set
     timing_notes: tuple[str, ...] = ()  # true of timed steps, and not of a race
     warnings: tuple[str, ...] = ()  # about the user's code, each with its file and line
-    loss_steps: int = 0  # whose loss a tuning compares, for changes that `objection` does not run
+    loss_steps: int = 0  # whose loss a tuning compares, for changes that `review` does not run
     outline: Outline | None = field(default=None, compare=False)
     obstacles: Mapping[str, str] = field(default_factory=dict, compare=False)  # to the other knobs
     layer_places: Mapping[str, str] = field(default_factory=dict, compare=False)  # by class

@@ -43,6 +43,8 @@ class Trait(enum.Flag):
     EDITS_STAGES = enum.auto()  # so it goes inside the user's dataset function
     ON_THE_MODEL = enum.auto()  # it speeds up the model's step, and nothing around that
     SWAPS_KERNELS = enum.auto()  # so nothing that was measured predicts its gain
+    ROUNDS = enum.auto()  # it changes the last digits of results, on some machine or other
+    RESHAPES = enum.auto()  # it gives some weights another shape
 
 
 class Purpose(enum.Enum):

@@ -118,7 +118,7 @@ class RunContext:
         """Ask a new worker, and end it: what the request runs may leave it in any state."""
 
         def ask() -> tuple[Answer, Worker]:
-            worker = self.pool.start(None, self.while_tensorflow_loads)
+            worker = self._start_for(request)
             try:
                 return worker.call(request, on_wait), worker
             finally:
@@ -135,29 +135,29 @@ class RunContext:
             answer, worker = self.ask_once(request, self.on_wait)
         return answer, worker.user_files
 
-    def inspect_all(
-        self, requests: Sequence[Request[Answer]], failed: Callable[[Answer], object]
-    ) -> list[Answer]:
-        answers: list[Answer | None] = [None] * len(requests)
-        if not self.hardware.gpu and self.pool.has_room_for(len(requests)):
-            with contextlib.suppress(Failure):
-                answers[:] = self._inspect_together(requests)
-        found = []
-        for request, answer in zip(requests, answers, strict=True):
-            if answer is None or failed(answer):
-                self.pool.release_all()
-                answer = self.inspect(request)[0]
-            found.append(answer)
-        return found
-
-    def _inspect_together(self, requests: Sequence[Request[Answer]]) -> list[Answer]:
+    def inspect_together(self, requests: Sequence[Request[Answer]]) -> list[Answer] | None:
+        if self.hardware.gpu or not self.pool.has_room_for(len(requests)):
+            return None
         workers: list[Worker] = []
-        with self.device_lock(timing=False), contextlib.ExitStack() as ends:
+        with (
+            contextlib.suppress(Failure),
+            self.device_lock(timing=False),
+            contextlib.ExitStack() as ends,
+        ):
             for request in requests:
-                workers.append(self.pool.start(None, self.while_tensorflow_loads, beside=workers))
+                workers.append(self._start_for(request, beside=workers))
                 ends.callback(workers[-1].end)
                 workers[-1].send(request)
             return [worker.result(self.on_wait) for worker in workers]
+        return None
+
+    def release_workers(self) -> None:
+        self.pool.release_all()
+
+    def _start_for(self, request: Request[Answer], beside: Sequence[Worker] = ()) -> Worker:
+        """Start a worker for one request, with the variables that its script sets first."""
+        environment = getattr(request, "environment", ())
+        return self.pool.start(None, self.while_tensorflow_loads, beside, environment)
 
     def preparing(self, message: str, share: float | None) -> None:
         self.monitor.preparing(message, share)

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from workbench.common.drawing import Result
 from workbench.diagnostics.report import Profile
+from workbench.equivalence.findings import Equivalence
 from workbench.jobs.plan import Plan
 from workbench.knobs.checklist import changes_between
 from workbench.knobs.knob import Config
@@ -73,6 +74,7 @@ class Comparison(Result):
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     error_kind: FailureKind | None = None
+    equivalence: Equivalence | None = None  # where the judge was asked
     _plans: tuple[Plan, ...] = field(default=(), compare=False)
     _blocks: tuple[tuple[Block, ...], ...] = field(default=((), ()), compare=False)
 

@@ -3,9 +3,9 @@
 import math
 from dataclasses import dataclass
 
-from workbench.errors import FailureKind
 from workbench.outline.code import Site
 from workbench.outline.job import JobFacts
+from workbench.outline.recording import Recording
 from workbench.outline.requests import Request
 from workbench.outline.user_script import UserScript
 
@@ -23,38 +23,6 @@ class Survey:
 
 
 @dataclass(frozen=True)
-class Reading:
-    """One pass over a loop's data, with a checksum for each example."""
-
-    inputs: tuple[int, ...]
-    labels: tuple[int, ...]
-    batch_sizes: tuple[int, ...]
-    whole: bool
-
-
-@dataclass(frozen=True)
-class LoopRecord:
-    """What one loop trained on in a dry run, and its first loss."""
-
-    site: Site
-    train: tuple[Reading, ...]  # of two epochs
-    validation: tuple[Reading, ...]
-    loss: float | None  # over the first steps
-    batch_callback_calls: int  # to the user's own callbacks, in those steps
-    afterwards: Reading | None = None  # of the training data, once those callbacks have run
-
-
-@dataclass(frozen=True)
-class DryRun:
-    """What a run of the script showed, with each loop cut short."""
-
-    loops: tuple[LoopRecord, ...]
-    error: str | None
-    stopped_at: Site | None = None  # where it was still running, long after it had trained
-    shortage: FailureKind | None = None  # where the error is a want of memory or disk space
-
-
-@dataclass(frozen=True)
 class Capture(Request[Survey]):
     """Run the script up to its loop, and on from there only if it may have more."""
 
@@ -63,10 +31,23 @@ class Capture(Request[Survey]):
 
 
 @dataclass(frozen=True)
-class RunDry(Request[DryRun]):
-    """Run the script from top to bottom, with each loop cut short after `steps`."""
+class Record(Request[Recording]):
+    """Run the script from top to bottom with its loops cut short, in lockstep with another run.
+
+    The run that `leads` writes its batches and weights to the file `tape`. Others read them there,
+    and wait for what it has not written yet.
+    """
 
     script: UserScript
-    steps: int
+    tape: str
+    leads: bool
     loops: float = 1  # that it is known to have. After those, it may not wait for long
     seconds: float = math.inf  # after which it answers, if it has trained by then
+    nudges: bool = False  # whether it moves the weights that it reads by a rounding error
+    every_epoch: bool = False  # or else it skips to the last one, if they take long
+    thinning: int = 1  # the sources of tf.data give one element in this many
+
+    @property
+    def environment(self) -> tuple[tuple[str, str], ...]:
+        """The variables that must be set before its worker imports TensorFlow."""
+        return self.script.environment

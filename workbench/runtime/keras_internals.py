@@ -48,6 +48,12 @@ def follows_schedule(optimizer: Any) -> bool:
     return not isinstance(_private(optimizer, "_learning_rate"), keras.Variable)
 
 
+def count_of_steps(optimizer: Any) -> Any:
+    """Return the variable in which an optimizer counts its steps."""
+    optimizer = getattr(optimizer, "inner_optimizer", optimizer)
+    return getattr(optimizer, "_iterations", optimizer.iterations)  # that name is from Keras 3.6
+
+
 def renormalizes(batch_norm: Any) -> bool:
     return getattr(batch_norm, "renorm", False)  # from Keras 3.14
 

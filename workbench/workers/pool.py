@@ -63,13 +63,17 @@ class Pool:
         return self._own_launchers[settings]
 
     def start(
-        self, script: Script | None, on_wait: Callable[[], None], beside: Sequence[Worker] = ()
+        self,
+        script: Script | None,
+        on_wait: Callable[[], None],
+        beside: Sequence[Worker] = (),
+        environment: Environment = (),
     ) -> Worker:
         """Start a worker. Without a script it is for one request, and its caller ends it."""
         if script is None:
             self.in_use = list(beside)
             self._make_room(1)
-        launcher = self.launcher(script.environment if script else ())
+        launcher = self.launcher(script.environment if script else environment)
         launcher.wait_until_ready(on_wait)
         return self._add(launcher, script)
 

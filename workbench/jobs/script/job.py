@@ -1,6 +1,6 @@
 """The user's own script or notebook, measured as it is, with knobs that edit its source."""
 
-import math
+import contextlib
 import os
 import re
 import sys
@@ -13,26 +13,26 @@ from workbench.common.masking import mask_arguments, remember
 from workbench.common.stamps import FileStamps, file_stamp
 from workbench.edit.sources import LiveCells, Source, open_source
 from workbench.edit.sources.config import ConfigFile
+from workbench.equivalence.findings import Aspect, Equivalence
 from workbench.errors import Failure, WorkbenchError
 from workbench.jobs.context import JobContext
 from workbench.jobs.findings import findings
-from workbench.jobs.job import NO_MODEL, Job
+from workbench.jobs.job import NO_MODEL, Job, Review
 from workbench.jobs.overview import CodeView
 from workbench.jobs.plan import Plan
-from workbench.jobs.script import handing_back, meaning
+from workbench.jobs.script import handing_back, review
 from workbench.jobs.script.editable import EditableScript
+from workbench.jobs.script.judging import IN_TIME, Judge, Judgement
 from workbench.knobs.checklist import BUILT_IN, Checklist, changes_between
-from workbench.knobs.knob import Config, Knob, Trait
+from workbench.knobs.knob import Config, Knob
 from workbench.outline.code import Site
 from workbench.outline.hardware import Hardware
 from workbench.outline.job import JobFacts
 from workbench.outline.outline import Outline
-from workbench.outline.script_requests import Capture, DryRun, LoopRecord, RunDry, Survey
+from workbench.outline.script_requests import Capture, Survey
 from workbench.outline.user_script import UserScript
 
-CHECKED_STEPS = 8
 LONGEST_READING_SECONDS, SHORT_EPOCHS_SECONDS = 2, 4
-IN_TIME = 0.9  # of the time limit, by when a worker answers with what it has
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,8 @@ class _Surveyed:
 
 
 class ScriptJob(Job):
+    is_judged = True
+
     def __init__(
         self,
         folder: Path,
@@ -69,7 +71,7 @@ class ScriptJob(Job):
         remember(self._main.text)
         stem, suffix = self._main.path.stem.replace(" ", "_"), self._main.path.suffix or ".py"
         self.export_name = f"{stem}_tuned{suffix}"
-        self._dry_runs: dict[tuple[str, int], DryRun] = {}
+        self._judge = Judge(folder, self.place)
 
     @property
     def seed(self) -> int:
@@ -122,6 +124,7 @@ class ScriptJob(Job):
             return
         if self._main.changed_on_disk:
             self._main = open_source(self._main.path)
+        self._judge.forget()
         path = str(self._main.path)
         stamp = file_stamp(path)
         context.start_afresh(repr((path, self._main.text, self._arguments)))
@@ -172,39 +175,39 @@ class ScriptJob(Job):
             total_examples=facts.train.examples,
         )
 
-    def objection(self, knobs: Config, context: JobContext) -> str | None:
+    def review(self, knobs: Config, context: JobContext) -> Review | None:
         config, written = self.config(knobs), self.as_written()
         original, edited = self._script(written), self._script(config)
         if edited.same_code(original):
-            return None
+            return Review(Equivalence("same"))
         changed = [self.checklist[name] for name in changes_between(written, config)]
-        learning = {each.name: config[each.name] for each in changed if each.card.changes_learning}
-        leeway = meaning.Leeway(
-            learning=bool(learning),
-            data=self._known.editable.changes_data(learning),
-            inputs=any(Trait.REPLACES_INPUTS in knob.traits for knob in changed),
-            draws=any(Trait.REORDERS in knob.traits for knob in changed)
-            and any(each.varies == "values" for each in self.facts.train.stages),
+        learning = [knob for knob in changed if knob.card.changes_learning]
+        asked = {knob.name: config[knob.name] for knob in learning}
+        accepted = review.accepted_for(learning, self._known.editable.changes_data(asked))
+        # What one knob may change must not excuse the others, so they are judged on top of it.
+        between = edited
+        with contextlib.suppress(WorkbenchError):  # unless it needs them
+            self.check({**written, **asked})
+            between = self._script({**written, **asked})
+        parts = ((original, between, accepted), (between, edited, Aspect.NONE))
+        loops = len(self._known.survey.loops)
+        try:
+            judged = [
+                (self._judge.judge(old, new, context, loops, allowed), allowed)
+                for old, new, allowed in parts
+                if not old.same_code(new)
+            ]
+        except Failure as failure:
+            raise Failure(self._with_places(str(failure)), failure.kind) from None
+        found = review.review_of(judged, changed, self.place)
+        objection = found.objection or self._unchanged_batch(judged[0][0], knobs)
+        return replace(
+            found,
+            objection=objection and self._with_places(objection),
+            notes=tuple(map(self._with_places, found.notes)),
         )
-        together = math.lcm(written["steps_per_execution"], config["steps_per_execution"])
-        steps = together * math.ceil(CHECKED_STEPS / together)
-        old, new = self._run_dry((original, edited), steps, context)
-        self._check_ran(old, new)
-        if (wanted := self.outline(knobs).batch_size) != self.facts.train.batch_size:
-            before, after = (run.loops[self._known.survey.loop - 1 :][:1] for run in (old, new))
-            if size := _unchanged_batch(before, after, wanted):
-                return (
-                    f"With these edits, a batch still has {size} examples. Change its size by hand."
-                )
-        for loop, difference in meaning.differences(old, new, leeway):
-            where = f"in the loop at {self.place(loop.site)}, " if loop else ""
-            return f"With these edits, {where}{self._with_places(difference)}"
-        if (note := self._unchecked_end(old)) and note not in self._told:
-            self._told.add(note)
-            context.notify([note])
-        return None
 
-    def objection_seconds(self, start_seconds: float, epoch_seconds: float) -> float:
+    def review_seconds(self, start_seconds: float, epoch_seconds: float) -> float:
         # Two runs, side by side, set up, compile, read two epochs and go on to the end.
         reading = 2 * min(epoch_seconds, LONGEST_READING_SECONDS)
         return 1.3 * start_seconds + reading + SHORT_EPOCHS_SECONDS
@@ -311,52 +314,29 @@ class ScriptJob(Job):
 
     def _checked_edits(self, knobs: Config, context: JobContext) -> list[tuple[Source, str]]:
         self.check(knobs)
-        if objection := self.objection(knobs, context):
-            raise WorkbenchError(f"{objection}\nSo they are not handed over. Turn that knob off.")
+        found = self.review(knobs, context)
+        assert found
+        if found.objection:
+            raise WorkbenchError(
+                f"{found.objection}\nSo they are not handed over. Turn that knob off."
+            )
+        context.notify([note for note in found.notes if note not in self._told])
+        self._told.update(found.notes)
         texts = self._known.editable.texts(self.config(knobs))
         return [(self._known.sources[file], text) for file, text in texts.items()]
 
-    def _run_dry(
-        self, scripts: Sequence[UserScript], steps: int, context: JobContext
-    ) -> list[DryRun]:
-        def run(scripts: Sequence[UserScript], loops: float) -> None:
-            context.preparing("Checking that the edits keep the script's meaning", None)
-            requests = [RunDry(x, steps, loops, IN_TIME * context.time_limit) for x in scripts]
-            runs = context.inspect_all(requests, failed=lambda run: run.error)
-            self._dry_runs |= {(x.key, steps): run for x, run in zip(scripts, runs, strict=True)}
-
-        if missing := [each for each in scripts if (each.key, steps) not in self._dry_runs]:
-            run(missing, len(self._known.survey.loops))
-            stopped = [each for each in scripts if self._dry_runs[each.key, steps].stopped_at]
-            if len(stopped) == 1:  # the other got past that wait, so this one gets all its time
-                run(stopped, math.inf)
-        return [self._dry_runs[each.key, steps] for each in scripts]
-
-    def _check_ran(self, original: DryRun, edited: DryRun) -> None:
-        """Raise the failure that kept the two from being compared, which is not the edit's."""
-        if original.shortage or len(original.loops) < self._known.survey.loop:
-            cause, kind = original.error or "It did not reach its loop.", original.shortage
-        elif edited.shortage == "disk":
-            cause, kind = str(edited.error), edited.shortage
-        else:
-            return
-        self._dry_runs.clear()  # the user may make room
-        raise Failure(
-            f"The edits could not be checked. {self._with_places(cause)}", kind or "error"
+    def _unchanged_batch(self, judgement: Judgement, knobs: Config) -> str | None:
+        """Object if asking for another size has had no effect on the loop's batches."""
+        wanted, number = self.outline(knobs).batch_size, self._known.survey.loop
+        old, new = (
+            [each.batch_sizes for loop in run.loops[number - 1 : number] for each in loop.train[:1]]
+            for run in (judgement.old, judgement.new)
         )
-
-    def _unchecked_end(self, original: DryRun) -> str | None:
-        if original.stopped_at:
-            return (
-                f"After training, the script was still running at {self.place(original.stopped_at)}"
-                ", and was stopped there. The edits were not checked beyond that line."
-            )
-        if original.error:
-            return (
-                "With its loops cut short, your own script fails. The edits were not checked "
-                f"beyond that line.\n{self._with_places(original.error)}"
-            )
-        return None
+        if wanted == self.facts.train.batch_size or not old or old != new:
+            return None
+        if len(old[0]) < 2 or (size := old[0][0]) == wanted:
+            return None
+        return f"With these edits, a batch still has {size} examples. Change its size by hand."
 
     def place(self, site: Site) -> str:
         return self._main.place(site.line) if site.file == str(self._main.path) else str(site)
@@ -370,14 +350,6 @@ class ScriptJob(Job):
             lambda found: self._main.place(int(found[1])),
             traceback,
         )
-
-
-def _unchanged_batch(
-    before: Sequence[LoopRecord], after: Sequence[LoopRecord], wanted: int | None
-) -> int | None:
-    """Return the size of a loop's batches, if asking for another has had no effect on them."""
-    old, new = ([x.batch_sizes for loop in run for x in loop.train[:1]] for run in (before, after))
-    return old[0][0] if old and old == new and len(old[0]) > 1 and old[0][0] != wanted else None
 
 
 def _working_folders(main: Source, arguments: Sequence[str]) -> list[str]:

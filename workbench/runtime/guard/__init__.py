@@ -6,6 +6,7 @@ calls are redirected (`redirect`), with anything else refused (`backstop`, `land
 would send or start is held back (`network`, `commands`), also in compiled code (`supervisor`).
 """
 
+import contextlib
 import importlib.util
 import os
 import sys
@@ -32,7 +33,7 @@ from workbench.runtime.guard import (
 )
 from workbench.runtime.guard.command_rules import Effect
 from workbench.runtime.guard.commands import Commands
-from workbench.runtime.guard.download_caches import cuda_cache, lend_caches
+from workbench.runtime.guard.download_caches import cuda_cache, lend_caches, own_files_written
 from workbench.runtime.guard.downloads import Downloads
 from workbench.runtime.guard.network import Network
 from workbench.runtime.guard.refusal import raise_if_refused
@@ -42,6 +43,7 @@ from workbench.runtime.guard.trial import TrialState
 from workbench.runtime.guard_settings import GuardSettings
 
 __all__ = [
+    "files_written",
     "held_back_in",
     "install",
     "join",
@@ -62,6 +64,8 @@ _HUB_FOLDERS = ("HF_HOME", "HF_HUB_CACHE", "HF_DATASETS_CACHE")
 
 _trial: TrialState | None = None
 _downloads: Downloads | None = None
+_layers: list[tuple[str, str]] = []
+_tree: ShadowTree | None = None
 _since_ns = 0  # by the file system's clock
 
 
@@ -128,7 +132,8 @@ def join() -> None:
 def _guard_python(
     trial: TrialState, tree: ShadowTree | None, layers: list[tuple[str, str]]
 ) -> None:
-    global _trial, _downloads
+    global _trial, _downloads, _layers, _tree
+    _layers, _tree = layers, tree
     _trial, _downloads = trial, (downloads := Downloads(trial.scratch, layers, tree))
     downloads.install()
     remote = RemoteFiles(trial, downloads.note_read)
@@ -172,6 +177,12 @@ def mechanism() -> str | None:
 def was_written(file: str) -> bool:
     """Whether the script wrote this file itself, so that the user has another version or none."""
     return bool(_trial) and os.path.exists(file) and os.stat(file).st_ctime_ns > _since_ns
+
+
+def files_written() -> dict[str, int]:
+    """Return the time of each file that the script has written, outside libraries' caches."""
+    with _tree.unredirected() if _tree else contextlib.nullcontext():
+        return dict(own_files_written(_layers))
 
 
 def keep_downloads(training: bool) -> None:

@@ -57,6 +57,17 @@ def files_written(layers: Layers, since_ns: int) -> Iterator[tuple[str, str]]:
                 yield from ((top + file.removeprefix(start), file) for file in new)
 
 
+def own_files_written(layers: Layers) -> Iterator[tuple[str, int]]:
+    """Yield each file that was written outside the caches, with the time of its last change."""
+    caches = [each for each in download_caches() if not is_within(os.getcwd(), [each])]
+    for shown, stored in layers:
+        for file in _files_in(stored):
+            path = shown.rstrip("/") + file.removeprefix(stored)
+            if not is_within(path, [*caches, "/dev"]):
+                with contextlib.suppress(FileNotFoundError):  # another thread has removed it
+                    yield path, os.lstat(file).st_ctime_ns
+
+
 def _files_in(folder: str) -> Iterator[str]:
     """Yield the files and relative links, as in a hub's snapshots. Other links are stand-ins."""
     for parent, folders, files in os.walk(folder):

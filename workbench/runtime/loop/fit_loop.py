@@ -54,6 +54,10 @@ class FitLoop(Loop):
         self.keeps_iterator = bool(asked and (available is None or available >= 2 * asked))
         self.fetches = fetches
         self.logs: Any = {}
+        # A request may set these. Its two callbacks then stand around the user's, in place of the
+        # one that reports each step.
+        self.steering: tuple[Any, ...] = ()
+        self.epoch_number: Callable[[int], int] = self._among_the_real_epochs
         self._undo: list[Callable[[], Any]] = []
 
     def loss(self) -> float | None:
@@ -68,7 +72,8 @@ class FitLoop(Loop):
         callbacks = self.callbacks
         for callback in callbacks:
             self._watch(callback)
-        arguments = {**self.arguments, "callbacks": [_Steering(self, callbacks), *callbacks]}
+        first, *last = self.steering or [_Steering(self, callbacks)]
+        arguments = {**self.arguments, "callbacks": [first, *callbacks, *last]}
         if self.endless and not self.epochs:
             raise WorkbenchError(f"The fit at {self.site} trains for no epochs. Ask for more.")
         try:
@@ -98,13 +103,10 @@ class FitLoop(Loop):
 
     def _timed(self, callback: Any, hook: str) -> Callable[..., None]:
         name, method = type(callback).__name__, _carrying_on(getattr(callback, hook))
-        is_users = runs_users_code(callback)
 
         def timed(number: int, *args: Any, **kwargs: Any) -> None:
-            if hook in EPOCH_HOOKS and self.epochs:  # a schedule may know only the real ones
-                number = self.first_epoch + (number - self.first_epoch) % self.epochs
-            elif is_users and "train" in hook:
-                self.batch_callback_calls += 1
+            if hook in EPOCH_HOOKS:
+                number = self.epoch_number(number)
             began = time.monotonic()
             method(number, *args, **kwargs)
             seconds = time.monotonic() - began
@@ -114,6 +116,10 @@ class FitLoop(Loop):
                 self.model.stop_training = False
 
         return timed
+
+    def _among_the_real_epochs(self, number: int) -> int:
+        """Start the numbers over in an endless loop, since a schedule may know no others."""
+        return self.first_epoch + (number - self.first_epoch) % self.epochs
 
     def _padded(self, history: Any) -> Any:
         """Fill the history of a shortened `fit`, which later code may plot against its epochs."""

@@ -17,6 +17,7 @@ from typing import Any
 
 import keras
 import tensorflow as tf
+from tensorflow.python.eager.record import could_possibly_record
 
 from workbench.outline.code import Site
 from workbench.runtime.fetching import count_examples, is_array
@@ -64,8 +65,10 @@ class HandLoop(Loop):
         self.keeps_iterator = not steps.reads_dataset
         self.validates = False  # whether a dataset is read between epochs
         self.passes = 1  # over the outermost loop
-        self.on_item: Callable[[Any], bool] | None = None  # False stops the reading of skipped ones
-        self.on_exhausted: Callable[[], None] = lambda: None
+        # Set by a request that looks at the data:
+        self.on_item: Callable[[Any], Any] = lambda item: item  # gives the item that the step gets
+        self.on_skipped: Callable[[Any], bool] | None = None  # False ends the reading of the rest
+        self.skips: dict[Place, int] = {}  # the items that a loop leaves out before its next turn
         self._hooks = hooks
 
     def loss(self) -> float | None:
@@ -82,6 +85,7 @@ class LoopHooks:
         self.running: list[Running] = []
         self._loop: HandLoop | None = None
         self._optimizers: list[weakref.ref[Any]] = []
+        self._counts: dict[int, int] = {}  # the steps of each, which outlast it
         self._gradients = 0
         self._loss: Any = None
         self._loss_in_graph: Any = None
@@ -135,6 +139,12 @@ class LoopHooks:
     @property
     def in_loop(self) -> bool:
         return self._loop is not None
+
+    @property
+    def may_be_training(self) -> bool:
+        """Whether a loop is running that could turn out to be one that trains."""
+        could_train = self._optimizers or self._gradients or could_possibly_record()
+        return bool(self.running and could_train and not self.paused)
 
     def last_loss(self) -> float | None:
         if self._loss is not None:
@@ -203,13 +213,11 @@ class LoopHooks:
                     running.reads_dataset = self._fetches.count > fetched
                 if not self._before_turn(running, item):
                     return
-                yield item
+                yield self._item_for_turn(running, item, items)
                 running.turns += 1
                 if not self._after_turn(running):
                     self._skip(items)
                     return
-            if self._loop and running.place == self._loop.step_place:
-                self._loop.on_exhausted()
         finally:
             self.running.remove(running)
             if self._loop and self._loop.endless and isinstance(iterable, tf.data.Dataset):
@@ -226,9 +234,14 @@ class LoopHooks:
             self.notify(LoopEvent.EPOCH)
         elif running.place == loop.step_place:
             self._item_size = _examples_in(item)
-            if loop.on_item:
-                loop.on_item(item)
         return True
+
+    def _item_for_turn(self, running: Running, item: Any, items: Iterator[Any]) -> Any:
+        if (loop := self._loop) is None:
+            return item
+        for _ in range(loop.skips.pop(running.place, 0)):
+            item, running.turns = next(items, item), running.turns + 1
+        return loop.on_item(item) if running.place == loop.step_place else item
 
     def _after_turn(self, running: Running) -> bool:
         if self._loop:
@@ -251,9 +264,8 @@ class LoopHooks:
 
     def _skip(self, items: Iterator[Any]) -> None:
         """Read the rest of a cut epoch without training, for a request that looks at the data."""
-        loop = self._loop
-        if loop and loop.on_item and all(map(loop.on_item, items)):
-            loop.on_exhausted()
+        if self._loop and self._loop.on_skipped:
+            all(map(self._loop.on_skipped, items))
 
     def _note_loss(self, target: Any) -> None:
         self._gradients += 1
@@ -276,9 +288,10 @@ class LoopHooks:
 
     def _updates(self) -> int:
         """Return the optimizers' steps so far, or the gradients taken if there is no optimizer."""
-        if optimizers := self._live_optimizers():
-            return sum(_steps_taken(each) for each in optimizers if each.built)
-        return self._gradients
+        for number, reference in enumerate(self._optimizers):
+            if (optimizer := reference()) is not None and optimizer.built:
+                self._counts[number] = _steps_taken(optimizer)
+        return sum(self._counts.values()) if self._live_optimizers() else self._gradients
 
 
 def _examples_in(item: Any) -> int:

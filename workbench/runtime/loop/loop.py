@@ -50,7 +50,6 @@ class Loop:
         # By the callback's name, and by "epoch", "train" or "test" for what it was called after.
         self.callback_seconds: dict[tuple[str, str], float] = collections.defaultdict(float)
         self.seconds_in_callbacks = 0.0
-        self.batch_callback_calls = 0
         self.examples = 0  # that have gone through its steps, as far as they can be seen
         self.epoch_logs: dict[str, Any] = {}  # as `fit` last reported them
         self.spent_iterators: list[Any] = []  # of tf.data, which have served their pass

@@ -7,12 +7,12 @@ from typing import Any, NoReturn
 
 from workbench.errors import WorkbenchError
 from workbench.outline.requests import Request
-from workbench.outline.script_requests import Capture, RunDry
+from workbench.outline.script_requests import Capture, Record
 from workbench.outline.user_script import UserScript
 from workbench.runtime import failures, requests, steps
 from workbench.runtime.guard_settings import GuardSettings
 from workbench.runtime.kernel import Kernel
-from workbench.runtime.loop.dry_run import dry_run
+from workbench.runtime.lockstep.recording import record
 from workbench.runtime.loop.running import ScriptRun
 from workbench.runtime.loop.surveying import survey
 from workbench.runtime.loop.timing import TimedLoop
@@ -33,8 +33,8 @@ def serve(kernel: Kernel, script: UserScript, folder: Path, settings: GuardSetti
         match request:
             case Capture(_, seconds):
                 return survey(run, seconds, answer_now)
-            case RunDry():
-                return dry_run(run, request, answer_now)
+            case Record():
+                return record(run, request, answer_now)
             case requests.Start():
                 return timed.start()
             case requests.Rest():

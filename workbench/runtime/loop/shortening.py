@@ -11,26 +11,18 @@ FEWEST_EPOCHS = 2
 OUTSIDE = (LoopEvent.FOUND, LoopEvent.LEFT, LoopEvent.ENDED)
 
 
-def cut_short(
-    loop: Loop,
-    first_calls: int = 1,
-    after_epoch: Callable[[int], None] | None = None,
-    after_loop: Callable[[], None] | None = None,
-) -> Steering[LoopEvent]:
-    """Run the loop just found for a few steps an epoch. Returns the next FOUND, or ENDED."""
-    epochs, calls, deadline = 0, 0, 0.0
+def cut_short(loop: Loop, after_epoch: Callable[[int], None] | None = None) -> Steering[LoopEvent]:
+    """Run the loop just found for one step an epoch. Returns the next FOUND, or ENDED."""
+    epochs, deadline = 0, 0.0
     event = yield True
     while True:
         if epochs and after_epoch and (event is LoopEvent.EPOCH or event in OUTSIDE):
             after_epoch(epochs)
-        if event is LoopEvent.LEFT and after_loop:
-            after_loop()
         if event in OUTSIDE:
             return (yield True) if event is LoopEvent.LEFT else event
         if event is LoopEvent.EPOCH:
-            epochs, calls = epochs + 1, 0
+            epochs += 1
             if epochs == FEWEST_EPOCHS:  # the first also compiled
                 deadline = time.monotonic() + LONGEST_SECONDS
             loop.leaving = epochs > FEWEST_EPOCHS and time.monotonic() > deadline
-        calls += event is LoopEvent.STEP
-        event = yield event is LoopEvent.STEP and epochs == 1 and calls < first_calls
+        event = yield False

@@ -36,7 +36,7 @@ def survey(
     captured: JobFacts | None = None
     number = 0
     deadline = time.monotonic() + seconds
-    watchdog = Watchdog(lambda _: answer_now(so_far(counted_all=False)))
+    watchdog = Watchdog(lambda: answer_now(so_far(counted_all=False)))
 
     def so_far(counted_all: bool, error: str | None = None) -> Survey:
         job = captured and replace(captured, config_files=configs.files())

@@ -7,8 +7,6 @@ import threading
 import time
 from collections.abc import Callable
 
-from workbench.outline.code import Site
-from workbench.runtime.guard.trial import main_threads_lines
 from workbench.runtime.processes import family
 
 IDLE_SECONDS = 5
@@ -17,9 +15,9 @@ _POLL_SECONDS = 0.25
 
 
 class Watchdog:
-    """Calls `give_up` with the line that is running, from a thread of its own."""
+    """Calls `give_up` from a thread of its own."""
 
-    def __init__(self, give_up: Callable[[Site | None], None]) -> None:
+    def __init__(self, give_up: Callable[[], None]) -> None:
         self._give_up = give_up
         self._cancelled = threading.Event()
 
@@ -42,7 +40,7 @@ class Watchdog:
                     deadline = now
                 since = now
             if now >= deadline:
-                return self._give_up(next((Site(*x) for x in main_threads_lines()), None))
+                return self._give_up()
 
 
 def _cpu_seconds() -> float:

@@ -9,7 +9,7 @@ from workbench.errors import WorkbenchError
 from workbench.knobs import augmenting, reading
 from workbench.knobs import input as input_pipeline
 from workbench.knobs.checklist import Checklist
-from workbench.knobs.knob import Config, Knob
+from workbench.knobs.knob import Config, Knob, Trait
 from workbench.knobs.of_model import YOURS
 from workbench.knobs.proposal import Findings, Proposal
 from workbench.knobs.values import same
@@ -28,9 +28,18 @@ class Permissions:
     pinned: frozenset[str]
     values: Mapping[str, Sequence[Any]]  # that the user asked to have tried
     named: frozenset[str]  # allowed one by one, and so tried even where no usual move has them
+    exact: bool = False  # whether results must stay identical
 
     @classmethod
-    def of(cls, checklist: Checklist, allow: Any, pin: Any) -> "Permissions":
+    def of(
+        cls, checklist: Checklist, allow: Any, pin: Any, inexact: Trait = Trait.NONE
+    ) -> "Permissions":
+        """Read `tune`'s arguments. With `inexact` traits, results must stay identical."""
+        if inexact and allow:
+            raise WorkbenchError(
+                "exact=True keeps results identical, so it allows no knob that changes them. "
+                "Leave one of the two out."
+            )
         values = {}
         if isinstance(allow, Mapping):
             for name, each in allow.items():
@@ -42,7 +51,10 @@ class Permissions:
             allow = [name for name in listed if name not in (True, "all")]
         named = frozenset(_names(checklist, "allow", allow))
         allowed = named.union(everything) if wants_all else named
-        return cls(allowed, frozenset(_names(checklist, "pin", pin)), values, named)
+        pinned = set(_names(checklist, "pin", pin))
+        if inexact:
+            pinned |= {k.name for k in checklist if k.traits & inexact or k.card.changes_learning}
+        return cls(allowed, frozenset(pinned), values, named, bool(inexact))
 
     def with_everything(self, checklist: Checklist) -> "Permissions":
         """Return the permissions that allow=True would give."""

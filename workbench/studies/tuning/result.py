@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from workbench.common.drawing import Result
+from workbench.equivalence.findings import Equivalence
 from workbench.jobs.plan import Plan
 from workbench.measure import sentences
 from workbench.measure.history import gains_since_start
@@ -14,6 +15,11 @@ from workbench.runtime.protocol import FailureKind
 from workbench.studies.tuning.gains import holds_up
 
 RACE_IT = "That may change what is learnt: race it first."
+JUDGED = {
+    "same": "It trains the same model, on the same data, and leaves the same files.",
+    "differs": "It trains otherwise, through the knobs that you set or allowed.",
+    "unchecked": "It trains the same model, as far as that could be checked.",
+}
 
 
 @dataclass(frozen=True)
@@ -59,6 +65,7 @@ class Tuning(Result):
     offers: tuple[Trial, ...] = ()  # measured on top of the winner, and kept back for `allow`
     stopped: bool = False  # by the user, so this is the best so far
     outdated: tuple[str, ...] = ()  # the user's files that changed while it ran
+    equivalence: Equivalence | None = None  # of the tuned script and the user's own
     _plans: tuple[Plan, ...] = field(default=(), compare=False)  # of the start and the winner
     _gains: tuple[Comparison, ...] = field(default=(), compare=False)  # as the search measured
 
@@ -70,7 +77,8 @@ class Tuning(Result):
         diff = self._plans[1].script.diff_from(self._plans[0].script) if self._plans else ""
         toggle = Comparison(
             Run(start), Run(self.config), "unresolved",
-            changes=self.changes, diff=diff, remark=remark, _plans=self._plans,
+            changes=self.changes, diff=diff, remark=remark, equivalence=self.equivalence,
+            _plans=self._plans,
         )  # fmt: skip
         kept = [_settled(x) for x in self._gains if x.changes.keys() & self.changes.keys()]
         if not kept:
@@ -117,6 +125,8 @@ class Tuning(Result):
             ]
         if self.changes:
             lines.append(f"Kept, of {tried}: {sentences.subject(self.changes)}.")
+        if self.changes and self.equivalence:
+            lines.append(JUDGED[self.equivalence.verdict])
         if self.against_keras_defaults:
             lines.append(
                 f"Against Keras's defaults: {sentences.outcome(self.against_keras_defaults)}."

@@ -67,7 +67,7 @@ class TrialRunner:
         self._budget.offers = int(not self._permissions.allowed)
         if run.epoch_seconds:
             start = self._budget.retrace_seconds
-            self._budget.proof_seconds = self._job.objection_seconds(start, run.epoch_seconds)
+            self._budget.proof_seconds = self._job.review_seconds(start, run.epoch_seconds)
         return run
 
     def compare(self, old: Config, new: Config, knobs_kept: int) -> tuple[Comparison, str] | None:

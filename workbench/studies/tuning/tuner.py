@@ -9,7 +9,7 @@ from typing import Any
 
 from workbench.common.losses import Tolerance, losses_agree
 from workbench.errors import WorkbenchError
-from workbench.jobs.job import Job
+from workbench.jobs.job import Job, Review
 from workbench.jobs.plan import Plan
 from workbench.knobs.checklist import changes_between
 from workbench.knobs.knob import Config
@@ -41,9 +41,12 @@ STARTS_NEEDED, TRIALS_SECONDS = 8, 60
 class Tuner:
     """Runs the search, and then checks and measures what it kept."""
 
-    def __init__(self, job: Job, search: Search, budget: Budget, context: RunContext) -> None:
+    def __init__(
+        self, job: Job, search: Search, budget: Budget, context: RunContext, exact: bool = False
+    ) -> None:
         self._job, self._search, self._budget, self._context = job, search, budget, context
-        self._start = dict(search.knobs)
+        self._exact, self._start = exact, dict(search.knobs)
+        self._review: Review | None = None  # of the knobs that are kept
         self._survey_seconds = budget.spent
         self._found: dict[str, Any] = {}
         self._notes: list[str] = []
@@ -68,6 +71,7 @@ class Tuner:
             self._context.monitor.stop()
         if "speedup" not in self._found and not any(map(holds_up, search.gains)):
             search.knobs = self._start  # likely gains only, and no time to confirm them
+        self._add_review()
         self._note_what_is_missing()
         outdated = tuple(path.name for path in self._job.changed_meanwhile())
         self._notes += [
@@ -92,6 +96,14 @@ class Tuner:
             _gains=tuple(search.gains),
             **self._found,
         )
+
+    def _add_review(self) -> None:
+        if not (self._review and self._changes()):
+            return
+        self._found["equivalence"] = equivalence = self._review.equivalence
+        self._notes += self._review.notes
+        if total := self._found.get("against_start"):
+            self._found["against_start"] = replace(total, equivalence=equivalence)
 
     @property
     def _stages(self) -> tuple[Callable[[], None], ...]:
@@ -154,27 +166,42 @@ class Tuner:
         return enough
 
     def _drop_the_unsafe(self) -> None:
-        """Drop the knobs that change what the job does.
+        """Drop the knobs that change what the job does, or that could not be checked.
 
         This has no deadline, since no patch is handed over without it.
         """
         search = self._search
-        context = self._context.part("Tuning: checking what the edits do", self._budget.share)
-        if not (objection := self._job.objection(search.knobs, context)):
+        if not self._changes():
             return
-        changes, safe = self._changes(), dict(self._start)
+        context = self._context.part("Tuning: checking what the edits do", self._budget.share)
+        if not (objection := self._objection(search.knobs, context)):
+            return
+        changes, search.knobs = self._changes(), dict(self._start)
         for name, (_, value) in changes.items():
             try:
-                self._job.check(knobs := {**safe, name: value})
-                found = objection if len(changes) == 1 else self._job.objection(knobs, context)
+                self._job.check(knobs := {**search.knobs, name: value})
             except WorkbenchError:  # it needs one that was left out
                 continue
-            if found:
-                self._notes.append(f"{name}={value!r} is left out. {found}")
+            if why := objection if len(changes) == 1 else self._objection(knobs, context):
+                self._notes.append(f"{name}={value!r} is left out. {why}")
             else:
-                safe = knobs
-        search.knobs = safe
-        self._worth = [t for t in self._worth if not t.kept or t.changes.keys() <= safe.keys()]
+                search.knobs = knobs
+        kept = self._changes().keys()
+        self._worth = [t for t in self._worth if not t.kept or t.changes.keys() <= kept]
+
+    def _objection(self, knobs: Config, context: RunContext) -> str | None:
+        """Say why these knobs must not be kept, or else keep their review for the result."""
+        try:
+            review = self._job.review(knobs, context)
+        except (Failure, WorkbenchError) as failure:
+            return str(failure)
+        if review is None:
+            return None
+        if self._exact and not (review.objection or review.identical):
+            return "It changes the order, the random draws or the last digits of the results."
+        if not review.objection:
+            self._review = review
+        return review.objection
 
     def _offer(self) -> None:
         """Measure what the user could gain by allowing more knobs."""

@@ -1,0 +1,106 @@
+"""Finds the leader's examples among a follower's, where those have another form, such as features.
+
+Two examples are the same if the model's trainable layers get the same from them.
+"""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from workbench.runtime import keras_internals
+from workbench.runtime.lockstep.batches import Parts, parts_of, size_of
+from workbench.runtime.lockstep.figures import fold, is_numeric
+from workbench.runtime.lockstep.reading import checksums
+
+WIDTH = 8
+TOGETHER = 2048  # examples in one pass through the model
+TIE = 1e-5  # of a typical distance
+
+
+class _LossReached(BaseException):  # Keras rewrites any Exception that leaves a layer
+    """Ends a step before it updates a metric."""
+
+
+def matched(model: Any, wanted: list[Parts], own: list[Any]) -> list[Parts]:
+    """Return batches of the examples in `own` that stand for those in `wanted`.
+
+    Raises whatever the model does if it cannot take both forms.
+    """
+    joined = tf.nest.map_structure(lambda *x: None if x[0] is None else np.concatenate(x), *own)
+    table = parts_of(joined)
+    starts = range(0, size_of(table), TOGETHER)
+    chunks = [_signatures(model, _slice(joined, at)) for at in starts]
+    known = {key: np.concatenate([each[key] for each in chunks]) for key in chunks[0]}
+    labels, found = _label_sums(table), []
+    for parts in wanted:
+        asked = _signatures(model, _structured(parts))
+        if not (common := [key for key in asked if key in known]):
+            raise ValueError("no trainable layer gets a batch from both")
+        left, right = (np.hstack([side[key] for key in common]) for side in (asked, known))
+        tie, rows = TIE * np.linalg.norm(right, axis=1).mean(), []
+        for signature, label in zip(left, _label_sums(parts), strict=True):
+            distances = np.linalg.norm(right - signature, axis=1)
+            rows.append(np.argmin(distances + tie * (labels != label)))
+        found.append({place: part[rows] for place, part in table.items()})
+    return found
+
+
+def _slice(batch: Any, start: int) -> Any:
+    return tf.nest.map_structure(
+        lambda x: None if x is None else tf.constant(x[start : start + TOGETHER]), batch
+    )
+
+
+def _label_sums(parts: Parts) -> np.ndarray:
+    labels = (part for place, part in parts.items() if place[:1] != (0,))
+    plain = [part.astype("float32") if is_numeric(part) else part for part in labels]
+    return np.array(checksums(plain, size_of(parts)))
+
+
+def _structured(parts: Parts) -> Any:
+    """Rebuild a batch from its arrays' places. Numbers stand for tuples, and names for dicts."""
+    if () in parts:
+        return tf.constant(parts[()])
+    keys = dict.fromkeys(place[0] for place in parts)
+    inner = {k: _structured({p[1:]: x for p, x in parts.items() if p[0] == k}) for k in keys}
+    return tuple(inner.values()) if all(isinstance(key, int) for key in keys) else inner
+
+
+def _signatures(model: Any, batch: Any) -> dict[int, np.ndarray]:
+    """Return a few numbers for each example, from the input of each trainable layer."""
+    found, size = {}, size_of(parts_of(batch))
+
+    def listening(layer: Any, call: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        given = next((x for x in tf.nest.flatten([args, kwargs]) if tf.is_tensor(x)), None)
+        if given is not None and given.shape[:1] == [size]:
+            found[id(layer)] = fold(np.asarray(given, "float32").reshape(size, -1), WIDTH)
+        return call(*args, **kwargs)
+
+    def stop(*_: Any, **__: Any) -> None:
+        raise _LossReached
+
+    with contextlib.ExitStack() as stack, contextlib.suppress(_LossReached):
+        stack.enter_context(_replaced(model, "compute_loss", stop))
+        for layer in keras_internals.all_layers(model):
+            trains = any(each.trainable for each in keras_internals.own_weights(layer))
+            if trains and not isinstance(layer, keras.Model):
+                call = functools.partial(listening, layer, layer.call)
+                stack.enter_context(_replaced(layer, "call", call))
+        model.test_step(batch)
+    return found
+
+
+@contextlib.contextmanager
+def _replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
+    own, earlier = vars(owner), vars(owner).get(name)
+    own[name] = value
+    try:
+        yield
+    finally:
+        del own[name]
+        own.update({} if earlier is None else {name: earlier})

@@ -1,0 +1,94 @@
+"""Records what the script's calls of `predict` and `evaluate` give."""
+
+import contextlib
+import functools
+import zlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from workbench.outline.code import Site
+from workbench.outline.recording import ModelCall
+from workbench.runtime.capture import hooks, randomness
+from workbench.runtime.guard.trial import running_lines
+from workbench.runtime.lockstep import batches
+from workbench.runtime.lockstep.figures import figure, is_numeric
+from workbench.runtime.lockstep.loops import Lockstep
+from workbench.runtime.lockstep.reading import stages_of
+from workbench.runtime.loop.loop import is_training_thread
+
+METHODS = ("predict", "predict_on_batch", "evaluate", "test_on_batch")
+MOST_CALLS = 2000
+_DATA = ("x", "y", "sample_weight")
+
+
+class Outputs:
+    def __init__(self, run: Lockstep) -> None:
+        self._run = run
+        self.calls: list[ModelCall] = []
+
+    def install(self) -> None:
+        for name in METHODS:
+            hooks.around(keras.Model, name, functools.partial(self._call, name))
+
+    def _call(self, name: str, method: Any, model: Any, /, *args: Any, **kwargs: Any) -> Any:
+        run, is_validation = self._run, kwargs.get("_use_cached_eval_dataset")
+        if is_validation or run.in_step or not is_training_thread():
+            return method(model, *args, **kwargs)
+        data = [*args[:2], *(kwargs.get(each) for each in _DATA)]
+        seen: list[int] = []
+        run.in_step = True
+        try:
+            with _listening(model, seen) if name == "predict" else contextlib.nullcontext():
+                result = method(model, *args, **kwargs)
+        finally:
+            run.in_step = False
+        if len(self.calls) < MOST_CALLS and (lines := running_lines()):
+            given = zlib.crc32(repr(seen).encode()) if seen else _checksum(data)
+            parts = (np.asarray(x) for x in tf.nest.flatten(result) if not hasattr(x, "values"))
+            arrays = [each for each in parts if is_numeric(each)]
+            figures = {str(n): figure("output", name, each) for n, each in enumerate(arrays)}
+            rows = len(arrays[0]) if arrays and arrays[0].ndim else len(arrays)
+            self.calls.append(ModelCall(Site(*lines[0]), name, given, rows, figures))
+        return result
+
+
+@contextlib.contextmanager
+def _listening(model: Any, seen: list[int]) -> Iterator[None]:
+    """Add a checksum of each batch that `predict` runs on, since its data may be random."""
+    model.make_predict_function()
+    real: Callable[[Any], Any] = model.predict_function
+
+    def predict(data: list[Any]) -> Any:
+        for batch in data:
+            inputs = keras.utils.unpack_x_y_sample_weight(batches.gathered(batch))[0]
+            seen.append(_checksum(inputs) or 0)
+        return real(data)
+
+    model.predict_function = predict
+    try:
+        yield
+    finally:
+        model.predict_function = real
+
+
+def _checksum(data: Any) -> int | None:
+    """Return a checksum of arrays, 0 for a dataset that always gives the same, and else None."""
+    total = 0
+    for part in keras.tree.flatten(data):
+        if isinstance(part, tf.data.Dataset):
+            if any(map(_may_vary, stages_of(part))):
+                return None
+        elif hasattr(part, "__array__") and is_numeric(array := np.asarray(part)):
+            total = zlib.crc32(array.tobytes(), total)
+        elif not (part is None or isinstance(part, int | float)):
+            return None
+    return total
+
+
+def _may_vary(stage: Any) -> bool:
+    types = randomness.operations(stage) | {type(stage).__name__}
+    return randomness.draws(types) or any("PyFunc" in x or "Shuffle" in x for x in types)

@@ -1,0 +1,157 @@
+"""Follows every variable that a script makes, and keeps a following run's equal to the leader's."""
+
+import collections
+import contextlib
+import dataclasses
+import re
+import sys
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+from tensorflow.python.ops.resource_variable_ops import BaseResourceVariable
+
+from workbench.outline.recording import Figure
+from workbench.runtime import devices
+from workbench.runtime.capture import hooks
+from workbench.runtime.lockstep.figures import figure, is_numeric, signs
+from workbench.runtime.lockstep.tape import Tape
+
+# What another order of summing does to a result: a few steps of float32, or one of a shorter type.
+ROUNDING = {"float32": 2.0**-20, "tf32": 2.0**-11, "float16": 2.0**-11, "bfloat16": 2.0**-8}
+_PLAIN = ("ResourceVariable", "UnliftedInitializerVariable", "UninitializedVariable")
+_OWNERS = (
+    (keras.Optimizer, "optimizer"),
+    (keras.Metric, "metric"),
+    (keras.random.SeedGenerator, "seed"),
+    (keras.Layer, "weight"),
+)
+
+
+@dataclasses.dataclass
+class _Followed:
+    reference: weakref.ref
+    role: str
+    key: str = ""  # given once it has a name and a shape
+    last: np.ndarray | None = None
+
+
+class Variables:
+    """Knows variables by role, name, shape and order of creation, which an edit leaves alone."""
+
+    def __init__(self, tape: Tape, nudges: bool) -> None:
+        self._tape, self._nudges = tape, nudges
+        self._followed: list[_Followed] = []
+        self._counts: collections.Counter[str] = collections.Counter()
+        self._in_pipelines: dict[int, Any] = {}
+        self._types = {"float32"}  # that layers compute in
+
+    def install(self) -> None:
+        hooks.around(keras.Variable, "__init__", self._on_keras_variable)
+        hooks.around(BaseResourceVariable, "__init__", self._on_plain_variable)
+        hooks.before(tf.data.Dataset, "__init__", self._on_dataset)
+
+    def align(self, name: str, with_metrics: bool = False) -> dict[str, Figure]:
+        """Return how each variable has changed since the last call, and take the leader's values.
+
+        So both versions start each step from the same state, and rounding cannot compound.
+        """
+        figures, changed, live = {}, {}, list(self._live(with_metrics))
+        for followed, variable, value in live:
+            if followed.last is None or value.tobytes() != followed.last.tobytes():
+                if described := _described(followed, variable, value):
+                    figures[followed.key] = described
+                changed[followed.key] = followed.last = value
+        tape = self._tape
+        if tape.leads and sum(each.nbytes for each in changed.values()) > tape.room:
+            changed = {}  # rounding then compounds, in the run that measures the noise too
+        theirs = tape.share(name, changed if tape.leads else {}) or {}
+        for followed, variable, _ in () if tape.leads else live:
+            if followed.key in theirs:
+                followed.last = self._assign(variable, theirs[followed.key], followed.role)
+        return figures
+
+    def _assign(self, variable: Any, value: np.ndarray, role: str) -> np.ndarray:
+        if self._nudges and role == "weight" and value.dtype.kind == "f":
+            share = self._rounding() * signs(value.size).reshape(value.shape)
+            value = np.asarray(value + value * share, value.dtype)
+        variable.assign(value)
+        return value
+
+    def _rounding(self) -> float:
+        tf32 = devices.own_gpus() and tf.config.experimental.tensor_float_32_execution_enabled()
+        return max(ROUNDING.get(each, 0.0) for each in self._types | {"tf32" if tf32 else ""})
+
+    def _live(self, with_metrics: bool) -> Iterator[tuple[_Followed, Any, np.ndarray]]:
+        self._followed = [each for each in self._followed if each.reference() is not None]
+        for followed in self._followed:
+            variable = followed.reference()
+            if variable is None or (followed.role == "metric" and not with_metrics):
+                continue
+            plain = variable._value if isinstance(variable, keras.Variable) else variable
+            # A pipeline runs ahead of the steps, so its own state is never in lockstep.
+            if plain is None or id(plain) in self._in_pipelines:
+                continue
+            with contextlib.suppress(tf.errors.OpError, NotImplementedError):  # it has no value
+                # One replica's copy, since the whole cannot be read under another strategy.
+                if is_numeric(value := np.array(getattr(plain, "values", [plain])[0].numpy())):
+                    yield followed, variable, value
+
+    def _follow(self, variable: Any, role: str, name: str) -> None:
+        kind = f"{role} {re.sub(r'[_:]?[0-9]+', '', name)} {variable.shape} {variable.dtype}"
+        self._counts[kind] += 1
+        key = f"{kind} {self._counts[kind]}"
+        self._followed.append(_Followed(weakref.ref(variable), role, key))
+
+    def _on_keras_variable(self, create: Any, variable: Any, /, *args: Any, **kwargs: Any) -> None:
+        create(variable, *args, **kwargs)
+        for owner in _callers():
+            if role := next((role for kind, role in _OWNERS if isinstance(owner, kind)), None):
+                self._types.add(getattr(owner, "compute_dtype", None) or "")
+                return self._follow(variable, role, variable.name)
+        return self._follow(variable, "weight", variable.name)
+
+    def _on_plain_variable(self, create: Any, variable: Any, /, *args: Any, **kwargs: Any) -> None:
+        create(variable, *args, **kwargs)
+        is_plain = type(variable).__name__ in _PLAIN and not variable._in_graph_mode
+        if is_plain and not any(isinstance(each, keras.Variable) for each in _callers()):
+            self._follow(variable, "weight", variable.name.rpartition("/")[2])
+
+    def _on_dataset(self, dataset: Any, *_: Any, **__: Any) -> None:
+        with contextlib.suppress(AttributeError):  # a subclass that sets its function later
+            for wrapper in dataset._functions():
+                self._in_pipelines |= {id(x): x for x in wrapper.function.graph.variables}
+
+
+def _callers() -> Iterator[Any]:
+    """Yield the objects whose methods are running, the innermost first."""
+    frame = sys._getframe()
+    while frame := frame.f_back:  # type: ignore[assignment]
+        if frame.f_code.co_varnames[:1] == ("self",):
+            yield frame.f_locals.get("self")
+
+
+def _described(followed: _Followed, variable: Any, value: np.ndarray) -> Figure | None:
+    """Return a variable's first values, or their change. An optimizer's slots show in the next."""
+    name, last = getattr(variable, "path", variable.name), followed.last
+    if followed.role == "optimizer":
+        if variable.name == "iteration":
+            return figure("count", "the optimizer's count of steps", value)
+        is_rate = variable.name == "learning_rate"
+        return figure("state", "the learning rate", value) if is_rate else None
+    if followed.role == "seed":
+        return None
+    wide = value.astype("float64")
+    if last is None:
+        if followed.role != "weight" or not value.size:
+            return None
+        summary = (float(wide.mean()), float(wide.std()))
+        return dataclasses.replace(figure("initial", name, wide), values=summary)
+    if followed.role == "metric":
+        return figure("state", f"the metric {name}", wide)
+    spacing = np.finfo(value.dtype).eps if value.dtype.kind == "f" else 0.0
+    change = wide - last.astype("float64")
+    return figure("update", name, change, float(spacing * np.linalg.norm(wide[change != 0])))
