@@ -20,7 +20,7 @@ import numpy as np
 
 from tests.warm_start.plugin import WARM_PYTHON
 
-# Other kernels move these scripts' figures by up to about 1e-5, and a wrong step by over 1e-2.
+# Other kernels moved these scripts' figures by under 1e-6, and a lost penalty by 0.4.
 ROUNDING = 1e-3
 ONE_PREDICTION = 0.07  # of an accuracy on 14 examples or more, where rounding can tip one over
 OTHER_SEEDS = 8
@@ -56,7 +56,17 @@ def run(text, folder):
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=600)
     if done.returncode:
         raise ScriptFailed(f"{folder / 'train.py'} failed:\n{done.stderr[-3000:]}")
-    return json.loads((folder / "facts.json").read_text())
+    return read_facts(folder)
+
+
+def read_facts(folder):
+    """Return a finished run's facts, without the files that it deleted as it ended."""
+    facts = json.loads((folder / "facts.json").read_text())
+    left = {path.name for path in folder.iterdir()} - DOCUMENTED_FILES
+    facts["contents"] = {name: each for name, each in facts["contents"].items() if name in left}
+    for phase in facts["phases"]:
+        phase["files"] = [name for name in phase["files"] if name in left]
+    return facts
 
 
 class Oracle:
@@ -160,7 +170,7 @@ def invariants(facts, like=None):
         return {
             "weights that moved": phase["moved"],
             "history": phase["history"],
-            "files": sorted(set(phase["files"]) - DOCUMENTED_FILES),
+            "files": phase["files"],
             "class weights": sorted({(x["label"], x["weight"]) for x in rows if x["weight"] != 1}),
             **{f"epoch {n}": of_epoch(epoch) for n, epoch in enumerate(phase["epochs"], 1)},
         }
@@ -170,7 +180,7 @@ def invariants(facts, like=None):
         "evaluated examples": sorted(facts["evaluated"]),
         "number of predictions": len(facts["predictions"]),
         "batch callback calls": facts["batch callback calls"],
-        "files": {k: v for k, v in facts["contents"].items() if k not in DOCUMENTED_FILES},
+        "files": facts["contents"],
     }
 
 

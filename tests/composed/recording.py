@@ -182,7 +182,6 @@ class Run:
     def finish(self):
         evaluated = self.examples.describe(self.steps.take())
         outputs = np.asarray(self.script["predictions"])
-        files = _files()
         dropout = any(isinstance(x, keras.layers.Dropout) for x in self.model.layers)
         facts = {
             "phases": self.phases,
@@ -191,8 +190,7 @@ class Run:
             "scores": self.script.get("scores", []),
             "predictions": outputs.reshape(len(outputs), -1).tolist(),
             "batch callback calls": len(self.script.get("batch_losses", ())),
-            "files": files,
-            "contents": {name: self._contents(name, outputs) for name in files},
+            "contents": {name: self._contents(name, outputs) for name in _files()},
         }
         Path("facts.json").write_text(json.dumps(facts))
 

@@ -16,7 +16,7 @@ from workbench.knobs.checklist import BUILT_IN
 from workbench.knobs.knob import Trait
 
 SEEDS = range(300)
-QUICK_SEEDS = (0, 1, 2)
+QUICK_SEEDS = (1, 10, 49)
 
 # For each knob, the values to try, and its weight in the draw: more where few scripts can use it.
 TRIALS = {
@@ -30,7 +30,7 @@ TRIALS = {
     "intra_op_threads": ((1,), 0.5),
     "inter_op_threads": ((1,), 0.5),
     "data_threads": ((2,), 1),
-    "deterministic": ((False,), 1.5),
+    "deterministic": ((False,), 2.5),
     "data_fusion": ((True,), 1.5),
     "continuous_epochs": ((True,), 4),
     "validation_batch_size": ((16, 64), 3),
