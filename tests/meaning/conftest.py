@@ -26,12 +26,12 @@ def judged(tmp_path_factory):
     context = RunContext(Pool(hardware, None, GuardLink()), hardware, time_limit=120)
     judge, path = Judge(tmp_path_factory.mktemp("tapes")), str(folder / "train.py")
 
-    def judgement(text, *swaps, edited=None, loops=1):
+    def judgement(text, *swaps, edited=None, arguments=()):
         old, new = (
-            UserScript(path=path, texts={path: each}, folder=str(folder))
+            UserScript(path=path, texts={path: each}, folder=str(folder), arguments=arguments)
             for each in (text, edited or swapped(text, *swaps))
         )
-        return judge.judge(old, new, context, loops)
+        return judge.judge(old, new, context)
 
     yield judgement
     context.pool.release_everything()

@@ -9,7 +9,9 @@ import workbench as wb
 from tests.generate.made_up import CPU, on_images
 from workbench.diagnostics.diagnosis import Diagnosis, diagnose
 from workbench.diagnostics.evidence import Evidence
+from workbench.equivalence.findings import Equivalence
 from workbench.jobs.generated.job import JobState
+from workbench.jobs.job import Review
 from workbench.jobs.opening import generated_job
 from workbench.knobs.checklist import BUILT_IN, Checklist, changes_between
 from workbench.knobs.proposal import Findings, Proposal
@@ -254,9 +256,11 @@ def test_a_slow_scripts_best_bets_get_the_time_that_is_kept_for_checks():
 def test_an_edit_that_fails_the_check_is_dropped_and_the_others_stay(search, monkeypatch):
     found, runner = search(decoding_then_kernels)
     found.run()
-    monkeypatch.setattr(
-        type(runner.job), "objection", lambda _, knobs, __: "It fails." * knobs.get("cache", False)
-    )
+
+    def review(job, knobs, context):
+        return Review(Equivalence("same"), "It fails." if knobs.get("cache") else None)
+
+    monkeypatch.setattr(type(runner.job), "review", review)
     tuner = Tuner(runner.job, found, Budget(9, lambda: 0.0), SimpleNamespace(part=lambda *_: None))
     tuner._start = {}
     tuner._drop_the_unsafe()

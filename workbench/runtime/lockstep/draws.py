@@ -1,7 +1,8 @@
 """Makes a step's random numbers the same eagerly, in a graph and under XLA.
 
 The three have generators of their own, and agree only on Philox's integers. So each draw in a step
-is made from those. Draws in a pipeline, and NumPy's and Python's, are left to their seeds.
+is made from those. NumPy's and Python's draws are left to their seeds, and a pipeline's to the
+script's own.
 """
 
 import functools
@@ -11,7 +12,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.python.ops import control_flow_util
+from tensorflow.python.framework import random_seed
+from tensorflow.python.ops import control_flow_util, shape_util
 from tensorflow.python.ops import gen_random_ops as stateful
 from tensorflow.python.ops import gen_stateless_random_ops_v2 as stateless
 
@@ -31,25 +33,35 @@ class Draws:
         self.generators: set[str] = set()  # that would have made them
         self._under_xla: Site | None = None
         self._seeds_set = 0
+        self._counters: list[Any] = []
+        self._has_own_seed = False  # the draw that is being made
 
     @property
     def ignored_seed(self) -> Site | None:
         """A draw that would ignore the script's seed, as tf.random does under XLA."""
-        return self._under_xla if self._seeds_set > 1 else None  # the first is the workbench's
+        return self._under_xla if self._is_seeded else None
+
+    @property
+    def _is_seeded(self) -> bool:
+        return self._seeds_set > 1  # the first is the workbench's
 
     def install(self) -> None:
         for name, make in _STATEFUL.items():
             self._pin(stateful, name, make)
         for name, make in _STATELESS.items():
             self._pin(stateless, name, make)
-        set_seed = tf.random.set_seed
+        set_seed, get_seed = tf.random.set_seed, random_seed.get_seed
 
         @functools.wraps(set_seed)
         def counted(*args: Any, **kwargs: Any) -> None:
             self._seeds_set += 1
             set_seed(*args, **kwargs)
 
-        tf.random.set_seed = counted
+        def noted(op_seed: Any) -> Any:
+            self._has_own_seed = op_seed is not None
+            return get_seed(op_seed)
+
+        tf.random.set_seed, random_seed.get_seed = counted, noted
 
     def _pin(self, module: Any, name: str, make: Callable[..., Any]) -> None:
         draw = getattr(module, name)
@@ -58,12 +70,29 @@ class Draws:
         @functools.wraps(draw)
         def pinned(*args: Any, **kwargs: Any) -> Any:
             on_main = threading.current_thread() is threading.main_thread()
-            if not (on_main and self._is_training()) or _in_pipeline():
+            given = signature.bind(*args, **kwargs).arguments
+            if _in_pipeline():
+                if module is stateless or self._is_seeded or self._has_own_seed:
+                    return draw(*args, **kwargs)
+                # Under the workbench's seed it would start over in each epoch, and look frozen.
+                return make(**given, key=self._running_key(), counter=tf.zeros(2, tf.uint64))
+            if not (on_main and self._is_training()):
                 return draw(*args, **kwargs)
             self._note(module is stateful)
-            return make(**signature.bind(*args, **kwargs).arguments)
+            return make(**given)
 
         setattr(module, name, tf.autograph.experimental.do_not_convert(pinned))
+
+    def _running_key(self) -> Any:
+        """Return a key that is new each time that a pipeline's function runs."""
+        with tf.init_scope(), tf.device("CPU:0"):  # a bare variable, which no strategy takes over
+            name = f"workbench_draws_{len(self._counters)}"
+            count = tf.raw_ops.VarHandleOp(dtype=tf.int64, shape=[1], shared_name=name)
+            self._counters.append(count)
+            start = tf.constant([len(self._counters) << 32], tf.int64)
+            tf.raw_ops.AssignVariableOp(resource=count, value=start)
+        tf.raw_ops.AssignAddVariableOp(resource=count, value=tf.ones(1, tf.int64))
+        return tf.cast(tf.raw_ops.ReadVariableOp(resource=count, dtype=tf.int64), tf.uint64)
 
     def _note(self, is_stateful: bool) -> None:
         if tf.executing_eagerly():
@@ -102,7 +131,9 @@ def _whole(
 ) -> Any:
     if key is None:
         key, counter = tf.constant([1], tf.uint64), tf.zeros(2, tf.uint64)
-    return _integers(shape, key, counter, _PHILOX, minval, maxval)
+    whole = _integers(shape, key, counter, _PHILOX, minval, maxval)
+    shape_util.maybe_set_static_shape(whole, shape)
+    return whole
 
 
 def _unit(shape: Any, key: Any = None, counter: Any = None, **_: Any) -> Any:
@@ -119,14 +150,14 @@ def _normal(dtype: Any = tf.float32, share: float = 0.999, **given: Any) -> Any:
     return tf.cast(tf.math.ndtri(0.5 + share * (_unit(**given) - 0.5)), dtype)
 
 
-def _shuffled(value: Any, **_: Any) -> Any:
+def _shuffled(value: Any, **given: Any) -> Any:
     value = tf.convert_to_tensor(value)
-    return tf.gather(value, tf.argsort(_unit(tf.shape(value)[:1]), stable=True))
+    return tf.gather(value, tf.argsort(_unit(tf.shape(value)[:1], **given), stable=True))
 
 
-def _categorical(logits: Any, num_samples: Any, output_dtype: Any = tf.int64, **_: Any) -> Any:
+def _categorical(logits: Any, num_samples: Any, output_dtype: Any = tf.int64, **given: Any) -> Any:
     logits = tf.cast(logits, tf.float32)
-    unit = _unit([tf.shape(logits)[0], num_samples, tf.shape(logits)[1]])
+    unit = _unit([tf.shape(logits)[0], num_samples, tf.shape(logits)[1]], **given)
     return tf.argmax(logits[:, None] - tf.math.log(-tf.math.log(unit)), -1, output_dtype)
 
 

@@ -120,7 +120,9 @@ class FitRecorder(LoopRecorder):
             return self._real[name](iterator)
         if not self.plan.steps:
             return self._end_pass(name)
-        feed = self._feeds.get(name) or self._begin_pass(name, iterator)
+        if not (feed := self._feeds.get(name)):
+            with self.run.stepping():
+                feed = self._begin_pass(name, iterator)
         wants_step = self._steps < self.plan.steps if name == TRAIN else not feed.calls
         if not (wants_step or (feed.reader and feed.reader.wants_more())):
             return self._end_pass(name)
@@ -129,11 +131,8 @@ class FitRecorder(LoopRecorder):
             raise _end_of_sequence()
         feed.calls += 1
         if wants_step:
-            self.run.in_step = True
-            try:
+            with self.run.stepping():
                 self._train(count) if name == TRAIN else self._validate()
-            finally:
-                self.run.in_step = False
             if feed.reader:
                 feed.reader.leave_out_pause()
         if count < asked and self._short_calls_raise:
@@ -160,33 +159,37 @@ class FitRecorder(LoopRecorder):
             self.limit(reader, name)
         self._feeds[name] = feed = Feed(iterator, length, reader)
         if name not in self._replayed and feed.peek(1):
-            strategy = self.model.distribute_strategy
-            shared = self._leaders_batches(name, feed)
-            self._replayed[name] = [batches.dataset_of(x, feed.spec, strategy) for x in shared]
+            self._replayed[name] = self._leaders_batches(name, feed)
             if reader:
                 reader.leave_out_pause()
         return feed
 
     def _leaders_batches(self, name: str, feed: Feed) -> list[Any]:
-        own = feed.peek(REPLAYED if name == VALIDATION else max(self.plan.steps, 1))
-        parts = [batches.parts_of(each) for each in own]
-        theirs = self.run.tape.share(f"{name} batches", parts)
-        if self.run.tape.leads or not theirs:
-            return own
-        size = batches.size_of(parts[0])
-        try:
-            if batches.in_place_of(own[0], theirs[0], _any_size(feed.spec)) is None:
-                theirs = matched(self.model, theirs, feed.peek(sys.maxsize))
-        except Exception as error:  # whatever the user's model raises on the other form
-            self.record.not_replayed = failures.message_of(error).strip().partition("\n")[0]
-            return own
+        """Return a dataset for each batch to replay. They are this run's own if none will fit."""
+        own, strategy = feed.peek(REPLAYED), self.model.distribute_strategy
+        theirs = self.run.tape.share(f"{name} batches", [batches.parts_of(each) for each in own])
+        if theirs and not self.run.tape.leads:
+            try:
+                return self._in_own_form(name, feed, theirs)
+            except Exception as error:  # whatever the user's model raises on another form
+                self.record.not_replayed = failures.message_of(error).strip().partition("\n")[0]
+        return [batches.dataset_of(each, feed.spec, strategy) for each in own]
+
+    def _in_own_form(self, name: str, feed: Feed, theirs: list[batches.Parts]) -> list[Any]:
+        (own,), spec, loose = feed.peek(1), feed.spec, _any_size(feed.spec)
+        if batches.in_place_of(own, theirs[0], loose) is None:
+            theirs = matched(self.model, theirs, feed.peek(sys.maxsize))
+        size = batches.size_of(batches.parts_of(own))
         if name == VALIDATION and size != batches.size_of(theirs[0]):
-            theirs = batches.rebatched(theirs, size)  # its figures must not depend on that
-        replayed = [batches.in_place_of(own[0], each, feed.spec) for each in theirs]
+            theirs, spec = batches.rebatched(theirs, size), loose  # the figures must not follow it
+        replayed = [batches.in_place_of(own, each, spec) for each in theirs]
         if any(each is None for each in replayed):
-            self.record.not_replayed = "its batches have another, fixed size"
-            return own
-        return replayed
+            raise ValueError("its batches have another, fixed size")
+        datasets = [batches.dataset_of(x, spec, self.model.distribute_strategy) for x in replayed]
+        if spec is loose:  # the model may take only whole batches
+            self._step(name, datasets[-1])
+            self.model.reset_metrics()
+        return datasets
 
     def _train(self, count: int) -> None:
         if not self._steps:

@@ -1,8 +1,10 @@
 """What the recording of a `fit` and that of a hand-written loop have in common."""
 
+import contextlib
 import pickle
 import random
 import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,6 +29,14 @@ class Lockstep:
     files: WrittenFiles
     calls: int = 0  # of any loop, so far
     in_step: bool = False  # or in `predict` or `evaluate`
+
+    @contextlib.contextmanager
+    def stepping(self) -> Iterator[None]:
+        self.in_step = True
+        try:
+            yield
+        finally:
+            self.in_step = False
 
 
 class LoopRecorder:

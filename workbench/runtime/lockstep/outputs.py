@@ -40,12 +40,9 @@ class Outputs:
             return method(model, *args, **kwargs)
         data = [*args[:2], *(kwargs.get(each) for each in _DATA)]
         seen: list[int] = []
-        run.in_step = True
-        try:
-            with _listening(model, seen) if name == "predict" else contextlib.nullcontext():
-                result = method(model, *args, **kwargs)
-        finally:
-            run.in_step = False
+        listening = _listening(model, seen) if name == "predict" else contextlib.nullcontext()
+        with run.stepping(), listening:
+            result = method(model, *args, **kwargs)
         if len(self.calls) < MOST_CALLS and (lines := running_lines()):
             given = zlib.crc32(repr(seen).encode()) if seen else _checksum(data)
             parts = (np.asarray(x) for x in tf.nest.flatten(result) if not hasattr(x, "values"))
