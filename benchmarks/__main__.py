@@ -3,6 +3,7 @@
 import argparse
 
 from benchmarks import (
+    checking,
     checklist,
     diagnoses,
     guarded_reads,
@@ -44,6 +45,7 @@ TABLES = {
     "script_verdicts": (TARGETS, (users_scripts.identical_scripts,)),
     "script_tuning": (users_scripts.TUNING_COLUMNS, (users_scripts.tuned_scripts,)),
     "script_retuning": (TARGETS, (users_scripts.retuned_scripts,)),
+    "checking": (TARGETS, (checking.check_time,)),
     "diagnoses": (diagnoses.COLUMNS, (diagnoses.planted_bottlenecks,)),
     "scaling": (TARGETS, (scaling.weak_scaling, scaling.traffic)),
     "inference": (TARGETS, (inference.smaller_and_faster,)),

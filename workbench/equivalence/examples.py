@@ -54,7 +54,7 @@ def _in_repeated_examples(name: str, old: Epochs, new: Epochs) -> Iterator[Findi
     same_inputs, same_labels = (a == b for a, b in zip(old[0].forms, new[0].forms, strict=True))
     # One epoch cannot show that Python draws, or that a stage picks. Under a global seed, a map's
     # draws start over in each epoch, and so they may not show either.
-    may_draw = old[0].pipeline.draws or (len(old) == 1 and not _is_plain(old[0]))
+    may_draw = old[0].pipeline.draws or (len(old) == 1 and old[0].pipeline.may_vary)
     labels = [Counter(each.labels) for each in old]
     are_masks = len(old[0].alignments) > 0
     are_steady = _all_equal(labels) and not (may_draw and (are_masks or len(old) == 1))
@@ -65,12 +65,6 @@ def _in_repeated_examples(name: str, old: Epochs, new: Epochs) -> Iterator[Findi
     for each in new:
         if Counter(each.inputs) != Counter(old[0].inputs) and not _within_rounding(old[0], each):
             yield Finding(Aspect.EXAMPLES, f"the {name} examples differ.")
-
-
-def _is_plain(reading: Reading) -> bool:
-    return (
-        reading.pipeline.is_tf_data or "ndarray" in reading.pipeline.stages
-    ) and not reading.pipeline.picks
 
 
 def _all_equal(values: Sequence[object]) -> bool:

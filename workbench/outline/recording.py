@@ -44,7 +44,7 @@ class Pipeline:
     stages: tuple[str, ...] = ()  # without those that only run the others sooner
     draws: bool = False  # whether its graph holds a random operation
     is_tf_data: bool = False
-    picks: bool = False  # whether an epoch may hold only some of its examples
+    may_vary: bool = False  # whether Python makes its examples, or an epoch may get only some
 
 
 @dataclass(frozen=True)

@@ -123,7 +123,7 @@ class FitRecorder(LoopRecorder):
         if not (feed := self._feeds.get(name)):
             with self.run.stepping():
                 feed = self._begin_pass(name, iterator)
-        wants_step = self._steps < self.plan.steps if name == TRAIN else not feed.calls
+        wants_step = self.wants_step(self._steps) if name == TRAIN else not feed.calls
         if not (wants_step or (feed.reader and feed.reader.wants_more())):
             return self._end_pass(name)
         asked = self.model.steps_per_execution
@@ -194,7 +194,9 @@ class FitRecorder(LoopRecorder):
     def _train(self, count: int) -> None:
         if not self._steps:
             self.align("the epoch's start")
-        for _ in range(min(count, self.plan.steps - self._steps)):
+        for _ in range(count):
+            if not self.wants_step(self._steps):
+                return
             replayed = self._replayed[TRAIN]
             self._step(TRAIN, replayed[self._all_steps % len(replayed)])
             self._steps, self._all_steps = self._steps + 1, self._all_steps + 1

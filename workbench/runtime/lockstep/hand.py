@@ -155,7 +155,7 @@ class HandRecorder(LoopRecorder):
         self.align(f"step {self._steps}", logs)
         if self._train:
             self._train.leave_out_pause()
-        if self._steps < max(self.plan.steps, 1) or self._skips_to_last_steps():
+        if self.wants_step(self._steps) or self._skips_to_last_steps():
             return True
         self._read_rest_of_inner()
         return False
@@ -200,7 +200,7 @@ class HandRecorder(LoopRecorder):
         dataset = self._iterators.latest if from_tf_data else None
         pipeline = Pipeline() if dataset is None else pipeline_of(dataset)
         if self._inner is not None:  # its very first batch has gone unseen
-            pipeline = replace(pipeline, picks=True)
+            pipeline = replace(pipeline, may_vary=True)
         return Reader(self.moment("data"), pipeline, length)
 
 

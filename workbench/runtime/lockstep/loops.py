@@ -3,6 +3,7 @@
 import contextlib
 import pickle
 import random
+import time
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,6 +19,10 @@ from workbench.runtime.lockstep.schedule import EpochPlan, Schedule
 from workbench.runtime.lockstep.tape import Tape
 from workbench.runtime.lockstep.variables import Variables
 from workbench.runtime.loop.loop import Loop
+
+
+MOST_STEPS, QUICK_SECONDS = 16, 0.2
+MOST_SKIPPED_STEPS = 10**8  # the count may have 32 bits
 
 
 @dataclass
@@ -49,6 +54,7 @@ class LoopRecorder:
         self.plan = EpochPlan(-1, 0, False, False)
         self.first_epoch = 0
         self._call, self._visited = len(record.epochs), 0
+        self._stepping_since, self._goes_on = 0.0, dict[int, bool]()
         run.calls += 1
         run.tape.position = (run.calls, 0)
         record.epochs.append(loop.epochs)
@@ -71,11 +77,25 @@ class LoopRecorder:
         self.record.skipped_epochs += self.plan.number - following
         return self.plan.number - following
 
+    def wants_step(self, done: int) -> bool:
+        """Tell whether this epoch takes another step.
+
+        The first goes on while that is quick, since some things are done only every few steps.
+        """
+        if done == 1:
+            self._stepping_since = time.monotonic()  # the first step has compiled
+        if done < self.plan.steps or self._call or self.plan.number or done >= MOST_STEPS:
+            return done < self.plan.steps
+        if done not in self._goes_on:
+            is_quick = time.monotonic() - self._stepping_since < QUICK_SECONDS
+            self._goes_on[done] = bool(self.run.tape.share(f"step after {done}", is_quick))
+        return self._goes_on[done]
+
     def count_skipped_steps(self, count: int) -> None:
         """Move the optimizer on by steps that were left out, so that a schedule gets late."""
         optimizer: Any = self._loop.optimizer
         if count > 0 and optimizer is not None and optimizer.built:
-            keras_internals.count_of_steps(optimizer).assign_add(count)
+            keras_internals.count_of_steps(optimizer).assign_add(min(count, MOST_SKIPPED_STEPS))
 
     def limit(self, reader: Reader, name: str) -> None:
         """Make a follower read no further than the leader did in the epoch before."""

@@ -13,11 +13,12 @@ import tensorflow as tf
 from workbench.outline.code import Site
 from workbench.outline.recording import ModelCall
 from workbench.runtime.capture import hooks, randomness
+from workbench.runtime.fetching import is_array
 from workbench.runtime.guard.trial import running_lines
 from workbench.runtime.lockstep import batches
 from workbench.runtime.lockstep.figures import figure, is_numeric
 from workbench.runtime.lockstep.loops import Lockstep
-from workbench.runtime.lockstep.reading import stages_of
+from workbench.runtime.lockstep.reading import checksums, dense, stages_of
 from workbench.runtime.loop.loop import is_training_thread
 
 METHODS = ("predict", "predict_on_batch", "evaluate", "test_on_batch")
@@ -39,12 +40,12 @@ class Outputs:
         if is_validation or run.in_step or not is_training_thread():
             return method(model, *args, **kwargs)
         data = [*args[:2], *(kwargs.get(each) for each in _DATA)]
-        seen: list[int] = []
+        seen: list[int | None] = []
         listening = _listening(model, seen) if name == "predict" else contextlib.nullcontext()
         with run.stepping(), listening:
             result = method(model, *args, **kwargs)
         if len(self.calls) < MOST_CALLS and (lines := running_lines()):
-            given = zlib.crc32(repr(seen).encode()) if seen else _checksum(data)
+            given = _checksum(data) if not seen else None if None in seen else hash(tuple(seen))
             parts = (np.asarray(x) for x in tf.nest.flatten(result) if not hasattr(x, "values"))
             arrays = [each for each in parts if is_numeric(each)]
             figures = {str(n): figure("output", name, each) for n, each in enumerate(arrays)}
@@ -54,7 +55,7 @@ class Outputs:
 
 
 @contextlib.contextmanager
-def _listening(model: Any, seen: list[int]) -> Iterator[None]:
+def _listening(model: Any, seen: list[int | None]) -> Iterator[None]:
     """Add a checksum of each batch that `predict` runs on, since its data may be random."""
     model.make_predict_function()
     real: Callable[[Any], Any] = model.predict_function
@@ -62,7 +63,7 @@ def _listening(model: Any, seen: list[int]) -> Iterator[None]:
     def predict(data: list[Any]) -> Any:
         for batch in data:
             inputs = keras.utils.unpack_x_y_sample_weight(batches.gathered(batch))[0]
-            seen.append(_checksum(inputs) or 0)
+            seen.append(_checksum(inputs))
         return real(data)
 
     model.predict_function = predict
@@ -79,9 +80,9 @@ def _checksum(data: Any) -> int | None:
         if isinstance(part, tf.data.Dataset):
             if any(map(_may_vary, stages_of(part))):
                 return None
-        elif hasattr(part, "__array__") and is_numeric(array := np.asarray(part)):
-            total = zlib.crc32(array.tobytes(), total)
-        elif not (part is None or isinstance(part, int | float)):
+        elif is_array(part) or hasattr(part, "__array__") or isinstance(part, int | float | str):
+            total = zlib.crc32(repr(checksums([dense(part)[None]], 1)).encode(), total)
+        elif part is not None:
             return None
     return total
 

@@ -7,6 +7,7 @@ from array import array
 from collections.abc import Iterator
 from typing import Any
 
+import keras
 import numpy as np
 import tensorflow as tf
 
@@ -20,7 +21,7 @@ EARLY_SECONDS = 2  # by when a pipeline that can be thinned is given up, if it w
 MOST_EXAMPLES = 500_000
 _CHUNK_BYTES = 2**20  # small batches are described together
 _ONLY_SOONER = ("Prefetch", "Options")
-_PICKING = ("Repeat", "Take", "Skip", "Generator")
+_VARYING = ("Repeat", "Take", "Skip", "PyFunc")
 _SAMPLED_VALUES = 4096
 
 
@@ -105,16 +106,16 @@ class Reader:
 
 def _rows(parts: Parts) -> Parts:
     """Return the arrays that have a row for each example, with numbers all of one type."""
-    dense = {place: _dense(part) for place, part in parts.items()}
-    size = size_of(dense)
+    arrays = {place: dense(part) for place, part in parts.items()}
+    size = size_of(arrays)
     return {
         place: part.astype("float32", copy=False) if is_numeric(part) else part
-        for place, part in dense.items()
+        for place, part in arrays.items()
         if part.ndim and len(part) == size
     }
 
 
-def _dense(part: Any) -> np.ndarray:
+def dense(part: Any) -> np.ndarray:
     if isinstance(part, tf.SparseTensor):
         part = tf.RaggedTensor.from_value_rowids(
             part.values, part.indices[:, 0], part.dense_shape[0], validate=False
@@ -152,17 +153,17 @@ def _alignments(images: np.ndarray, masks: np.ndarray) -> list[float]:
 def pipeline_of(data: Any) -> Pipeline:
     data = getattr(data, "_original_dataset", data)  # of a distributed one
     if not isinstance(data, tf.data.Dataset):
-        replaced = (
-            name for name, value in getattr(data, "__dict__", {}).items() if callable(value)
-        )
-        return Pipeline((type(data).__name__, *sorted(replaced)))
+        replaced = (name for name, x in getattr(data, "__dict__", {}).items() if callable(x))
+        is_python = isinstance(data, keras.utils.PyDataset | Iterator)
+        return Pipeline((type(data).__name__, *sorted(replaced)), may_vary=is_python)
     datasets = list(stages_of(data))
     names = [type(each).__name__.replace("Parallel", "") for each in datasets]
+    operations = {name for each in datasets for name in randomness.operations(each)}
     return Pipeline(
         tuple(name for name in names if not any(word in name for word in _ONLY_SOONER)),
-        draws=any(randomness.draws(randomness.operations(each)) for each in datasets),
+        draws=randomness.draws(operations),
         is_tf_data=True,
-        picks=any(word in name for name in names for word in _PICKING),
+        may_vary=any(word in name for name in (*names, *operations) for word in _VARYING),
     )
 
 

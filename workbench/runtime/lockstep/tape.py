@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 Position = tuple[float, ...]  # rises as the script runs
 END: Position = (float("inf"),)
-MOST_BYTES, DISK_SHARE = 2**30, 0.1
+MOST_BYTES, DISK_SHARE = 2**29, 0.1
 _LENGTH = struct.Struct("Q")
 _POLL_SECONDS = 0.002
 
@@ -23,7 +23,6 @@ class Tape:
         self.leads = leads
         self.position: Position = ()
         self.room = min(MOST_BYTES, int(DISK_SHARE * shutil.disk_usage(path).free))
-        self.waited = 0.0  # seconds
         self._file = os.fdopen(os.open(path, os.O_RDWR), "wb" if leads else "rb")
         self._lock = threading.Lock()  # the watchdog ends the tape from its own thread
         self._read: dict[tuple[Position, str], Any] = {}
@@ -61,5 +60,4 @@ class Tape:
             count -= len(parts[-1])
             if count:
                 time.sleep(_POLL_SECONDS)
-                self.waited += _POLL_SECONDS
         return b"".join(parts)

@@ -22,6 +22,7 @@ from workbench.runtime.lockstep.tape import Tape
 
 # What another order of summing does to a result: a few steps of float32, or one of a shorter type.
 ROUNDING = {"float32": 2.0**-20, "tf32": 2.0**-11, "float16": 2.0**-11, "bfloat16": 2.0**-8}
+SMALL_BYTES = 4096
 _PLAIN = ("ResourceVariable", "UnliftedInitializerVariable", "UninitializedVariable")
 _OWNERS = (
     (keras.Optimizer, "optimizer"),
@@ -35,7 +36,7 @@ _OWNERS = (
 class _Followed:
     reference: weakref.ref
     role: str
-    key: str = ""  # given once it has a name and a shape
+    key: str
     last: np.ndarray | None = None
 
 
@@ -59,19 +60,29 @@ class Variables:
 
         So both versions start each step from the same state, and rounding cannot compound.
         """
-        figures, changed, live = {}, {}, list(self._live(with_metrics))
+        figures, live = {}, list(self._live(with_metrics))
+        changed: dict[str, np.ndarray | None] = {}
         for followed, variable, value in live:
             if followed.last is None or value.tobytes() != followed.last.tobytes():
                 if described := _described(followed, variable, value):
                     figures[followed.key] = described
-                changed[followed.key] = followed.last = value
+                changed[followed.key] = value
         tape = self._tape
-        if tape.leads and sum(each.nbytes for each in changed.values()) > tape.room:
-            changed = {}  # rounding then compounds, in the run that measures the noise too
+        if tape.leads and sum(x.nbytes for x in changed.values() if x is not None) > tape.room:
+            # Both take back the change of a large variable, which keeps them equal for no bytes.
+            large = (key for key, x in changed.items() if x is not None and x.nbytes > SMALL_BYTES)
+            changed |= dict.fromkeys(large)
         theirs = tape.share(name, changed if tape.leads else {}) or {}
-        for followed, variable, _ in () if tape.leads else live:
-            if followed.key in theirs:
-                followed.last = self._assign(variable, theirs[followed.key], followed.role)
+        for followed, variable, value in live:
+            given = theirs.get(followed.key, value)
+            if given is None and followed.last is not None:
+                variable.assign(followed.last)
+            elif tape.leads or followed.key not in theirs:
+                followed.last = value
+            else:
+                followed.last = self._assign(
+                    variable, value if given is None else given, followed.role
+                )
         return figures
 
     def _assign(self, variable: Any, value: np.ndarray, role: str) -> np.ndarray:

@@ -24,6 +24,7 @@ BATCH_HOOKS = {
     "on_test_batch_begin": "on_test_batch_begin",
     "on_test_batch_end": "on_test_batch_end",
 }
+MOST_PADDED_EPOCHS = 10**6  # more stands for no limit, and a callback ends the training
 # Timed epochs must be alike, so each is validated, and that counts by its share.
 ENDLESS = {"epochs": 10**9, "validation_freq": 1}
 
@@ -123,7 +124,7 @@ class FitLoop(Loop):
 
     def _padded(self, history: Any) -> Any:
         """Fill the history of a shortened `fit`, which later code may plot against its epochs."""
-        if self.leaving and self.epochs:
+        if self.leaving and self.epochs and self.epochs < MOST_PADDED_EPOCHS:
             missing = self.epochs - len(history.epoch)
             history.epoch.extend(range(history.epoch[-1] + 1, history.epoch[-1] + 1 + missing))
             for values in history.history.values():
