@@ -20,7 +20,6 @@ from workbench.runtime.lockstep.tape import Tape
 from workbench.runtime.lockstep.variables import Variables
 from workbench.runtime.loop.loop import Loop
 
-
 MOST_STEPS, QUICK_SECONDS = 16, 0.2
 MOST_SKIPPED_STEPS = 10**8  # the count may have 32 bits
 

@@ -54,7 +54,7 @@ class HandLoop(Loop):
 
     def __init__(self, hooks: "LoopHooks", steps: Running, epochs: Running | None) -> None:
         super().__init__(Site(*steps.place), hooks.notify)
-        self.step_place, self.epoch_place = steps.place, epochs and epochs.place
+        self.step_place, self.epoch_place = steps.place, epochs.place if epochs else None
         self.epoch_site = Site(*epochs.place) if epochs else None
         self.outermost = self.epoch_place or self.step_place
         self.began = (epochs or steps).began
