@@ -116,7 +116,7 @@ def test_a_cache_and_its_shuffle_are_sized_by_the_records_and_not_the_files(scri
     written = script(
         f"{HEAD}with tf.io.TFRecordWriter({str(tmp_path / 'a.tfrecord')!r}) as file:\n"
         "    [file.write(bytes(1000)) for _ in range(500)]\n"
-        f"files = tf.data.Dataset.list_files({str(tmp_path / '*.tfrecord')!r})\n"
+        f"files = tf.data.Dataset.list_files({str(tmp_path / '*.tfrecord')!r}, shuffle=False)\n"
         "records = files.interleave(tf.data.TFRecordDataset).shuffle(400)\n"
         "rows = records.map(lambda r: (tf.ones(2500), tf.ones(2)))"  # 10 kB each
         f"{MODEL}model.fit(rows.batch(2))\n"

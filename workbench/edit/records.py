@@ -112,6 +112,9 @@ def _wrap(patches: Patches, source: Stage) -> None:
     patch, call = patches.call(source.site, source.kind, _ADVICE)
     if callee(call) != source.kind:
         raise Obstacle(_ADVICE, source.site)
+    if not isinstance(written(call, source.call, "shuffle"), ast.Constant | None):
+        advice = "The edit depends on whether this list is shuffled. Give shuffle= a constant."
+        raise Obstacle(advice, source.site)
     needed = _SNIPPETS if source.random else _SNIPPETS[:1]
     for snippet in needed:
         patch.define(snippet)

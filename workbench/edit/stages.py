@@ -10,7 +10,7 @@ from workbench.edit.parsed import LOOPS, ParsedFile, callee, names_in
 from workbench.edit.patch import Patch, Patches
 from workbench.outline.code import Obstacle
 from workbench.outline.job import JobFacts, PipelineFacts
-from workbench.outline.stages import AUTOTUNE, NOT_TF_DATA, Pipeline, Stage
+from workbench.outline.stages import AUTOTUNE, EVERY_ELEMENT, NOT_TF_DATA, UNTAKEN, Pipeline, Stage
 
 _WRAPPERS = ("enumerate", "tqdm", "iter", "zip")  # around what a loop iterates over
 _SOURCES = ("from_tensor_slices", "from_tensors", "from_generator", "list_files", "range", "zip")
@@ -172,6 +172,12 @@ class PipelineEditor:
 
     def _ahead_of_next(self, gap: Gap, stages: list[Stage]) -> None:
         assert gap.next
+        if gap.next.kind == UNTAKEN:
+            advice = (
+                f"This line did not run here, but may with other arguments. Put {_listed(stages)} "
+                "ahead of its condition, for this data alone."
+            )
+            raise Obstacle(advice, gap.next.site)
         advice = f"Put {_listed(stages)} ahead of this {gap.next.kind}, for this data alone."
         patch, node = self._call(gap.next, advice)
         theirs = next((x.stages for x in self._other_gaps if same(x.next, gap.next)), ())
@@ -291,7 +297,7 @@ def method_text(patches: Patches, place: ast.AST, stage: Stage) -> str:
         elif name == "num_parallel_calls":
             words[name] = patch.literal(patch.tunable(AUTOTUNE))
         elif name == "buffer_size" and stage.count and value >= stage.count:
-            words[name] = "data.cardinality()"
+            words[name] = EVERY_ELEMENT.text
         else:
             advice = (
                 f"Move .{stage.kind}() behind the last map that is not random, and cache there."
@@ -303,7 +309,7 @@ def method_text(patches: Patches, place: ast.AST, stage: Stage) -> str:
     elif texts and next(iter(words)) in ("buffer_size", "batch_size", "filename", "count"):
         texts[0] = texts[0].partition("=")[2]
     text = f".{stage.kind}({', '.join(texts)})"
-    return f".apply(lambda data: data{text})" if "data.cardinality()" in words.values() else text
+    return f".apply(lambda data: data{text})" if EVERY_ELEMENT.text in words.values() else text
 
 
 def _means_the_same(patches: Patches, expression: ast.AST, place: ast.AST) -> bool:

@@ -92,6 +92,15 @@ def room(
         )
 
 
+def untaken_branch(site: Site, harm: str, fix: str = "") -> Obstacle:
+    """Return the refusal for code that did not run, but may in another run."""
+    advice = (
+        "This line drew nothing at random here, but it may with other arguments or in a later "
+        f"epoch, and {harm}. {fix}"
+    )
+    return Obstacle(advice.strip(), site)
+
+
 def no_tensor_cores(job: JobFacts) -> str | None:
     hardware = job.hardware
     if hardware.has_tensor_cores:

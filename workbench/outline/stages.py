@@ -5,15 +5,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from workbench.outline.code import Call, Site
+from workbench.outline.code import Call, Code, Site
 from workbench.outline.snippets import Snippet
 
 AUTOTUNE = "auto"
+EVERY_ELEMENT = Code("data.cardinality()")  # as a shuffle's buffer, in a script
 # The kinds of source that are no tf.data pipeline, each with what it is.
 NOT_TF_DATA = {"arrays": "arrays", "sequence": "a Sequence", "generator": "a Python generator"}
 JOINS = ("zip", "concatenate", "sample_from_datasets", "choose_from_datasets")
+# The kind of a stage that the script adds only on a condition, which did not hold in this run.
+# Its `name` is the kind that it would have.
+UNTAKEN = "untaken"
 # Why a stage's output differs between epochs. "state" is a variable, or a Sequence's attributes.
-Variation = Literal["", "order", "values", "state", "unknown"]
+# With "branch" it did not differ, but code that has not run might draw at random.
+Variation = Literal["", "order", "values", "state", "unknown", "branch"]
 
 # The roles of the stages that the workbench makes, in the order in which they run.
 PIPELINE_ORDER = (
@@ -93,11 +98,17 @@ class Stage:
     element_bytes: int | None = field(default=None, compare=False)
     file_bytes: int | None = None  # the mean size, where its elements begin with a path
     varies: Variation = ""
+    branch: Site | None = None  # the line of that code
     reads_variables: bool = False  # which a callback could change
     drawn_once: Site | None = None  # a call of NumPy's or Python's random that was traced
     runs_python: bool = False  # for each element
     takes_batches: bool = field(default=False, compare=False)  # a map that gives the same on them
     shared_state: tuple[Site | None, str] | None = None  # why it must not run on several threads
+    # Its random streams' seeds, and the positions in its elements that they change.
+    streams: tuple[frozenset[Any], frozenset[int]] = field(
+        default=(frozenset(), frozenset()), compare=False
+    )
+    in_lockstep: bool = False  # another map draws the same numbers, for the element's other part
     split: MapSplit | None = None
     moved: bool = False  # by a knob, ahead of the maps that now follow it
     # The rest is for stages that a knob or the workbench made.
@@ -135,7 +146,11 @@ def has_stage(stages: Pipeline, *kinds: str) -> bool:
 def ahead_of_reading(stages: Pipeline) -> Pipeline:
     """Return the source, and the stages after it that only pick or order its elements."""
     picking = ("shuffle", "repeat", "take", "skip", "shard", "prefetch", "with_options")
-    return (*stages[:1], *itertools.takewhile(lambda stage: stage.kind in picking, stages[1:]))
+
+    def picks(stage: Stage) -> bool:
+        return (stage.name if stage.kind == UNTAKEN else stage.kind) in picking
+
+    return (*stages[:1], *itertools.takewhile(picks, stages[1:]))
 
 
 def inserted(stages: Pipeline, new: Stage) -> Pipeline:

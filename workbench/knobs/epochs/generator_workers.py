@@ -71,7 +71,8 @@ KNOB = Knob(
         "threads. Random augmentation gets other draws of the same kind.",
         helps="The steps wait for code that reads files or runs in Pillow, OpenCV or NumPy.",
         backfires="Plain Python holds the interpreter's lock, so its threads take turns. It is "
-        "refused where batches share a buffer, a file or a seed.",
+        "refused where batches share a buffer, a file or a seed, as an image and its mask may. An "
+        "ImageDataGenerator's seed= no longer gives the same draws in each run.",
         hardware="More than one core.",
     ),
     read=read,

@@ -9,7 +9,7 @@ from workbench.knobs.values import OneOf
 from workbench.outline.code import Obstacle
 from workbench.outline.job import JobFacts
 from workbench.outline.outline import Outline
-from workbench.outline.stages import Pipeline, moved_ahead
+from workbench.outline.stages import Pipeline, Stage, moved_ahead
 
 SMALLER = 2  # the elements must be this many times smaller where the shuffle goes
 
@@ -24,13 +24,18 @@ def late_shuffle(stages: Pipeline) -> tuple[int, int] | None:
         if stage.kind != "shuffle" or not stage.site or not stage.element_bytes:
             continue
         first = at
-        while first > 1 and stages[first - 1].kind == "map" and stages[first - 1].site:
+        while first > 1 and _can_cross(stages[first - 1]):
             first -= 1
         sizes = [(stages[n - 1].element_bytes, n) for n in range(first, at)]
         small = [n for size, n in sizes if size and SMALLER * size <= stage.element_bytes]
         if small:
             return at, small[0]
     return None
+
+
+def _can_cross(stage: Stage) -> bool:
+    """Tell whether a shuffle may pass it. Maps in lockstep must see their examples in one order."""
+    return stage.kind == "map" and bool(stage.site) and not stage.in_lockstep
 
 
 def shuffled_first(stages: Pipeline) -> Pipeline:
@@ -43,6 +48,9 @@ def check(job: JobFacts) -> None:
         raise Obstacle("This job shuffles files or records already.")
     needs.tf_data(job)
     if not late_shuffle(job.train.stages):
+        if paired := next((stage for stage in job.train.stages if stage.in_lockstep), None):
+            advice = "This map draws the same numbers as another, so both must keep one order."
+            raise Obstacle(advice, paired.site)
         raise Obstacle("No shuffle follows a map that makes the examples larger.")
 
 

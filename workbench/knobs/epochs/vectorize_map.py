@@ -47,6 +47,8 @@ def check(job: JobFacts) -> None:
         return
     stages = [stage for stage in job.train.stages if stage.kind not in _REORDERING]
     for stage, following in itertools.pairwise(stages):
+        if stage.branch and following.kind == "batch":
+            raise needs.untaken_branch(stage.branch, "a whole batch would get one draw")
         if (stage.kind, following.kind) == ("map", "batch"):
             if stage.random:
                 raise Obstacle("The map is random: a whole batch would get one draw.")

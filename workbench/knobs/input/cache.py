@@ -24,16 +24,37 @@ from workbench.outline.code import Code, Obstacle
 from workbench.outline.job import JobFacts
 from workbench.outline.outline import Outline, Statement
 from workbench.outline.snippets import Snippet
-from workbench.outline.stages import JOINS, NOT_TF_DATA, Pipeline, Stage, has_stage
+from workbench.outline.stages import (
+    EVERY_ELEMENT,
+    JOINS,
+    NOT_TF_DATA,
+    UNTAKEN,
+    Pipeline,
+    Stage,
+    has_stage,
+)
 
 if TYPE_CHECKING:  # only the script runs the snippets
     import keras
     import numpy as np
     import tensorflow as tf
 
-ELEMENTWISE = ("map", "filter", "unbatch", "flat_map", "interleave", "ignore_errors")
+AT_MOST_ONE = ("map", "filter", "ignore_errors")  # element out for each that goes in
+EXPANDING = (
+    "unbatch",
+    "flat_map",
+    "interleave",
+    "TFRecordDataset",
+    "TextLineDataset",
+    "FixedLengthRecordDataset",
+)
+ELEMENTWISE = (*AT_MOST_ONE, *EXPANDING)
 PASSIVE = ("prefetch", "with_options")
 IN_MEMORY = ("from_tensor_slices", "from_tensors", "range", "list_files", *JOINS)
+SPLIT_BY_HAND = "Do that in a stage behind the decoding, and a cache can go between the two."
+CACHE_BY_HAND = (
+    "Put @functools.cache on a function that reads one example, ahead of any augmentation."
+)
 CACHE_FILE = Snippet(__file__, "cache_file")
 FOLDER = "CACHE_FOLDER = tempfile.TemporaryDirectory()  # under TMPDIR, and removed at exit"
 
@@ -56,11 +77,33 @@ def check(job: JobFacts) -> None:
         with contextlib.suppress(Obstacle):  # it is refused only if it fits nowhere
             return check_value(cached, True)
         return check_value(cached, "disk" if job.train.is_tf_data else True)
-    randoms = (s for s in written.train if s.random and s.kind not in ("shuffle", "list_files"))
+    raise _why_not(job, written.train)
+
+
+def _why_not(job: JobFacts, stages: Pipeline) -> Obstacle:
+    """Say what stands in the way of a cache."""
+    shuffles = (s for s in stages if s.varies == "order" and s.kind in ("shuffle", "list_files"))
+    shuffled = next(shuffles, None)
+    for stage in stages:
+        if stage.branch:
+            fix = SPLIT_BY_HAND if job.train.is_tf_data else CACHE_BY_HAND
+            return needs.untaken_branch(stage.branch, "a cache would freeze it", fix)
+        if stage.random and stage.varies != "order" and stage.kind not in ("shuffle", "list_files"):
+            break
+        expands = stage.kind in EXPANDING or (stage.kind == UNTAKEN and stage.name in EXPANDING)
+        if shuffled and expands and stages.index(shuffled) < stages.index(stage):
+            advice = (
+                f"This shuffles what {stage.name if stage.kind == UNTAKEN else stage.kind} then "
+                "expands, such as files into their records, and a cache would freeze that order. "
+                "Read them in a fixed order and shuffle all the examples instead, and a cache "
+                "can go ahead of that shuffle."
+            )
+            return Obstacle(advice, shuffled.site)
+    randoms = (s for s in stages if s.random and s.kind not in ("shuffle", "list_files"))
     if (random := next(randoms, None)) is None:
-        raise Obstacle("Nothing is decoded or computed here that a cache could keep.")
+        return Obstacle("Nothing is decoded or computed here that a cache could keep.")
     if random.split:
-        raise Obstacle(random.split.advice(random.name), random.split.site)
+        return Obstacle(random.split.advice(random.name), random.split.site)
     if job.train.is_tf_data:
         advice = (
             "A cache would freeze what is random here. Split it into a map that decodes and "
@@ -68,10 +111,9 @@ def check(job: JobFacts) -> None:
         )
     else:
         advice = (
-            "These batches may differ from epoch to epoch, so they cannot be kept. Put "
-            "@functools.cache on a function that reads one example, ahead of any augmentation."
+            "These batches may differ from epoch to epoch, so they cannot be kept. " + CACHE_BY_HAND
         )
-    raise Obstacle(advice, random.site)
+    return Obstacle(advice, random.site)
 
 
 def apply(outline: Outline, value: Any) -> Outline:
@@ -115,9 +157,9 @@ def check_value(outline: Outline, value: Any) -> None:
         fix += ", or set WORKBENCH_CACHE to a larger disk"
     needs.room(job, what, size, f"{fix}.", source.site, copies, on_disk=value == "disk")
     for stage in itertools.dropwhile(lambda stage: stage.role != "cache", outline.train):
-        if stage.kind == "shuffle" and isinstance(
-            buffer := stage.arguments.get("buffer_size"), int
-        ):
+        buffer = stage.arguments.get("buffer_size")
+        buffer = count if buffer == EVERY_ELEMENT else buffer
+        if stage.kind == "shuffle" and isinstance(buffer, int):
             size, site = min(buffer, count or buffer) * each, stage.site or source.site
             fix = "Shuffle the list of files once, and give it a smaller buffer."
             needs.room(job, "Behind a cache, this shuffle", size, fix, site, copies)
@@ -126,7 +168,8 @@ def check_value(outline: Outline, value: Any) -> None:
 def with_cache(stages: Pipeline, training: bool = True) -> Pipeline:
     """Put a cache after the last costly stage that gives the same in every epoch, if any does.
 
-    A shuffle or a repeat that stood ahead of that place moves behind it.
+    A shuffle or a repeat that stood ahead of that place moves behind it. A shuffle never moves
+    across a stage that expands its elements, where its buffer would mix other things.
     """
     if not stages or has_stage(stages, "cache"):
         return stages
@@ -136,7 +179,9 @@ def with_cache(stages: Pipeline, training: bool = True) -> Pipeline:
         return cached
     start = max((at for at, stage in enumerate(stages) if stage.kind in JOINS), default=0)
     source = stages[start]
-    if source.random and not (source.role or source.kind in ("loader", "list_files")):
+    if source.branch or (
+        source.random and not (source.role or source.kind in ("loader", "list_files"))
+    ):
         return stages
     if source.kind == "loader" and source.random and source.arguments.get("batch_size"):
         if has_stage(stages, "take", "skip"):
@@ -148,18 +193,27 @@ def with_cache(stages: Pipeline, training: bool = True) -> Pipeline:
         return stages
     ahead = [*stages[:start], *(stage for stage in stages[start:end] if not _moves(stage))]
     behind = [*(_moved(stage) for stage in stages[start:end] if _moves(stage)), *stages[end:]]
-    if training and source.random and not has_stage(tuple(behind), "shuffle"):
-        again = shuffle(SHUFFLE_BUFFER, "reshuffle")  # or the source's own order would be frozen
-        behind.insert(0, again if source.role else again.with_arguments(seed=None))
+    if training and source.random and not (source.role and has_stage(tuple(behind), "shuffle")):
+        behind.insert(0, _reshuffle(source))
     cache = Stage("cache", role="cache")
     if source.role and any(stage.role == "reshuffle" for stage in behind):
         cache = replace(cache, before="# Ahead of shuffling and augmentation, which stay random.")
     return (*ahead, cache, *behind)
 
 
+def _reshuffle(source: Stage) -> Stage:
+    """Return a shuffle that mixes as far as the source does, whose own order a cache freezes."""
+    again = shuffle(SHUFFLE_BUFFER, "reshuffle")  # which is also the buffer of Keras's loaders
+    if source.role:
+        return again
+    size = EVERY_ELEMENT if source.kind == "list_files" else SHUFFLE_BUFFER
+    return again.with_arguments(buffer_size=size, seed=None)
+
+
 def _end_of_repeatable(stages: Pipeline, start: int, reordered: bool) -> int | None:
     costly = stages[start].kind not in IN_MEMORY or has_stage(stages[:start], "map")
     end = start + 1 if costly else None
+    crossable = (*(AT_MOST_ONE if reordered else ELEMENTWISE), *PASSIVE)
     for at, stage in enumerate(stages[start + 1 :], start + 2):
         if stage.follows("cache"):
             break
@@ -167,7 +221,8 @@ def _end_of_repeatable(stages: Pipeline, start: int, reordered: bool) -> int | N
             end = at
         elif _moves(stage):
             reordered = True
-        elif stage.random or (reordered and stage.kind not in (*ELEMENTWISE, *PASSIVE)):
+            crossable = (*AT_MOST_ONE, *PASSIVE) if stage.kind == "shuffle" else crossable
+        elif stage.random or (reordered and stage.kind not in crossable):
             break  # a batch or a take would hold other elements without the shuffle ahead of it
         elif stage.kind in ELEMENTWISE or (end and stage.kind in ("take", "skip")):
             end = at
@@ -271,7 +326,9 @@ KNOB = Knob(
     Card(
         does="Keeps the decoded, resized images, ahead of shuffling and augmentation.",
         helps="Decoding limits the job, and you train for more than one epoch.",
-        backfires="The first pass gains nothing, and the whole set must fit.",
+        backfires="The first pass gains nothing, and the whole set must fit. In a script it never "
+        "goes behind a branch that might draw at random, or behind files that are shuffled and "
+        "then expanded into records.",
         hardware="Memory, or disk, for the decoded set.",
     ),
     read=read,
@@ -288,7 +345,7 @@ KNOB = Knob(
 # --- Snippet: cache_examples ---
 def cache_examples(dataset: tf.data.Dataset, filename: str = "") -> tf.data.Dataset:
     """Decode each example once, and still shuffle them into new batches each epoch."""
-    size = len(tf.nest.flatten(next(iter(dataset)))[0])
+    size = max(len(tf.nest.flatten(batch)[0]) for batch in dataset.take(2))  # one may be short
     batches = dataset.unbatch().cache(filename).shuffle(8 * size).batch(size)
     known_length = tf.data.experimental.assert_cardinality(len(dataset))
     return batches.apply(known_length).prefetch(tf.data.AUTOTUNE)

@@ -77,7 +77,8 @@ KNOB = Knob(
     Card(
         does="Reads, decodes and transforms several images at once.",
         helps="Decoding or slow storage limits the job, and there are cores to spare.",
-        backfires="Handing tiny tasks to threads can cost more than the tasks.",
+        backfires="Handing tiny tasks to threads can cost more than the tasks. Maps "
+        "that draw from one seed, as for an image and its mask, stay serial.",
         hardware="More than one core.",
     ),
     read=read,

@@ -9,7 +9,7 @@ from workbench.knobs.values import OneOf
 from workbench.outline.code import Obstacle
 from workbench.outline.job import JobFacts
 from workbench.outline.outline import Outline
-from workbench.outline.stages import ahead_of_reading
+from workbench.outline.stages import ahead_of_reading, has_stage
 
 
 def read(outline: Outline) -> bool:
@@ -26,6 +26,13 @@ def check(job: JobFacts) -> None:
         raise Obstacle("The data is in memory, and no files are read.")
     if source.kind == "from_tensor_slices" and source.file_bytes is None:
         raise Obstacle("The pipeline does not begin with a list of files on this machine.")
+    for data in (job.train, job.validation):
+        if has_stage(data.stages, "zip") and data.stages[0].random:
+            advice = (
+                "This list is shuffled in step with another that it is zipped with. Give "
+                "from_tensor_slices both sorted lists, and shuffle the pairs."
+            )
+            raise Obstacle(advice, data.stages[0].site)
     # A shuffle ahead of the map will hold the files' bytes, and no longer their names.
     shuffles = [s for s in ahead_of_reading(job.train.stages) if s.kind == "shuffle"]
     held = sum(min(s.arguments.get("buffer_size", 0), source.count or 0) for s in shuffles)
@@ -60,7 +67,8 @@ KNOB = Knob(
     Card(
         does="Reads the encoded images from shards of about 100 MB, not from loose files.",
         helps="Opening files is slow: network storage, hard disks, data larger than memory.",
-        backfires="It does nothing for files in the OS cache, and stores a second copy.",
+        backfires="It does nothing for files in the OS cache, and stores a second copy. A script "
+        "whose list of files changes from run to run writes that copy anew each time.",
     ),
     read=read,
     check=check,

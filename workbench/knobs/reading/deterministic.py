@@ -13,8 +13,15 @@ from workbench.outline.stages import has_stage
 
 def check(job: JobFacts) -> None:
     needs.tf_data(job)
-    if has_stage((*job.train.stages, *job.validation.stages), "zip"):
+    stages = (*job.train.stages, *job.validation.stages)
+    if has_stage(stages, "zip"):
         raise Obstacle("Out of order, the branches of the zip would no longer match.")
+    if job.kind == "script" and (job.train.zips_sources or job.validation.zips_sources):
+        advice = "This zips the examples with their labels, which out of order may no longer match."
+        raise Obstacle(advice, stages[0].site)
+    if paired := next((stage for stage in stages if stage.in_lockstep), None):
+        advice = "This map draws the same numbers as another, so both must keep one order."
+        raise Obstacle(advice, paired.site)
 
 
 def apply(outline: Outline, value: bool) -> Outline:

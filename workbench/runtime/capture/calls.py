@@ -6,6 +6,7 @@ import inspect
 import itertools
 import sys
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from types import FrameType
 from typing import Any
 
@@ -13,6 +14,7 @@ import numpy as np
 import tensorflow as tf
 
 from workbench.outline.code import Call, Opaque, Site
+from workbench.runtime.capture import scopes
 
 UNKNOWN = Call("")
 
@@ -26,6 +28,8 @@ class Calls:
         self._made: dict[int, tuple[Any, Call, int]] = {}
         self._last_entry: FrameType | None = None
         self._last_call = UNKNOWN
+        self.dataset_sites: set[Site] = set()  # of every call within which a dataset was made
+        self._scopes: dict[Site, scopes.Scope] = {}
 
     def of(self, made: Any) -> Call:
         """Return the call that made an object. One call into a library may make several."""
@@ -40,6 +44,19 @@ class Calls:
     def stack(self, name: str = "") -> tuple[Site, ...]:
         frames = self.own_frames()
         return tuple(site_of(frame, "" if at else name) for at, frame in enumerate(frames))
+
+    def keep_scopes(self) -> None:
+        """Note what the names stand for in each of the user's calls that is running."""
+        for site, frame in zip(self.stack(), self.own_frames(), strict=True):
+            self._scopes[replace(site, column=0)] = scopes.of_frame(frame)
+
+    def scope_at(self, site: Site) -> scopes.Scope:
+        return self._scopes.get(replace(site, column=0), {})
+
+    def record_dataset(self, made: Any) -> None:
+        self.record(made)
+        self.dataset_sites.update(self.of(made).stack)
+        self.keep_scopes()
 
     def record(self, made: Any, constructor: tuple[tuple, dict] | None = None) -> None:
         """Note what is making `made`. From `__new__`, pass the constructor's arguments."""

@@ -11,9 +11,10 @@ import tensorflow as tf
 from workbench.outline.code import Call, Opaque
 from workbench.outline.job import PipelineFacts
 from workbench.outline.stages import AUTOTUNE, Stage
-from workbench.runtime.capture import batches, halves, randomness, sampling, threads
+from workbench.runtime.capture import batches, halves, lockstep, randomness, sampling, threads
 from workbench.runtime.capture.calls import UNKNOWN, Calls, plain
 from workbench.runtime.capture.sampling import inputs_of
+from workbench.runtime.capture.untaken import Untaken
 
 BATCHING = ("batch", "padded_batch", "ragged_batch")
 _KEEPS_ELEMENTS = ("shuffle", "repeat", "prefetch", "with_options", "cache", "take", "skip")
@@ -24,8 +25,9 @@ _TUNABLE = ("num_parallel_calls", "buffer_size", "cycle_length", "num_parallel_r
 _ATTRIBUTES = ("batch_size", "buffer_size", "num_parallel_calls", "count", "filename")
 
 
-def describe_dataset(dataset: Any, calls: Calls) -> PipelineFacts:
-    stages = tuple(_describe(dataset, calls))
+def describe_dataset(dataset: Any, calls: Calls, untaken: Untaken | None) -> PipelineFacts:
+    found = _describe(dataset, calls, untaken)
+    stages = (*found, *(untaken.stages_after(found[-1], untaken.use) if untaken else ()))
     batch_size = _batch_size(dataset, stages)
     cardinality = int(dataset.cardinality())
     endless = cardinality == tf.data.INFINITE_CARDINALITY
@@ -51,13 +53,19 @@ def describe_dataset(dataset: Any, calls: Calls) -> PipelineFacts:
     )
 
 
-def _describe(dataset: Any, calls: Calls, batched: bool = False) -> list[Stage]:
+def _describe(
+    dataset: Any, calls: Calls, untaken: Untaken | None, batched: bool = False
+) -> list[Stage]:
     """Return the stages up to this dataset. `batched` says that a movable batch follows."""
     call = calls.of(dataset)
     parts, inputs = _made_together(dataset, calls)
     kind = _kind(dataset, call, is_source=not inputs)
     passes_on = kind == "batch" or (batched and kind in ("map", "shuffle", "repeat"))
-    branches = [_describe(each, calls, passes_on) for each in inputs]
+    branches = [_describe(each, calls, untaken, passes_on) for each in inputs]
+    if untaken and call.stack:
+        branches = [[*each, *untaken.stages_after(each[-1], call.stack)] for each in branches]
+    if kind == "zip":
+        branches = lockstep.across_branches(branches)
     earlier = [each for branch in branches for each in branch]
     if not call.stack:
         found = {name: getattr(dataset, f"_{name}", None) for name in _ATTRIBUTES}
@@ -72,18 +80,32 @@ def _describe(dataset: Any, calls: Calls, batched: bool = False) -> list[Stage]:
     types = {each for part in parts for each in randomness.operations(part)}
     python = any("PyFunc" in each for each in types)
     function = next((wrapper._func for wrapper in dataset._functions()), None)
-    varies = _varies(dataset, parts, kind, types, python)
+    seeds = lockstep.seeds_of(dataset)  # before a sample moves them on
+    with threads.seeding(calls) as seeded:
+        varies = _varies(dataset, parts, kind, types, python)
+    branch = None
+    if untaken and kind in ("loader", "list_files"):
+        branch = untaken.shuffle_flag(call, shuffles=bool(varies))
+    elif untaken and types:
+        branch = untaken.in_stage(call, function, varies not in ("", "order"))
+    varies = "branch" if branch else varies
     if len(inputs) > 1 and not varies:
         upstream = {stage.varies for stage in earlier}
         varies = next(
-            (why for why in ("values", "state", "unknown", "order") if why in upstream), ""
+            (why for why in ("values", "state", "unknown", "branch", "order") if why in upstream),
+            "",
         )
     last = earlier[-1] if len(inputs) == 1 else None
     element_bytes = _element_bytes(dataset, kind, arguments, last)
     drawn_once = randomness.first_draw(function, calls.is_own)
     name = call.name if not inputs else getattr(function, "__name__", "")
     steady = kind == "map" and not (varies or python or drawn_once)
-    mixed = kind == "map" and varies == "values" and not drawn_once
+    mixed = kind == "map" and varies in ("values", "branch") and not drawn_once
+    shared = None
+    if kind == "map":
+        shared = next(iter(seeded), None) or threads.shared_in_map(dataset, calls.is_own)
+        if branch and not shared:
+            shared = lockstep.repeated_seed(function, calls.is_own)
     stage = Stage(
         kind,
         arguments,
@@ -95,14 +117,16 @@ def _describe(dataset: Any, calls: Calls, batched: bool = False) -> list[Stage]:
         element_bytes=element_bytes,
         file_bytes=_file_bytes(dataset, kind, last),
         varies=varies,
+        branch=branch,
         reads_variables="ReadVariableOp" in types and "AssignVariableOp" not in types,
         drawn_once=drawn_once,
         runs_python=python,
         takes_batches=batched and steady and batches.takes_batches(dataset),
-        shared_state=threads.shared_in_map(dataset, calls.is_own) if kind == "map" else None,
-        split=halves.split_of(dataset, calls.is_own) if mixed else None,
+        shared_state=shared,
+        streams=lockstep.streams(dataset, seeds, unseen=mixed and bool(branch or python)),
+        split=halves.split_of(dataset, calls.is_own, untaken) if mixed else None,
     )
-    return [*earlier, stage]
+    return lockstep.along_branch(earlier, stage)
 
 
 def _made_together(dataset: Any, calls: Calls) -> tuple[list[Any], list[Any]]:

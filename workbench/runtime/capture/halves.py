@@ -12,14 +12,17 @@ import tensorflow as tf
 
 from workbench.outline.code import Site
 from workbench.outline.stages import MapSplit
-from workbench.runtime.capture import randomness, sampling
+from workbench.runtime.capture import randomness, sampling, scopes
+from workbench.runtime.capture.branches import Branches
 
 _COSTLY = ("Decode", "ReadFile", "Parse", "Resize")
 _UNSTEADY = ("PyFunc", "Variable")
 _PLAIN = (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Expr)  # a branch may go either way
 
 
-def split_of(dataset: Any, is_own: Callable[[str], bool]) -> MapSplit | None:
+def split_of(
+    dataset: Any, is_own: Callable[[str], bool], branches: Branches | None
+) -> MapSplit | None:
     """After the most statements that draw nothing, and hand only tensors on to the rest."""
     mapped = getattr(dataset._map_func._func, "python_function", dataset._map_func._func)
     if not inspect.isfunction(mapped):
@@ -29,6 +32,8 @@ def split_of(dataset: Any, is_own: Callable[[str], bool]) -> MapSplit | None:
     if found is not function or not isinstance(definition, ast.FunctionDef):
         return None
     source, body = sampling.inputs_of(dataset)[0], definition.body
+    file = function.__code__.co_filename
+    known = scopes.with_inner_functions(definition, scopes.of_function(function))
     places: list[tuple[int, tuple[str, ...]]] = []
 
     def run(count: int, element: tuple, look: bool) -> dict[str, Any]:
@@ -38,6 +43,8 @@ def split_of(dataset: Any, is_own: Callable[[str], bool]) -> MapSplit | None:
         scope = {**function.__globals__, **outer, **given.arguments}
         for done, statement in enumerate(body[:count], 1):
             if not isinstance(statement, _PLAIN):
+                break
+            if look and branches and branches.in_code([statement], file, known):
                 break
             exec(compile(ast.Module([statement], []), "<half>", "exec"), scope)
             types = randomness.operations_in(tf.compat.v1.get_default_graph()) if look else set()
@@ -65,7 +72,6 @@ def split_of(dataset: Any, is_own: Callable[[str], bool]) -> MapSplit | None:
         size = sampling.mean_bytes(sampling.elements(source.map(as_is(first_half))))
     except Exception:  # whatever the user's lines raise on their own, they stay together
         return None
-    file = function.__code__.co_filename
     words = re.findall(r"\w+", "".join(linecache.getlines(file)))
     second = f"augment_after_{function.__name__}" if "augment" in words else "augment"
     uses = sum(

@@ -11,16 +11,20 @@ from workbench.outline.stages import Stage
 from workbench.runtime.capture.calls import Calls
 from workbench.runtime.capture.datasets import describe_dataset
 from workbench.runtime.capture.sequences import describe_sequence
+from workbench.runtime.capture.untaken import Untaken
 
 
 def describe_data(
-    data: Any, calls: Calls | None = None, batch_size: int | None = None
+    data: Any,
+    calls: Calls | None = None,
+    batch_size: int | None = None,
+    untaken: Untaken | None = None,
 ) -> PipelineFacts:
     """Describe a dataset, a Sequence, a generator or arrays.
 
     Without the `calls` of an installed recorder stages have no sites. `batch_size` is for arrays.
     A few batches are read, and a Sequence is told that an epoch has ended. A generator is left
-    untouched, since it cannot be read twice.
+    untouched, since it cannot be read twice. With `untaken`, code that has not run counts too.
     """
     calls = calls or Calls()
     if data is None:
@@ -28,9 +32,9 @@ def describe_data(
     if isinstance(data, tf.distribute.DistributedDataset):
         data = getattr(data, "_original_dataset", data)
     if isinstance(data, tf.data.Dataset):
-        return describe_dataset(data, calls)
+        return describe_dataset(data, calls, untaken)
     if isinstance(data, keras.utils.PyDataset):
-        return describe_sequence(data, calls)
+        return describe_sequence(data, calls, untaken)
     first = None if isinstance(data, Iterator) else _first_array(data)
     if first is None:
         name = getattr(data, "__name__", type(data).__name__)

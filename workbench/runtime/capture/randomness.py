@@ -1,6 +1,7 @@
 """Tells whether a part of a pipeline gives the same values in each epoch."""
 
 import ast
+import contextlib
 import functools
 import inspect
 import linecache
@@ -13,10 +14,12 @@ import numpy as np
 import tensorflow as tf
 
 from workbench.outline.code import Site
+from workbench.runtime.capture import scopes
 
 # Stateless draws count too: their seeds may come from a counter.
 _DRAWS = ("Random", "Rng", "Stateful", "SampleDistorted", "Multinomial", "TruncatedNormal")
 _GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)
+_SEEDING = ((np.random, "seed"), (np.random, "set_state"), (random, "seed"), (random, "setstate"))
 
 
 def operations(dataset: Any) -> set[str]:
@@ -69,19 +72,65 @@ def own_functions(function: Any, is_own: Callable[[str], bool]) -> Iterator[tupl
     """`function` and what it calls, each with its definition, as far as they are the user's."""
     waiting, seen = [function], set()
     while waiting:
-        function = waiting.pop()
-        function = getattr(function, "func", function)  # a partial's
-        function = function if inspect.ismethod(function) else inspect.unwrap(function)
-        code = getattr(function, "__code__", None)
-        if code is None or code in seen or not is_own(code.co_filename):
-            continue
-        seen.add(code)
-        if definition := _definitions(code.co_filename).get(code.co_firstlineno):
+        function, definition = own_definition(waiting.pop(), is_own)
+        if definition and function.__code__ not in seen:
+            seen.add(function.__code__)
             yield function, definition
             called = (look_up(call.func, function) for call in _calls_in(definition))
             waiting += [
                 each for each in called if inspect.isfunction(each) or inspect.ismethod(each)
             ]
+
+
+def own_definition(function: Any, is_own: Callable[[str], bool]) -> tuple[Any, Any]:
+    """Return a function without its wrappers, and its syntax tree if it is the user's."""
+    if isinstance(function, functools.partial):
+        function = function.func
+    if hasattr(type(function), "python_function"):  # a tf.function
+        function = function.python_function
+    if callable(function) and not inspect.ismethod(function):
+        function = inspect.unwrap(function)
+    code = getattr(function, "__code__", None) if inspect.isroutine(function) else None
+    if code is None or not is_own(code.co_filename):
+        return function, None
+    names = {*code.co_names, *code.co_varnames, *code.co_freevars}
+    found = _definitions(code.co_filename).get(code.co_firstlineno, [])
+    # A line may hold several lambdas.
+    return function, min(found, key=lambda node: len(names ^ _words(node)), default=None)
+
+
+@functools.cache
+def tree_of(file: str) -> ast.Module:
+    try:
+        return ast.parse("".join(linecache.getlines(file)))
+    except SyntaxError:  # a notebook's cell with magics
+        return ast.Module([], [])
+
+
+@contextlib.contextmanager
+def noting_seeds(listen: Callable[[], None]) -> Iterator[None]:
+    """Call `listen` whenever NumPy's or Python's global generator is seeded, on any thread."""
+
+    def noting(original: Callable[..., Any]) -> Callable[..., Any]:
+        def seed(*args: Any, **kwargs: Any) -> Any:
+            listen()
+            return original(*args, **kwargs)
+
+        return seed
+
+    originals = [(module, name, getattr(module, name)) for module, name in _SEEDING]
+    try:
+        for module, name, original in originals:
+            setattr(module, name, noting(original))
+        yield
+    finally:
+        for module, name, original in originals:
+            setattr(module, name, original)
+
+
+def _words(definition: ast.AST) -> set[str]:
+    nodes = ast.walk(definition)
+    return {getattr(x, key) for x in nodes for key in ("id", "attr", "arg") if hasattr(x, key)}
 
 
 def _same_array(a: Any, b: Any) -> bool:
@@ -94,16 +143,12 @@ def _generator_state() -> bytes:
 
 
 @functools.cache
-def _definitions(file: str) -> dict[int, ast.FunctionDef | ast.Lambda]:
-    found: dict[int, ast.FunctionDef | ast.Lambda] = {}
-    try:
-        tree = ast.parse("".join(linecache.getlines(file)))
-    except SyntaxError:  # a notebook's cell with magics
-        return found
-    for node in ast.walk(tree):
+def _definitions(file: str) -> dict[int, list[ast.FunctionDef | ast.Lambda]]:
+    found: dict[int, list[ast.FunctionDef | ast.Lambda]] = {}
+    for node in ast.walk(tree_of(file)):
         if isinstance(node, ast.FunctionDef | ast.Lambda):
             first = [*getattr(node, "decorator_list", ()), node][0]
-            found.setdefault(first.lineno, node)
+            found.setdefault(first.lineno, []).append(node)
     return found
 
 
@@ -120,17 +165,5 @@ def _calls_in(definition: ast.AST) -> Iterator[ast.Call]:
 
 def look_up(node: ast.expr, function: Any) -> Any:
     """What a name or an attribute in `function` stands for. None for its local variables."""
-    if isinstance(node, ast.Attribute):
-        owner = look_up(node.value, function)
-        if inspect.ismodule(owner) or isinstance(owner, _GENERATORS):
-            return getattr(owner, node.attr, None)
-        found = inspect.getattr_static(owner, node.attr, None)  # runs no property
-        return found.__get__(owner) if inspect.isfunction(found) else found
-    if not isinstance(node, ast.Name):
-        return None
-    code = function.__code__
-    if inspect.ismethod(function) and code.co_varnames[:1] == (node.id,):
-        return function.__self__
-    if node.id in code.co_freevars:
-        return function.__closure__[code.co_freevars.index(node.id)].cell_contents
-    return None if node.id in code.co_varnames else function.__globals__.get(node.id)
+    found = scopes.resolve(node, scopes.of_function(function))
+    return None if found is scopes.UNRESOLVED else found

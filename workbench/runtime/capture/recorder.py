@@ -17,6 +17,7 @@ from workbench.runtime.capture import hooks, models
 from workbench.runtime.capture.calls import Calls
 from workbench.runtime.capture.pipelines import describe_arrays, describe_data
 from workbench.runtime.capture.steps import StepWatcher
+from workbench.runtime.capture.untaken import Untaken
 from workbench.runtime.model_work import with_bases
 
 KERAS_BATCH_SIZE = 32
@@ -34,7 +35,9 @@ class Recorder:
 
     def install(self) -> None:
         """Install the hooks, before the script runs. TensorFlow's runtime is not started."""
-        hooks.before(tf.data.Dataset, "__init__", lambda made, *_, **__: self.calls.record(made))
+        hooks.before(
+            tf.data.Dataset, "__init__", lambda made, *_, **__: self.calls.record_dataset(made)
+        )
         hooks.on_creation(keras.Layer, self._on_layer)
         for owner in (keras.utils.PyDataset, keras.Optimizer, keras.callbacks.Callback):
             hooks.on_creation(owner, self.calls.record)
@@ -46,8 +49,11 @@ class Recorder:
         fit = self.calls.call("fit", self._fit, (), arguments)
         size = arguments.get("batch_size") or KERAS_BATCH_SIZE
         held_out_size = arguments.get("validation_batch_size") or size
-        train = describe_data(arguments.get("x"), self.calls, size)
-        validation = describe_data(arguments.get("validation_data"), self.calls, held_out_size)
+        untaken = Untaken(self.calls, fit.stack)
+        train = describe_data(arguments.get("x"), self.calls, size, untaken)
+        validation = describe_data(
+            arguments.get("validation_data"), self.calls, held_out_size, untaken
+        )
         if arguments.get("validation_split") and train.examples and not validation.stages:
             kept = int(train.examples * (1 - arguments["validation_split"]))
             validation = describe_arrays(train.examples - kept, held_out_size)
@@ -64,12 +70,17 @@ class Recorder:
         held_out, held_out_site = None, None
         if epoch_loop:
             held_out, held_out_site = self._steps.dataset(epoch_loop, outside=step_loop)
+        untaken = Untaken(self.calls, (site, *self.calls.stack()) if site else ())
         if dataset is None:
             train = describe_arrays(None, self._steps.batch_size(step_loop))
         else:
-            train = dataclasses.replace(describe_data(dataset, self.calls), loop=site)
+            train = dataclasses.replace(
+                describe_data(dataset, self.calls, None, untaken), loop=site
+            )
         held_out = None if held_out is dataset else held_out
-        validation = dataclasses.replace(describe_data(held_out, self.calls), loop=held_out_site)
+        untaken.use = (held_out_site,) if held_out_site else ()
+        validation = describe_data(held_out, self.calls, None, untaken)
+        validation = dataclasses.replace(validation, loop=held_out_site)
         if step.on_batch:
             model = self._steps.on_batch_model
         else:

@@ -15,7 +15,8 @@ _SAME_ELEMENTS = ("Shuffle", "Repeat", "Prefetch", "Options", "Cache", "Take", "
 
 
 def inputs_of(dataset: Any) -> list[Any]:
-    return list(dataset._inputs())
+    # A reader such as TextLineDataset calls itself a source, even over a dataset of names.
+    return list(getattr(dataset, "_impl", dataset)._inputs())
 
 
 def is_map(dataset: Any) -> bool:

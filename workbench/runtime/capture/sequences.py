@@ -8,46 +8,46 @@ from typing import Any
 
 import numpy as np
 
-from workbench.outline.code import Call, Opaque
+from workbench.outline.code import Call, Opaque, Site
 from workbench.outline.job import PipelineFacts
 from workbench.outline.stages import Stage
 from workbench.runtime.capture import randomness, sampling, threads
 from workbench.runtime.capture.calls import Calls
+from workbench.runtime.capture.untaken import AUGMENTS, Untaken
 
 _POOL = {"workers": 1, "use_multiprocessing": False, "max_queue_size": 10}
-_AUGMENTS = (
-    "rotation_range",
-    "width_shift_range",
-    "height_shift_range",
-    "shear_range",
-    "channel_shift_range",
-    "horizontal_flip",
-    "vertical_flip",
-    "brightness_range",
-)
 
 
-def describe_sequence(sequence: Any, calls: Calls) -> PipelineFacts:
+def describe_sequence(sequence: Any, calls: Calls, untaken: Untaken | None) -> PipelineFacts:
     if type(sequence).__name__ == "CachedBatches" and hasattr(sequence, "source"):
         call = Call("cache_batches", calls.of(sequence).stack[1:])
-        return _cached(describe_sequence(sequence.source, calls), call)
+        return _cached(describe_sequence(sequence.source, calls, untaken), call)
     call = calls.of(sequence)
     batches = _length(sequence)
     arguments = {k: v for k, v in call.arguments.items() if not isinstance(v, Opaque | None)}
     arguments |= {name: getattr(sequence, f"_{name}", usual) for name, usual in _POOL.items()}
-    if hasattr(sequence, "image_data_generator") and hasattr(sequence, "index_array"):
+    if threads.is_image_iterator(sequence):
         size, examples = sequence.batch_size, sequence.n
         varies = _image_variation(sequence)
         element_bytes = None
+        with threads.seeding(calls) as seeded:
+            if threads.hooks_of(sequence, calls.is_own) and examples:
+                sequence._get_batches_of_transformed_samples(np.arange(1))
         if hasattr(sequence, "filepaths"):
             element_bytes = size * math.prod(sequence.image_shape)  # decoded, as uint8
             arguments |= {"class_mode": sequence.class_mode, "reads_images": True}
     else:
-        first, varies = _variation(sequence, batches, calls)
+        with threads.seeding(calls) as seeded:
+            first, varies = _variation(sequence, batches)
         size, element_bytes = sampling.leading_size(first), sampling.size_of(first)
         examples = size * batches if size and batches else None
     if size and "batch_size" in call.parameters:
         arguments.setdefault("batch_size", getattr(sequence, "batch_size", size))
+    branch = _branch(sequence, call, varies, untaken) if untaken else None
+    if branch:
+        varies = "branch"
+    elif varies != "unknown" and randomness.first_draw(sequence.__getitem__, calls.is_own):
+        varies = "values"  # a rare draw from a generator of the user's shows in no sample
     stage = Stage(
         "sequence",
         arguments,
@@ -58,13 +58,31 @@ def describe_sequence(sequence: Any, calls: Calls) -> PipelineFacts:
         count=batches,
         element_bytes=element_bytes,
         varies=varies,
+        branch=branch,
         runs_python=True,
-        shared_state=threads.shared_state(sequence, calls.is_own),
+        shared_state=threads.shared_state(sequence, calls.is_own) or next(iter(seeded), None),
     )
     pipeline = PipelineFacts((stage,), size, batches, examples, endless=batches is None)
     if "_get_batches_of_transformed_samples" in vars(sequence):
         return _cached(pipeline, Call("cache_images"))
     return pipeline
+
+
+def _branch(sequence: Any, call: Call, varies: str, untaken: Untaken) -> Site | None:
+    """Return a line that has not run, and that might make it vary more than it was seen to."""
+    making = [sequence.__getitem__]
+    ending = [getattr(sequence, f"on_epoch_{each}", None) for each in ("begin", "end")]
+    flagged = None
+    if threads.is_image_iterator(sequence):
+        making.append(getattr(sequence.image_data_generator, "preprocessing_function", None))
+        flagged = untaken.shuffle_flag(call, sequence.shuffle)
+        flagged = flagged or untaken.in_image_settings(call, augments=varies == "values")
+    if varies not in ("", "order"):
+        untaken.seen_to_vary(*making, *ending)
+        return None
+    if varies:
+        untaken.seen_to_vary(*ending)
+    return flagged or untaken.in_functions(*making, *ending)
 
 
 def _cached(pipeline: PipelineFacts, call: Call) -> PipelineFacts:
@@ -82,7 +100,7 @@ def _length(sequence: Any) -> int | None:
 
 def _image_variation(iterator: Any) -> Any:
     generator = iterator.image_data_generator
-    settings = [getattr(generator, name, None) for name in _AUGMENTS]
+    settings = [getattr(generator, name, None) for name in AUGMENTS]
     zooms = list(getattr(generator, "zoom_range", (1, 1))) != [1, 1]
     if zooms or any(np.any(each) for each in settings):
         return "values"
@@ -94,14 +112,12 @@ def _image_variation(iterator: Any) -> Any:
     return "order" if iterator.shuffle else ""
 
 
-def _variation(sequence: Any, batches: int | None, calls: Calls) -> tuple[Any, Any]:
+def _variation(sequence: Any, batches: int | None) -> tuple[Any, Any]:
     """Return its first batch, and why that would differ in the next epoch."""
     first = sequence[0]
     state = _state(sequence)
     if batches is None:
         return first, "unknown"
-    if randomness.first_draw(sequence.__getitem__, calls.is_own):
-        return first, "values"
     if not randomness.repeats(lambda: sequence[0], times=1):
         return first, "values"
     if not randomness.equal(first, sequence[0]):
