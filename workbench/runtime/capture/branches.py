@@ -113,8 +113,6 @@ class _Search:
             return
         scope = scopes.with_inner_functions(definition, scopes.of_function(function))
         yield from self._body(definition, function.__code__.co_filename, scope, reach)
-        # A decorator's wrapper holds the function that it wraps.
-        yield from self.value(getattr(function, "__wrapped__", UNRESOLVED), reach)
 
     def _body(self, definition: Any, file: str, scope: Scope, reach: Reach) -> Iterator[Site]:
         if (definition, reach) not in self._visited:
@@ -198,7 +196,6 @@ class _Search:
         """Tell whether `value` looks inside it, so that its name need not be judged."""
         if isinstance(callee, ast.FunctionDef | keras.Layer):
             return True
-        callee = getattr(callee, "func", callee)
         candidates = (callee, inspect.getattr_static(callee, "__call__", None))
         return any(randomness.own_definition(each, self._is_own)[1] for each in candidates)
 

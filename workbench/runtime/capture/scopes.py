@@ -1,19 +1,21 @@
 """Tells what the names in the user's code stand for, without running that code."""
 
+import argparse
 import ast
 import builtins
 import contextlib
 import inspect
 from collections import ChainMap
 from collections.abc import Mapping
-from types import FrameType
+from types import FrameType, ModuleType
 from typing import Any
 
 import tensorflow as tf
 
 Scope = Mapping[str, Any]
 UNRESOLVED = object()
-_SAFE_TO_CALL = ("len", "range", "enumerate", "zip")
+_SAFE_TO_CALL = ("len", "range")
+_KEPT = (tf.data.Dataset, ModuleType, argparse.Namespace, int, float, str, type(None))
 
 
 def of_function(function: Any) -> Scope:
@@ -28,12 +30,14 @@ def of_function(function: Any) -> Scope:
 
 
 def of_frame(frame: FrameType) -> Scope:
-    """Return a frame's names. Its data is left out, so that it can still be freed."""
-    local = {}
-    if frame.f_locals is not frame.f_globals:
-        for name, value in frame.f_locals.items():
-            kept = callable(value) or name == "self" or isinstance(value, tf.data.Dataset)
-            local[name] = value if kept or not hasattr(type(value), "__len__") else UNRESOLVED
+    """Return a frame's names. Its data, files and iterators are left out, so they can be freed."""
+    local, values = {}, frame.f_locals
+    if frame.f_code.co_flags & inspect.CO_OPTIMIZED:
+        for name, value in values.items():
+            kept = callable(value) or name == "self" or isinstance(value, _KEPT)
+            local[name] = value if kept else UNRESOLVED
+        if isinstance(values, dict):  # a copy, up to Python 3.12, that would outlast a `del`
+            values.clear()
     return ChainMap(local, frame.f_globals, vars(builtins))
 
 
