@@ -33,7 +33,7 @@ def applied(kinds, **knobs):
         ("files map shuffle repeat batch", "files map cache shuffle repeat batch"),
         ("files shuffle map batch map", "files map cache shuffle batch map"),
         ("files shuffle take map", "files shuffle take map"),
-        ("list_files? map batch shuffle", "list_files map cache batch shuffle"),
+        ("list_files? map batch shuffle", "list_files map cache shuffle batch shuffle"),
         ("list_files? map batch", "list_files map cache shuffle batch"),
         ("from_generator? map batch", "from_generator map batch"),
         ("files map cache batch", "files map cache batch"),
