@@ -16,6 +16,7 @@ ERRORS = 4.5  # standard errors
 LEAST_STALER = 0.05  # of an epoch
 ROUNDING = 1e-5
 LEAST_CONFLICTS = 3
+VALUES = ("projections", "means", "spreads")
 
 
 def in_examples(name: str, old: Epochs, new: Epochs) -> Iterator[Finding]:
@@ -55,16 +56,27 @@ def _in_repeated_examples(name: str, old: Epochs, new: Epochs) -> Iterator[Findi
     # One epoch cannot show that Python draws, or that a stage picks. Under a global seed, a map's
     # draws start over in each epoch, and so they may not show either.
     may_draw = old[0].pipeline.draws or (len(old) == 1 and old[0].pipeline.may_vary)
-    labels = [Counter(each.labels) for each in old]
+    same_examples = _all_equal([Counter(each.inputs) for each in old])
     are_masks = len(old[0].alignments) > 0
-    are_steady = _all_equal(labels) and not (may_draw and (are_masks or len(old) == 1))
-    if same_labels and are_steady and any(Counter(each.labels) != labels[0] for each in new):
-        yield Finding(Aspect.EXAMPLES, f"the {name} labels or their weights differ.")
-    if may_draw or not same_inputs or not _all_equal([Counter(each.inputs) for each in old]):
-        return
-    for each in new:
+    if same_labels and not (may_draw and (are_masks or len(old) == 1)):
+        is_sample = old[0].pipeline.may_vary and (may_draw or not same_examples)
+        if _labels_differ(old, new, is_sample):
+            yield Finding(Aspect.EXAMPLES, f"the {name} labels or their weights differ.")
+    for each in new if same_inputs and same_examples and not may_draw else ():
         if Counter(each.inputs) != Counter(old[0].inputs) and not _within_rounding(old[0], each):
             yield Finding(Aspect.EXAMPLES, f"the {name} examples differ.")
+
+
+def _labels_differ(old: Epochs, new: Epochs, is_sample: bool) -> bool:
+    """Tell whether an epoch's labels are further from the original's than its own are apart."""
+    own = min((_shared_labels(a, b) for a, b in itertools.pairwise(old)), default=1.0)
+    count = len(old[0].batch_sizes) if old[0].alignments else len(old[0].labels)
+    by_chance = ERRORS / math.sqrt(2 * count) if is_sample or own < 1 else 0.0
+    return any(_shared_labels(a, b) < own - by_chance for a, b in zip(old, new, strict=True))
+
+
+def _shared_labels(first: Reading, second: Reading) -> float:
+    return float(samples.are_kept(first.labels, second.labels).mean())
 
 
 def _all_equal(values: Sequence[object]) -> bool:
@@ -72,15 +84,17 @@ def _all_equal(values: Sequence[object]) -> bool:
 
 
 def _within_rounding(old: Reading, new: Reading) -> bool:
-    """Tell whether the examples of each label have the same means and spreads, nearly."""
+    """Tell whether the examples of each label have nearly the same values."""
     same_labels, scale = old.forms[1] == new.forms[1], _scale(old)
 
     def ordered(reading: Reading, column: str) -> np.ndarray:
         values = np.asarray(getattr(reading, column))
         return values[np.lexsort([values, np.asarray(reading.labels)] if same_labels else [values])]
 
-    gaps = [abs(ordered(old, x) - ordered(new, x)).max() for x in ("means", "spreads")]
-    return bool(scale) and max(gaps) <= ROUNDING * scale
+    if len(old.inputs) != len(new.inputs):
+        return False
+    gaps = [abs(ordered(old, x) - ordered(new, x)).max() for x in VALUES]
+    return bool(max(gaps) <= ROUNDING * scale)
 
 
 def _scale(reading: Reading) -> float:
@@ -118,7 +132,7 @@ def _pairs(reading: Reading) -> Iterator[tuple[int, int]]:
 def _in_values(name: str, old: Epochs, new: Epochs) -> Iterator[Finding]:
     """Where examples are drawn at random, their values must at least be spread alike."""
     for before, after in zip(old, new, strict=True):
-        if any(_are_unlike([before], [after], x, _scale(before)) for x in ("means", "spreads")):
+        if any(_are_unlike([before], [after], x, _scale(before)) for x in VALUES):
             text = f"the {name} inputs of epoch {before.epoch.epoch} have other values."
             yield Finding(Aspect.EXAMPLES, text)
 

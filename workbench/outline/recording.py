@@ -42,7 +42,7 @@ class Pipeline:
     """What makes a loop's batches, as far as that decides how they can be compared."""
 
     stages: tuple[str, ...] = ()  # without those that only run the others sooner
-    draws: bool = False  # whether its graph holds a random operation
+    draws: bool = False  # whether it may be random, even if its epochs are alike
     is_tf_data: bool = False
     may_vary: bool = False  # whether Python makes its examples, or an epoch may get only some
 
@@ -59,7 +59,8 @@ class Reading:
     length: int | None  # the batches of a whole epoch, if that is known
     inputs: array  # checksums
     labels: array  # with their weights
-    means: array  # of the inputs
+    projections: array  # of all the inputs on one direction, which rounding hardly moves
+    means: array  # of the first input
     spreads: array
     alignments: array  # how well a mask fits its image; empty where the labels are no masks
 

@@ -11,7 +11,7 @@ import tensorflow as tf
 from workbench.outline.code import Call, Opaque
 from workbench.outline.job import PipelineFacts
 from workbench.outline.stages import AUTOTUNE, Stage
-from workbench.runtime.capture import batches, halves, lockstep, randomness, sampling, threads
+from workbench.runtime.capture import batches, halves, randomness, sampling, shared_seeds, threads
 from workbench.runtime.capture.calls import UNKNOWN, Calls, plain
 from workbench.runtime.capture.sampling import inputs_of
 from workbench.runtime.capture.untaken import Untaken
@@ -65,7 +65,7 @@ def _describe(
     if untaken and call.stack:
         branches = [[*each, *untaken.stages_after(each[-1], call.stack)] for each in branches]
     if kind == "zip":
-        branches = lockstep.across_branches(branches)
+        branches = shared_seeds.across_branches(branches)
     earlier = [each for branch in branches for each in branch]
     if not call.stack:
         found = {name: getattr(dataset, f"_{name}", None) for name in _ATTRIBUTES}
@@ -80,7 +80,7 @@ def _describe(
     types = {each for part in parts for each in randomness.operations(part)}
     python = any("PyFunc" in each for each in types)
     function = next((wrapper._func for wrapper in dataset._functions()), None)
-    seeds = lockstep.seeds_of(dataset)  # before a sample moves them on
+    seeds = shared_seeds.seeds_of(dataset)  # before a sample moves them on
     with threads.seeding(calls) as seeded:
         varies = _varies(dataset, parts, kind, types, python)
     branch = None
@@ -105,7 +105,7 @@ def _describe(
     if kind == "map":
         shared = next(iter(seeded), None) or threads.shared_in_map(dataset, calls.is_own)
         if branch and not shared:
-            shared = lockstep.repeated_seed(function, calls.is_own)
+            shared = shared_seeds.repeated_seed(function, calls.is_own)
     stage = Stage(
         kind,
         arguments,
@@ -123,10 +123,10 @@ def _describe(
         runs_python=python,
         takes_batches=batched and steady and batches.takes_batches(dataset),
         shared_state=shared,
-        streams=lockstep.streams(dataset, seeds, unseen=mixed and bool(branch or python)),
+        streams=shared_seeds.streams(dataset, seeds, unseen=mixed and bool(branch or python)),
         split=halves.split_of(dataset, calls.is_own, untaken) if mixed else None,
     )
-    return lockstep.along_branch(earlier, stage)
+    return shared_seeds.along_branch(earlier, stage)
 
 
 def _made_together(dataset: Any, calls: Calls) -> tuple[list[Any], list[Any]]:

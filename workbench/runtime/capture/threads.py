@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from workbench.outline.code import Site
-from workbench.runtime.capture import lockstep, randomness
+from workbench.runtime.capture import randomness, shared_seeds
 from workbench.runtime.capture.calls import Calls
 
 Shared = tuple[Site | None, str]
@@ -61,8 +61,8 @@ def seeding(calls: Calls) -> Iterator[list[Shared]]:
 def shared_in_map(dataset: Any, is_own: Callable[[str], bool]) -> Shared | None:
     """Python state, or two random streams that agree only while they take turns."""
     for wrapper in dataset._functions():
-        if len(set(seeds := lockstep.seeds_of(dataset))) < len(seeds):
-            return None, lockstep.STREAMS
+        if len(set(seeds := shared_seeds.seeds_of(dataset))) < len(seeds):
+            return None, shared_seeds.STREAMS
         for outer, definition in randomness.own_functions(wrapper._func, is_own):
             for call in ast.walk(definition):
                 if isinstance(call, ast.Call) and ast.unparse(call.func).endswith(_RUNS_PYTHON):
@@ -77,7 +77,7 @@ def _in(code: Any, is_own: Callable[[str], bool]) -> Shared | None:
         for node in ast.walk(definition):
             if what := _shares(node, function):
                 return Site(function.__code__.co_filename, node.lineno), what  # type: ignore[attr-defined]
-    return lockstep.repeated_seed(code, is_own)
+    return shared_seeds.repeated_seed(code, is_own)
 
 
 def _shares(node: Any, function: Any) -> str | None:

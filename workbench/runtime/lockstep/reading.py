@@ -14,7 +14,7 @@ import tensorflow as tf
 from workbench.outline.recording import Moment, Pipeline, Reading
 from workbench.runtime.capture import randomness
 from workbench.runtime.lockstep.batches import Parts, size_of
-from workbench.runtime.lockstep.figures import is_numeric
+from workbench.runtime.lockstep.figures import is_numeric, signs
 
 LONGEST_SECONDS = 10
 EARLY_SECONDS = 2  # by when a pipeline that can be thinned is given up, if it will take too long
@@ -38,13 +38,7 @@ class Reader:
         self._examples = 0
         self._waiting: list[tuple[Parts, Parts]] = []
         self._waiting_bytes = 0
-        self._columns: tuple[array, ...] = (
-            array("q"),
-            array("q"),
-            array("d"),
-            array("d"),
-            array("d"),
-        )
+        self._columns: tuple[array, ...] = tuple(map(array, "qqdddd"))  # as in a Reading
         self._last = time.monotonic()
 
     def add(self, inputs: Parts, labels: Parts) -> None:
@@ -96,6 +90,7 @@ class Reader:
         found = (
             checksums(inputs, count),
             checksums(labels, count),
+            _projections(inputs, count),
             values.mean(1).tolist(),
             values.std(1).tolist(),
             _alignments(inputs[0], labels[0]) if inputs and labels else [],
@@ -136,6 +131,17 @@ def checksums(parts: list[np.ndarray], count: int) -> list[int]:
     return sums
 
 
+def _projections(parts: list[np.ndarray], count: int) -> list[float]:
+    total = np.zeros(count)
+    for number, part in enumerate(each for each in parts if each.size):
+        if is_numeric(part):
+            rows = part.reshape(count, -1)
+            total += (rows * signs(rows.shape[1], number)).sum(1) / math.sqrt(rows.shape[1])
+        else:
+            total += np.array(checksums([part], count)) / 2**32
+    return total.tolist()
+
+
 def _alignments(images: np.ndarray, masks: np.ndarray) -> list[float]:
     """Return the correlation of each image with its mask, which a shared transform keeps."""
     are_maps = all(is_numeric(each) and each.ndim > 2 and each.size for each in (images, masks))
@@ -154,8 +160,10 @@ def pipeline_of(data: Any) -> Pipeline:
     data = getattr(data, "_original_dataset", data)  # of a distributed one
     if not isinstance(data, tf.data.Dataset):
         replaced = (name for name, x in getattr(data, "__dict__", {}).items() if callable(x))
-        is_python = isinstance(data, keras.utils.PyDataset | Iterator)
-        return Pipeline((type(data).__name__, *sorted(replaced)), may_vary=is_python)
+        # Keras gives a generator's first batches again in each pass, so its draws may not show.
+        draws = isinstance(data, Iterator) and not isinstance(data, keras.utils.PyDataset)
+        is_python = draws or isinstance(data, keras.utils.PyDataset)
+        return Pipeline((type(data).__name__, *sorted(replaced)), draws, may_vary=is_python)
     datasets = list(stages_of(data))
     names = [type(each).__name__.replace("Parallel", "") for each in datasets]
     operations = {name for each in datasets for name in randomness.operations(each)}
