@@ -12,6 +12,9 @@ import tensorflow as tf
 
 from workbench.runtime.protocol import Failure
 
+# In early versions, keras.Variable is a subclass of what layers and optimizers really make.
+VARIABLE = keras.src.backend.Variable
+
 
 def versions() -> dict[str, str]:
     return {
@@ -45,7 +48,7 @@ def build_for_training(model: Any, batch: Any) -> None:
 
 
 def follows_schedule(optimizer: Any) -> bool:
-    return not isinstance(_private(optimizer, "_learning_rate"), keras.Variable)
+    return not isinstance(_private(optimizer, "_learning_rate"), VARIABLE)
 
 
 def count_of_steps(optimizer: Any) -> Any:

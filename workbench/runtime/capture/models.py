@@ -13,6 +13,7 @@ from workbench.outline.job import Callback, ModelFacts
 from workbench.runtime import keras_internals
 from workbench.runtime.capture.batches import needs_batch_size
 from workbench.runtime.capture.calls import Calls
+from workbench.runtime.keras_internals import VARIABLE
 from workbench.runtime.model_work import with_work
 from workbench.runtime.tracing import AUGMENTING
 
@@ -76,7 +77,7 @@ def describe_model(model: Any, calls: Calls, optimizer: Any) -> ModelFacts:
 
 def _learning_rate(optimizer: Any) -> float | None:
     """Return the learning rate, or None where it follows a schedule."""
-    if not isinstance(getattr(optimizer, "_learning_rate", None), keras.Variable):
+    if not isinstance(getattr(optimizer, "_learning_rate", None), VARIABLE):
         return None
     return float(f"{float(optimizer.learning_rate.numpy()):.6g}")
 

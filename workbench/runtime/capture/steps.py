@@ -17,6 +17,7 @@ from workbench.outline.code import Site
 from workbench.outline.job import CustomLoop, StepFunction
 from workbench.runtime.capture import hooks
 from workbench.runtime.capture.calls import Calls, is_inside, site_of
+from workbench.runtime.keras_internals import VARIABLE
 
 Stack = tuple[Site, ...]
 
@@ -117,7 +118,7 @@ class StepWatcher:
 
     def _on_gradient(self, tape: Any, target: Any, sources: Any = (), *_: Any, **__: Any) -> None:
         variables = tf.nest.flatten(sources)
-        if not any(isinstance(each, tf.Variable | keras.Variable) for each in variables):
+        if not any(isinstance(each, tf.Variable | VARIABLE) for each in variables):
             return  # with respect to inputs, as for a penalty
         if self._running:
             self._trains[id(self._running[0])] = (self._running[0], variables)

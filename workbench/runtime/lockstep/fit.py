@@ -40,6 +40,7 @@ class FitRecorder(LoopRecorder):
         self._data = {TRAIN: loop.arguments.get("x")}
         self._data[VALIDATION] = loop.arguments.get("validation_data")
         record.has_own_code = any(map(runs_users_code, loop.callbacks))
+        self._callbacks = describe_callbacks(loop.callbacks, Calls())  # before they are wrapped
         self._real: dict[str, Callable[[Any], Any]] = {}
         self._replayed: dict[str, list[Any]] = {}
         self._logs: dict[str, Any] = {}
@@ -111,8 +112,7 @@ class FitRecorder(LoopRecorder):
         self.model.stop_training = self.loop.leaving = self.plan.is_last
 
     def _count_callbacks(self, name: str, feed: Feed) -> None:
-        described = describe_callbacks(self.loop.callbacks, Calls())
-        if any(each.each_batch if name == TRAIN else each.each_test_batch for each in described):
+        if any(x.each_batch if name == TRAIN else x.each_test_batch for x in self._callbacks):
             self.record.batch_callbacks.setdefault(name, (feed.calls, feed.taken))
 
     def _call_of(self, name: str, iterator: Any) -> Any:

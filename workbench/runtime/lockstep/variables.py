@@ -17,6 +17,7 @@ from tensorflow.python.ops.resource_variable_ops import BaseResourceVariable
 from workbench.outline.recording import Figure
 from workbench.runtime import devices
 from workbench.runtime.capture import hooks
+from workbench.runtime.keras_internals import VARIABLE
 from workbench.runtime.lockstep.figures import figure, is_numeric, signs
 from workbench.runtime.lockstep.tape import Tape
 
@@ -51,7 +52,7 @@ class Variables:
         self._types = {"float32"}  # that layers compute in
 
     def install(self) -> None:
-        hooks.around(keras.Variable, "__init__", self._on_keras_variable)
+        hooks.around(VARIABLE, "__init__", self._on_keras_variable)
         hooks.around(BaseResourceVariable, "__init__", self._on_plain_variable)
         hooks.before(tf.data.Dataset, "__init__", self._on_dataset)
 
@@ -102,7 +103,7 @@ class Variables:
             variable = followed.reference()
             if variable is None or (followed.role == "metric" and not with_metrics):
                 continue
-            plain = variable._value if isinstance(variable, keras.Variable) else variable
+            plain = variable._value if isinstance(variable, VARIABLE) else variable
             # A pipeline runs ahead of the steps, so its own state is never in lockstep.
             if plain is None or id(plain) in self._in_pipelines:
                 continue
@@ -128,7 +129,7 @@ class Variables:
     def _on_plain_variable(self, create: Any, variable: Any, /, *args: Any, **kwargs: Any) -> None:
         create(variable, *args, **kwargs)
         is_plain = type(variable).__name__ in _PLAIN and not variable._in_graph_mode
-        if is_plain and not any(isinstance(each, keras.Variable) for each in _callers()):
+        if is_plain and not any(isinstance(each, VARIABLE) for each in _callers()):
             self._follow(variable, "weight", variable.name.rpartition("/")[2])
 
     def _on_dataset(self, dataset: Any, *_: Any, **__: Any) -> None:
