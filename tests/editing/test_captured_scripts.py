@@ -12,7 +12,6 @@ import pytest
 from PIL import Image
 
 from tests.editing import capturing
-from workbench.errors import WorkbenchError
 from workbench.jobs.findings import findings
 from workbench.jobs.script.editable import EditableScript
 from workbench.outline.hardware import Hardware
@@ -292,15 +291,11 @@ def test_a_cache_that_would_not_fit_is_refused_with_its_size(script):
     assert "would hold 10 TB" in written.editable.unavailable("cache")
 
 
-def test_steps_per_execution_leaves_batch_callbacks_and_epochs_alone(script):
+def test_steps_per_execution_leaves_batch_callbacks_alone(script):
     start = f"{HEAD}{ROWS}{MODEL}"
     callback = "keras.callbacks.LambdaCallback(on_train_batch_end=print)"
     watched = script(f"{start}model.fit(rows.batch(4), callbacks=[{callback}])\n")
     assert "acts on each batch" in watched.editable.unavailable("steps_per_execution")
-    counted = script(f"{start}model.fit(rows.repeat().batch(4), steps_per_epoch=6)\n")
-    assert "steps_per_execution=3" in counted.edited(steps_per_execution=3)
-    with pytest.raises(WorkbenchError, match="run past steps_per_epoch=6"):
-        counted.edited(steps_per_execution=4)
 
 
 LOOP = (

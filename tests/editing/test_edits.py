@@ -181,8 +181,8 @@ def test_a_batch_size_changes_where_it_is_written(definition, use):
 
 def test_an_argument_that_comes_through_kwargs_is_overridden():
     text = f"{START}model.compile(**given)\n{END}"
-    changed = editable(text, steps_per_execution=2).texts({"steps_per_execution": 8})[FILE]
-    assert 'model.compile(**{**given, "steps_per_execution": 8})' in changed
+    changed = editable(text, jit_compile=False).texts({"xla": True})[FILE]
+    assert 'model.compile(**{**given, "jit_compile": True})' in changed
 
 
 @st.composite

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from tests.editing import test_captured_scripts as captured
-from workbench.errors import WorkbenchError
 from workbench.knobs.proposal import Findings
 from workbench.outline.parts import EPOCH_START, STEPS, VALIDATION
 
@@ -90,9 +89,7 @@ def test_epochs_run_on_with_their_short_last_batch(script):
     assert "train_data = rows.batch(4).prefetch(tf.data.AUTOTUNE)\n" in text
     assert "fit(train_data.repeat(), validation_data=held_out.rebatch(16)," in text
     assert "steps_per_epoch=len(train_data)" in text
-    assert_same_model(found, **knobs, steps_per_execution=3)
-    with pytest.raises(WorkbenchError, match=r"run past the 6 steps.*such as 3"):
-        found.edited(continuous_epochs=True, steps_per_execution=4)
+    assert_same_model(found, **knobs, steps_per_execution=4)
     assert proposed(found, epoch_shares={STEPS: 0.6, EPOCH_START: 0.4})["continuous_epochs"]
 
     again = script(text)

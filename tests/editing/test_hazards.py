@@ -94,12 +94,6 @@ def test_a_step_is_not_traced_while_the_epochs_change_what_it_reads(script, chan
     assert (f"{named}. Keep the value in a tf.Variable" in reason) if named else reason is None
 
 
-def test_a_later_number_of_steps_rules_out_several_in_a_call(script):
-    text = f"{HEAD}{ROWS}{MODEL}model.fit(rows.batch(2))\n"
-    written = script(f"{text}model.evaluate(rows.batch(2).repeat(), steps=3)\n")
-    assert "run past steps" in written.editable.unavailable("steps_per_execution")
-
-
 def test_float16_needs_a_call_of_compile(script, tmp_path):
     file = str(tmp_path / "model.keras")
     script(

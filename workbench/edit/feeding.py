@@ -12,7 +12,7 @@ from workbench.outline.outline import Outline
 from workbench.outline.stages import Pipeline
 
 _ARGUMENTS = {"x": "train_data", "validation_data": "val_data"}
-_CONDITIONAL = (ast.Lambda, ast.IfExp, ast.BoolOp, ast.ListComp, ast.DictComp, ast.GeneratorExp)
+CONDITIONAL = (ast.Lambda, ast.IfExp, ast.BoolOp, ast.ListComp, ast.DictComp, ast.GeneratorExp)
 
 
 def edit_fed_data(
@@ -66,7 +66,7 @@ def _replace_workers(patch: Patch, fit: ast.Call, node: Any, workers: int) -> bo
     source = patch.source
     statement = source.statement(fit)
     block = source.block(statement)
-    for earlier in block[: block.index(statement)][-2:]:
+    for earlier in block[: block.index(statement)][-3:]:
         targets = map(ast.unparse, getattr(earlier, "targets", ()))
         if f"{ast.unparse(node)}.workers" in targets:
             patch.replace(source.span(earlier.value), str(workers))
@@ -81,7 +81,7 @@ def _named(patch: Patch, fit: ast.Call, node: Any, wanted: str) -> str:
         isinstance(each, ast.Call) for each in ast.walk(node)
     ):
         return source.code(node)
-    if any(isinstance(each, _CONDITIONAL) for each in source.ancestors(fit)):
+    if any(isinstance(each, CONDITIONAL) for each in source.ancestors(fit)):
         raise Obstacle("Give the data a name, ahead of this call.", source.site(node))
     name, code = patch.source.fresh_name(wanted), patch.lift(source.span(node))
     try:

@@ -190,6 +190,14 @@ class Patches:
             raise Obstacle(advice, site)
         return self.of(node), node
 
+    def function_at(self, site: Site | None) -> str:
+        """Return the name of the top-level function that a site lies in."""
+        files = (file for file in self.names.files if site and file.file == site.file)
+        functions = (x for file in files for x in file.tree.body if isinstance(x, ast.FunctionDef))
+        return next(
+            (x.name for x in functions if site and x.lineno <= site.line <= (x.end_lineno or 0)), ""
+        )
+
     def changed(self) -> dict[str, str]:
         """Return the new text of each file that has been edited."""
         texts = {patch.source.file: patch.text(self.unused) for patch in self if patch.is_touched}

@@ -9,7 +9,8 @@ from workbench.edit import records
 from workbench.edit.environment import settings_in
 from workbench.edit.names import Names
 from workbench.edit.patch import Patches
-from workbench.outline.code import Call, Opaque, Site
+from workbench.edit.settings import stated_settings, without_grouping_frames
+from workbench.outline.code import Call, Opaque
 from workbench.outline.job import JobFacts, PipelineFacts, SourceFacts
 from workbench.outline.outline import Optimizer, Outline, Storage
 from workbench.outline.stages import Stage
@@ -19,14 +20,16 @@ def read_outline(
     patches: Patches, job: JobFacts, wrappers: Iterable[Stage], variables: Iterable[str]
 ) -> Outline:
     """Return the outline, given the knobs' wrapping stages and their environment variables."""
+    job = without_grouping_frames(patches, job)
     by_name = {stage.name: stage for stage in wrappers}
     train, validation = (_folded(patches, each, by_name) for each in (job.train, job.validation))
     job = replace(job, train=train, validation=validation, source=_source_facts(patches, job))
     compiled: dict[str, Any] = {"jit_compile": "auto", "run_eagerly": False}
     if job.step and not job.step.on_batch:
         compiled = {"jit_compile": job.step.jit_compile, "run_eagerly": job.step.traced is None}
-    elif job.compile:
-        compiled |= job.compile.arguments
+    else:
+        compiled |= job.compile.arguments if job.compile else {}
+        compiled |= stated_settings(patches, job)
     if compiled["jit_compile"] == "auto" and not job.hardware.gpu:
         compiled["jit_compile"] = False
     return Outline(
@@ -67,12 +70,10 @@ def _folded(patches: Patches, data: PipelineFacts, wrappers: dict[str, Stage]) -
     """Replace the stages that one of our own functions made by the one that it stands for."""
     stages: list[Stage] = []
     for stage in data.stages:
-        call, function = stage.call, _function_at(patches, stage.call.site)
+        call, function = stage.call, patches.function_at(stage.call.site)
         if function in records.HELPERS:
             if not stages:  # it stands in for the user's list_files
-                site = next(
-                    x for x in call.stack if _function_at(patches, x) not in records.HELPERS
-                )
+                site = next(x for x in call.stack if patches.function_at(x) not in records.HELPERS)
                 stages.append(replace(stage, kind="list_files", random=True, site=site))
             continue
         if function in wrappers:
@@ -84,12 +85,3 @@ def _folded(patches: Patches, data: PipelineFacts, wrappers: dict[str, Stage]) -
             stage = replace(wrapper, arguments=given, site=call.site, call=call, role="")
         stages.append(stage)
     return replace(data, stages=tuple(stages))
-
-
-def _function_at(patches: Patches, site: Site | None) -> str:
-    """Return the name of the top-level function that a site lies in."""
-    files = (file for file in patches.names.files if site and file.file == site.file)
-    functions = (x for file in files for x in file.tree.body if isinstance(x, ast.FunctionDef))
-    return next(
-        (x.name for x in functions if site and x.lineno <= site.line <= (x.end_lineno or 0)), ""
-    )

@@ -9,7 +9,7 @@ from workbench.edit.arguments import set_arguments
 from workbench.edit.parsed import LOOPS, ParsedFile, callee, names_in
 from workbench.edit.patch import Patch, Patches
 from workbench.edit.tracing import check_traceable, check_unchanging
-from workbench.outline.code import Call, Obstacle
+from workbench.outline.code import Call, Code, Obstacle
 from workbench.outline.job import CustomLoop, JobFacts, StepFunction
 
 _UPDATES = ("apply_gradients", "apply", "minimize", "assign_sub", "assign_add", "assign")
@@ -19,15 +19,16 @@ _JUMPS = (ast.Break, ast.Continue, ast.Return, ast.Yield)
 def set_tracing(patches: Patches, job: JobFacts, traced: bool, jit_compile: bool) -> None:
     step = job.step
     assert step
+    jit = _jit_argument(job) if jit_compile else None
     if step.traced:
-        _change(patches, step.traced, traced, jit_compile)
+        _change(patches, step.traced, traced, jit)
         return
     if not traced:
         return
     if not step.stack:
         raise Obstacle("No step of this loop was seen to take gradients.", step.loop)
-    options = {"jit_compile": jit_compile, "reduce_retracing": job.train.varying_shapes}
-    given = ", ".join(f"{name}=True" for name, value in options.items() if value)
+    options = {"jit_compile": jit, "reduce_retracing": job.train.varying_shapes}
+    given = ", ".join(f"{name}={value}" for name, value in options.items() if value)
     decorator = f"@tf.function({given})" if given else "@tf.function"
     if step.functions and not _updates(patches, step.functions[0]):
         # It only gives the gradients, and the update beside it costs as much.
@@ -46,6 +47,15 @@ def set_tracing(patches: Patches, job: JobFacts, traced: bool, jit_compile: bool
     _lift(patches, job, step, decorator)
 
 
+def _jit_argument(job: JobFacts) -> str:
+    """Return the code that turns XLA on. On a GPU it cannot compile cuDNN's recurrent kernels."""
+    # The step may also run other models than the one that was described.
+    made = {call.name.rpartition(".")[2] for call in job.source.calls}
+    if job.model.suits_cudnn or (not job.model.without_cudnn and made & {"LSTM", "GRU"}):
+        return 'not tf.config.list_physical_devices("GPU")'
+    return "True"
+
+
 def _definition(patches: Patches, function: StepFunction) -> tuple[Patch, ast.FunctionDef]:
     patch = patches[function.site.file]
     for node in patch.source.nodes:
@@ -60,7 +70,7 @@ def _updates(patches: Patches, function: StepFunction) -> bool:
     return any(callee(x) in _UPDATES for x in ast.walk(_definition(patches, function)[1]))
 
 
-def _change(patches: Patches, function: StepFunction, traced: bool, jit_compile: bool) -> None:
+def _change(patches: Patches, function: StepFunction, traced: bool, jit: str | None) -> None:
     patch, node = _definition(patches, function)
     source = patch.source
     functions = {getattr(each, "func", each): each for each in node.decorator_list}
@@ -71,11 +81,11 @@ def _change(patches: Patches, function: StepFunction, traced: bool, jit_compile:
     if not traced:
         patch.replace(source.whole_lines(decorator), "")
     elif not isinstance(decorator, ast.Call):
-        patch.insert(source.span(decorator)[1], "(jit_compile=True)" if jit_compile else "")
-    elif not jit_compile and [each.arg for each in decorator.keywords] == ["jit_compile"]:
+        patch.insert(source.span(decorator)[1], patch.styled(f"(jit_compile={jit})") if jit else "")
+    elif not jit and [each.arg for each in decorator.keywords] == ["jit_compile"]:
         patch.replace((source.span(decorator.func)[1], source.span(decorator)[1]), "")
     else:
-        set_arguments(patch, decorator, Call("function"), {"jit_compile": jit_compile or None})
+        set_arguments(patch, decorator, Call("function"), {"jit_compile": jit and Code(jit)})
 
 
 def _decorate(patches: Patches, job: JobFacts, function: StepFunction, decorator: str) -> None:

@@ -13,6 +13,7 @@ from workbench.edit.parsed import callee
 from workbench.edit.patch import Patches
 from workbench.edit.records import set_records
 from workbench.edit.reordering import as_reordered, reorder
+from workbench.edit.settings import set_jit_compile, set_steps_per_execution
 from workbench.edit.splitting import split_functions
 from workbench.edit.stages import PipelineEditor, cut_link, same
 from workbench.edit.step import set_tracing
@@ -22,7 +23,7 @@ from workbench.outline.outline import Outline
 from workbench.outline.stages import Stage
 
 # An argument that returns to Keras's default is taken out.
-DEFAULTS = {"jit_compile": "auto", "run_eagerly": False, "steps_per_execution": 1}
+DEFAULTS = {"jit_compile": "auto", "run_eagerly": False}
 
 
 # The parts of an outline that only a generated script can state.
@@ -59,8 +60,16 @@ def edited(texts: Mapping[str, str], before: Outline, after: Outline) -> dict[st
             compiles = after.compile["jit_compile"] is True
             set_tracing(patches, job, compiles or not after.compile["run_eagerly"], compiles)
         else:
-            _give(patches, job, job.compile, _without_defaults(changes, job))
+            _edit_compile(patches, job, changes)
     return patches.changed()
+
+
+def _edit_compile(patches: Patches, job: JobFacts, changes: dict[str, Any]) -> None:
+    if "steps_per_execution" in changes:
+        set_steps_per_execution(patches, job, changes.pop("steps_per_execution"))
+    if "jit_compile" in changes and set_jit_compile(patches, job, changes["jit_compile"]):
+        del changes["jit_compile"]
+    _give(patches, job, job.compile, _without_defaults(changes, job))
 
 
 def _changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, Any]:

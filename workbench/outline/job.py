@@ -53,6 +53,7 @@ class FrozenBase:
     share: float = 0.0  # of the model's arithmetic
     feature_bytes: int = 0  # for one example
     any_shape: bool = False  # whether the features' shape follows that of the inputs
+    data_reorders: str = ""  # "examples" or "batches", if a Sequence's epochs differ only in those
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,7 @@ class ModelFacts:
     # What its layers allow.
     has_batch_norm: bool = True  # that could be fused
     without_cudnn: tuple[tuple[Call, str], ...] = ()  # each with the arguments at fault
+    suits_cudnn: bool = False  # whether a recurrent layer would use its kernel on a GPU
     without_xla: str | None = None  # the name of a layer that XLA cannot compile
     needs_batch_size: str | None = None  # what validation's results may depend on it through
     stateful: bool = False  # whether a layer carries state from batch to batch

@@ -63,17 +63,6 @@ def check(job: JobFacts) -> None:
         raise Obstacle(advice, train.stages[-1].site)
 
 
-def check_value(outline: Outline, value: bool) -> None:
-    steps, in_a_call = steps_in(outline), outline.compile.get("steps_per_execution", 1)
-    if value and steps and steps % in_a_call:
-        advice = (
-            f"With continuous_epochs, steps_per_execution={in_a_call} would run past the "
-            f"{steps} steps of an epoch. Choose a number that divides them, such as "
-            f"{steps_per_call(steps, in_a_call)}."
-        )
-        raise Obstacle(advice, outline.job.loop_site)
-
-
 def apply(outline: Outline, value: bool) -> Outline:
     if not value:
         train = tuple(stage for stage in outline.train if not _is_endless(stage))
@@ -112,13 +101,12 @@ KNOB = Knob(
         does="Repeats a tf.data pipeline and passes steps_per_epoch, so that it runs on from one "
         "epoch into the next. Each epoch keeps its examples and its short last batch.",
         helps="Epochs are so short that ending, building and filling the pipeline shows.",
-        backfires="steps_per_execution must divide the steps of an epoch, or Keras runs past its "
-        "end. Look at that again when the data changes.",
+        backfires="steps_per_execution falls to a number that divides the steps of an epoch, "
+        "which may be 1.",
     ),
     read=read,
     check=check,
     apply=apply,
-    check_value=check_value,
     propose=propose,
     traits=Trait.REORDERS,
     phase=Phase.LAST,

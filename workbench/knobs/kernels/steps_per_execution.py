@@ -1,5 +1,4 @@
 import math
-import re
 from collections.abc import Iterator
 
 from workbench.knobs import requirements as needs
@@ -8,46 +7,22 @@ from workbench.knobs.kernels import GROUP
 from workbench.knobs.knob import Card, Conflict, Knob, Purpose, Trait
 from workbench.knobs.proposal import KERNEL_CHOICES, Findings, Proposal
 from workbench.knobs.values import Integer
-from workbench.outline.code import Obstacle, Opaque
+from workbench.outline.code import Obstacle
 from workbench.outline.job import JobFacts
 from workbench.outline.outline import Outline
 
 CALL_SECONDS = 0.0012  # about what `fit` spends in Python around each call, on one core
 LONGEST_CALL_SECONDS, MOST = 0.25, 64  # so that the progress bar still moves
-STEPPING = (".fit", ".evaluate", ".predict")
-BATCH_HOOK = re.compile(r"on_(train_|test_)?batch_(begin|end)")
 
 
 def check(job: JobFacts) -> None:
     if job.kind != "script":
         return
     fit = needs.fit_call(job)
-    advice = "{} acts on each batch, and would be called only once for several."
     for callback in job.callbacks:
         if callback.each_batch:
-            raise Obstacle(advice.format(callback.name), callback.site or fit.site)
-    # Later calls share the compiled model, so their callbacks and numbers of steps count too.
-    keywords = [(name, call.site) for call in job.source.calls for name in call.arguments]
-    for name, site in (*job.source.functions, *keywords) if job.calls_of(".fit") else ():
-        if BATCH_HOOK.fullmatch(name):
-            raise Obstacle(advice.format("This"), site)
-    for call in (each for each in job.source.calls if each.name in STEPPING):
-        for name in ("steps", "steps_per_epoch", "validation_steps"):
-            if call.arguments.get(name) not in (None, Opaque("builtins.len")):
-                advice = f"With several steps in a call, Keras would run past {name} here."
-                raise Obstacle(advice, call.site)
-
-
-def check_value(outline: Outline, value: int) -> None:
-    job = outline.job
-    for name, data in (("steps_per_epoch", job.train), ("validation_steps", job.validation)):
-        given = outline.fit.get(name) if job.fit and job.fit.arguments.get(name) else None
-        if isinstance(given, int) and given % value and given != data.batches:
-            advice = (
-                f"With steps_per_execution={value}, Keras would run past {name}={given}. "
-                f"Choose a number that divides {given}."
-            )
-            raise Obstacle(advice, job.loop_site)
+            advice = f"{callback.name} acts on each batch, so each call must run one step."
+            raise Obstacle(advice, callback.site or fit.site)
 
 
 def apply(outline: Outline, value: int) -> Outline:
@@ -68,7 +43,7 @@ def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
         reason = "Steps are short, and each one returns to Python."
     saving = max(saving, overhead) if "tf_function" in found.knobs_on else saving
     if isinstance(length := outline.fit.get("steps_per_epoch"), int) and outline.endless:
-        steps = steps_per_call(length, steps)  # or Keras would run past the end of the epoch
+        steps = steps_per_call(length, steps)  # or the script would settle for fewer
     largest = {"steps_per_execution": found.steps} if found.steps else {}
     yield Proposal({"steps_per_execution": steps}, saving, reason, (), KERNEL_CHOICES, largest)
 
@@ -79,14 +54,14 @@ KNOB = Knob(
     Integer(1),
     1,
     Card(
-        does="Runs this many steps in each call from Python.",
+        does="Runs this many steps in each call from Python. In your script only that fit does so, "
+        "with the largest number up to this that divides steps_per_epoch and validation_steps.",
         helps="Steps are so short that returning to Python, and syncing the device, shows.",
         backfires="Callbacks run less often, and the wait for input can no longer be timed.",
     ),
     read=lambda outline: outline.compile.get("steps_per_execution", 1),
     check=check,
     apply=apply,
-    check_value=check_value,
     propose=propose,
     conflicts=(
         Conflict(

@@ -46,7 +46,8 @@ KNOB = Knob(
     OneOf((False, True, "auto")),
     False,
     Card(
-        does="Compiles the step and fuses its kernels. With 'auto', Keras does so on a GPU.",
+        does="Compiles the step and fuses its kernels. With 'auto', Keras does so on a GPU. "
+        "A model that your script saves keeps its own setting.",
         helps="Many small or memory-bound operations. Published: up to 3x.",
         backfires="Each new shape compiles again. Depthwise convolutions on a CPU slow down.",
     ),

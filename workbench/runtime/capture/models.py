@@ -20,6 +20,7 @@ _LOADERS = ("load_model", "model_from_json", "from_config", "clone_model", "load
 _BATCH_HOOKS = [
     f"on_{phase}batch_{end}" for phase in ("", "train_", "test_") for end in ("begin", "end")
 ]
+_GATED = (keras.layers.LSTM, keras.layers.GRU)
 _CUDNN = {"activation": "tanh", "recurrent_activation": "sigmoid", "recurrent_dropout": 0}
 _CUDNN |= {"unroll": False, "use_bias": True, "reset_after": True}
 
@@ -67,6 +68,7 @@ def describe_model(model: Any, calls: Calls, optimizer: Any) -> ModelFacts:
         frozen_share=1 - _size(model.trainable_weights) / max(_size(model.weights), 1),
         augments=any(type(x).__name__.startswith(AUGMENTING) for x in layers),
         without_cudnn=tuple(fault for fault in faults.values() if fault[1]),
+        suits_cudnn=any(isinstance(x, _GATED) and not _cudnn_faults(x) for x in recurrent),
         needs_batch_size=needs_batch_size(model),
         without_xla=next((x.name for x in layers if not getattr(x, "supports_jit", True)), None),
         stateful=any(layer.stateful for layer in recurrent),
@@ -143,7 +145,7 @@ def _frozen_base(model: Any) -> Any:
 
 
 def _cudnn_faults(layer: Any) -> str:
-    if not isinstance(layer, keras.layers.LSTM | keras.layers.GRU):
+    if not isinstance(layer, _GATED):
         return ""
     config = layer.get_config()
     off = [name for name, needed in _CUDNN.items() if config.get(name, needed) != needed]
