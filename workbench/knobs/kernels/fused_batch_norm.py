@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from workbench.knobs.kernels import GROUP
 from workbench.knobs.knob import Card, Knob, Purpose, Trait
+from workbench.knobs.layer_patches import PATCHING, patch_for_steps
 from workbench.knobs.proposal import KERNEL_CHOICES, Findings, Proposal
 from workbench.knobs.values import OneOf
 from workbench.outline.code import Obstacle
@@ -18,7 +19,7 @@ if TYPE_CHECKING:  # only the script runs the snippet
     import tensorflow as tf
 
 STATEMENT = Statement(
-    "built", "fuse_batch_norms({model})", (Snippet(__file__, "fused_batch_norm"),)
+    "built", "fuse_batch_norms({model})", (PATCHING, Snippet(__file__, "fused_batch_norm"))
 )
 
 
@@ -56,7 +57,7 @@ KNOB = Knob(
     False,
     Card(
         does="Runs each batch norm as one kernel, where Keras 3 runs a dozen operations. The "
-        "weights, and the saved model, stay those of ordinary layers.",
+        "weights, and the saved or exported model, stay those of ordinary layers.",
         helps="With cuDNN or oneDNN, which have a fast kernel for it.",
         backfires="TensorFlow's plain CPU kernel gains little, and XLA fuses it anyway.",
     ),
@@ -77,7 +78,7 @@ def fuse_batch_norms(model: keras.Model) -> None:
     """Train each batch norm with one kernel. The layers still save as ordinary ones."""
     for layer in model._flatten_layers():
         if type(layer) is keras.layers.BatchNormalization:
-            layer.call = functools.partial(fused_call, layer)
+            patch_for_steps(layer, "call", functools.partial(fused_call, layer))
 
 
 def fused_call(

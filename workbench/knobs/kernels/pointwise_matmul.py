@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from workbench.knobs.kernels import GROUP
 from workbench.knobs.knob import Card, Conflict, Knob, Purpose, Trait
+from workbench.knobs.layer_patches import PATCHING, patch_for_steps
 from workbench.knobs.proposal import KERNEL_CHOICES, Findings, Proposal
 from workbench.knobs.values import OneOf
 from workbench.outline.code import Obstacle
@@ -19,7 +20,7 @@ if TYPE_CHECKING:  # only the script runs the snippet
 SAVED = 0.15  # of the step of a model whose arithmetic is all in such convolutions
 DEPENDS_ON = (*KERNEL_CHOICES, "frozen_features", "frozen_augmentation")  # which skip the base
 SNIPPET = Snippet(__file__, "pointwise_matmul")
-STATEMENT = Statement("built", "multiply_pointwise({model})", (SNIPPET,))
+STATEMENT = Statement("built", "multiply_pointwise({model})", (PATCHING, SNIPPET))
 
 
 def check(job: JobFacts) -> None:
@@ -53,7 +54,7 @@ KNOB = Knob(
     False,
     Card(
         does="Runs each 1x1 convolution as the matrix product that it is. The weights, and the "
-        "saved model, stay those of ordinary layers.",
+        "saved or exported model, stay those of ordinary layers.",
         helps="MobileNets and other models made mostly of them, on a CPU with oneDNN.",
         backfires="TensorFlow's plain CPU kernel does so already.",
     ),
@@ -89,7 +90,7 @@ def multiply_pointwise(model: keras.Model) -> None:
 
     for layer in model._flatten_layers():
         if is_pointwise(layer):
-            layer.convolution_op = product
+            patch_for_steps(layer, "convolution_op", product)
 
 
 def is_pointwise(layer: keras.Layer) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from workbench.knobs.knob import Card, Conflict, Knob, Purpose
+from workbench.knobs.layer_patches import PATCHING, patch_for_steps
 from workbench.knobs.model_work import GROUP
 from workbench.knobs.proposal import KERNEL_CHOICES, Findings, Proposal
 from workbench.knobs.values import OneOf
@@ -19,7 +20,7 @@ if TYPE_CHECKING:  # only the script runs the snippet
 
 SAVING = 0.35  # of the arithmetic's time, where every convolution has such a batch norm
 SNIPPET = Snippet(__file__, "fold_frozen")
-STATEMENT = Statement("built", "fold_frozen_norms({model})", (SNIPPET,))
+STATEMENT = Statement("built", "fold_frozen_norms({model})", (PATCHING, SNIPPET))
 
 
 def check(job: JobFacts) -> None:
@@ -50,7 +51,7 @@ KNOB = Knob(
     False,
     Card(
         does="Folds each frozen batch norm into the convolution before it, as the step is traced. "
-        "The weights, and the saved model, stay as they are.",
+        "The weights, and the saved or exported model, stay as they are.",
         helps="A frozen base must run in each step, as it must behind augmentation.",
         backfires="XLA fuses them anyway, and an eager step is left alone.",
     ),
@@ -78,8 +79,8 @@ KNOB = Knob(
 
 def fold_frozen_norms(model: keras.Model) -> None:
     """Scale small kernels, and not large feature maps. No weight changes, nor the saved model."""
+    call = model.call
 
-    @functools.wraps(call := model.call)
     def folded_call(*args: object, **kwargs: object) -> object:
         pairs = [] if tf.executing_eagerly() else foldable_pairs(model)  # as frozen by now
         for conv, norm in pairs:
@@ -91,7 +92,7 @@ def fold_frozen_norms(model: keras.Model) -> None:
             for conv, norm in pairs:
                 del conv.call, norm.call
 
-    model.call = folded_call
+    patch_for_steps(model, "call", folded_call)
 
 
 def foldable_pairs(model: keras.Model) -> list[tuple[keras.Layer, keras.Layer]]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from workbench.knobs.knob import Card, Knob, Purpose
+from workbench.knobs.layer_patches import PATCHING, patch_for_steps
 from workbench.knobs.model_work import GROUP
 from workbench.knobs.proposal import KERNEL_CHOICES, Findings, Proposal
 from workbench.knobs.values import OneOf
@@ -20,7 +21,7 @@ if TYPE_CHECKING:  # only the script runs the snippet
 LONGEST = 128  # as in the snippet
 LOOP_SECONDS = 1e-4  # about what a loop costs for each time step, forwards and backwards
 TRACE_SECONDS = 0.12  # and what unrolling that step costs, once
-STATEMENT = Statement("built", "unroll_rnns({model})", (Snippet(__file__, "unroll_rnn"),))
+STATEMENT = Statement("built", "unroll_rnns({model})", (PATCHING, Snippet(__file__, "unroll_rnn")))
 
 
 def check(job: JobFacts) -> None:
@@ -56,7 +57,7 @@ def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
 
 def caution(job: JobFacts) -> str | None:
     if job.hardware.gpu:
-        return "An unrolled layer cannot use cuDNN's kernel, which is usually faster."
+        return "A layer that uses cuDNN's kernel is left alone, since that is usually faster."
     return None
 
 
@@ -67,9 +68,10 @@ KNOB = Knob(
     False,
     Card(
         does=f"Unrolls recurrent layers over fixed lengths of up to {LONGEST} steps. The saved "
-        "model still loops.",
+        "or exported model still loops.",
         helps="Small recurrent layers on a CPU, where the loop costs as much as its arithmetic.",
-        backfires="Tracing takes seconds longer. On a GPU it gives up cuDNN's kernel.",
+        backfires="Tracing takes seconds longer. A layer that uses cuDNN, or that goes backwards "
+        "under a mask, is left alone.",
     ),
     read=lambda outline: outline.has_statement(STATEMENT),
     check=check,
@@ -89,12 +91,15 @@ def unroll_rnns(model: keras.Model) -> None:
 
     def inner_loop(layer: keras.Layer, sequences: tf.Tensor, **options: object) -> tuple:
         length = tf.nest.flatten(sequences)[0].shape[1]
-        layer.unroll = length is not None and 1 < length <= 128
+        # Unrolled, Keras would zero the wrong outputs: it does not reverse the mask for that.
+        masks_backwards = layer.go_backwards and options["mask"] is not None
+        layer.unroll = length is not None and 1 < length <= 128 and not masks_backwards
         try:
             return type(layer).inner_loop(layer, sequences, **options)
         finally:
             layer.unroll = False
 
     for layer in model._flatten_layers():
-        if isinstance(layer, keras.layers.RNN) and not layer.unroll:
-            layer.inner_loop = functools.partial(inner_loop, layer)
+        # One that does not support XLA uses cuDNN's kernel, which is faster.
+        if isinstance(layer, keras.layers.RNN) and layer.supports_jit and not layer.unroll:
+            patch_for_steps(layer, "inner_loop", functools.partial(inner_loop, layer))
