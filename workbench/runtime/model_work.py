@@ -12,7 +12,7 @@ from workbench.knobs.kernels import pointwise_matmul
 from workbench.knobs.model_work import fold_frozen, frozen_features
 from workbench.outline.job import FrozenBase, ModelFacts
 from workbench.runtime import keras_internals
-from workbench.runtime.capture import randomness
+from workbench.runtime.capture import epoch_end, randomness
 
 # A knob's own code tells what it could do for a model.
 split_frozen = frozen_features.SNIPPET.load()["split_frozen"]
@@ -55,6 +55,9 @@ def with_bases(facts: ModelFacts, model: Any, data: Any) -> ModelFacts:
     try:
         if _holds_frozen(model):
             base, steady = _bases(model, data)
+        if not steady.obstacle and isinstance(data, keras.utils.PyDataset):
+            unit = epoch_end.reordered_unit(data)
+            base, steady = (replace(each, data_reorders=unit) for each in (base, steady))
     except Exception as error:  # whatever the user's layers raise must not end the survey
         base = steady = FrozenBase(f"The model cannot be split behind its frozen layers: {error}")
     return replace(with_work(facts, model), base=base, steady_base=steady)

@@ -1,9 +1,7 @@
 from __future__ import annotations
 
-import contextlib
 import functools
 import inspect
-import time
 import typing
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -53,6 +51,12 @@ def check(job: JobFacts) -> None:
                 "frozen_augmentation=True keeps those of one pass.",
                 stage.site,
             )
+    if _reorders_itself(job.train) and not job.model.base.data_reorders:
+        raise Obstacle(
+            "The Sequence may choose other examples, or group them anew, when an epoch ends. "
+            "frozen_augmentation=True keeps those of one pass.",
+            job.train.stages[0].site,
+        )
 
 
 def check_base(job: JobFacts, base: FrozenBase) -> None:
@@ -103,29 +107,26 @@ def _varying_stage(data: PipelineFacts, training: bool) -> Stage | None:
     return None
 
 
-def _shuffles(data: PipelineFacts) -> bool | None:
-    """Tell whether features must be shuffled. None leaves it to `fit`, as for arrays."""
-    if not data.is_tf_data:
-        return data.stages[0].random or None
-    return any(stage.varies == "order" for stage in _rerun_stages(data))
+def _reorders_itself(data: PipelineFacts) -> bool:
+    """Tell whether it is a Sequence whose batches change when an epoch ends."""
+    return any(stage.kind == "sequence" and stage.varies == "order" for stage in data.stages)
 
 
 def apply(outline: Outline, value: bool) -> Outline:
     statement = Statement("fit", FUNCTION, (SNIPPET,), key=FUNCTION)
-    shuffle = _shuffles(outline.job.train)
-    if shuffle not in (None, outline.fit.get("shuffle", True)):
-        outline = outline.with_fit(shuffle=shuffle)
+    if reorders := outline.job.model.steady_base.data_reorders:
+        outline = outline.with_fit(reshuffle=reorders)
     return outline.with_statement(statement)
 
 
 def saving(base: FrozenBase, outline: Outline, found: Findings) -> float:
-    """Estimate the share saved of each later epoch, with its input and its checkpoints."""
+    """Estimate the share saved of each later epoch, with its input."""
     epochs = outline.fit.get("epochs", 1) - outline.fit.get("initial_epoch", 0)
     if base.share < LEAST_SHARE or epochs < 2:
         return 0.0
     shares = found.epoch_shares or {parts.STEPS: found.step_cost, parts.INPUT: found.input_cost}
     in_model = sum(shares.get(part, 0.0) for part in (parts.STEPS, parts.VALIDATION))
-    gone = (parts.INPUT, parts.EPOCH_START, parts.callback_part("ModelCheckpoint"))
+    gone = (parts.INPUT, parts.EPOCH_START)
     return (1 - HEAD_COST) * (base.share * in_model + sum(shares.get(x, 0.0) for x in gone))
 
 
@@ -142,8 +143,7 @@ KNOB = Knob(
     False,
     Card(
         does="Runs a frozen base once for each example, and trains the head on what it gives. "
-        "Callbacks, checkpoints and later code still get the whole model. Checkpoints are "
-        "written once a minute, and at the end.",
+        "Callbacks, checkpoints and later code still get the whole model.",
         helps="Transfer learning for several epochs, with nothing random ahead of the head.",
         backfires="The features are held in memory, and all are computed before the first step, "
         "also when it is measured.",
@@ -162,7 +162,11 @@ KNOB = Knob(
 
 
 def fit_on_features(
-    model: keras.Model, *args: object, keep_random: bool = True, **kwargs: object
+    model: keras.Model,
+    *args: object,
+    keep_random: bool = True,
+    reshuffle: str = "",  # "examples" or "batches", for a Sequence that shuffles them itself
+    **kwargs: object,
 ) -> keras.callbacks.History:
     """Like `model.fit`, but the frozen base sees each example once. The model stays whole."""
     given = inspect.signature(model.fit).bind(*args, **kwargs).arguments
@@ -174,8 +178,8 @@ def fit_on_features(
         return model.fit(**given)
     run_base = tf.function(lambda x: base(x, training=False), autograph=False)
 
-    def features_of(data: object, shuffle: bool = False) -> typing.Any:
-        """Arrays for arrays, and else a dataset with the same labels and size of batch."""
+    def features_of(data: object, shuffles: str = "") -> typing.Any:
+        """Arrays for arrays, and else a dataset that is batched and shuffled as the data is."""
         done = []
         for x, *rest in batches_of(data, size):
             x = tf.nest.map_structure(tf.convert_to_tensor, x)
@@ -186,12 +190,12 @@ def fit_on_features(
         if len(whole) == 1:
             return whole[0]
         with tf.device("CPU:0"):  # or all of them would be copied to a GPU
-            examples = tf.data.Dataset.from_tensor_slices(whole)
-        if shuffle:
-            examples = examples.shuffle(len(examples))
-        return examples.batch(len(tf.nest.flatten(done[0])[0]))
+            whole = tf.nest.map_structure(tf.constant, whole)
+            rows = rows_like(data, [len(tf.nest.flatten(each)[0]) for each in done], shuffles)
+            return rows.map(lambda at: tf.nest.map_structure(lambda x: tf.gather(x, at), whole))
 
-    given["x"] = features_of(given["x"], given.get("shuffle", True))
+    by_keras = "batches" if given.get("shuffle", True) else ""
+    given["x"] = features_of(given["x"], reshuffle or by_keras)
     if isinstance(given["x"], tf.data.Dataset):
         given["shuffle"] = False
     if isinstance(held_out := given.get("validation_data"), tuple | list):
@@ -214,8 +218,7 @@ def fit_on_features(
     model.test_step = functools.partial(type(model).test_step, HeadOnly())
     model.train_function = model.test_function = None
     try:
-        with saving_seldom(model, head, given.get("callbacks") or []):
-            return model.fit(**given)
+        return model.fit(**given)
     finally:
         del model.train_step, model.test_step
         model.train_function = model.test_function = None
@@ -251,6 +254,26 @@ def split_frozen(model: keras.Model, keep_random: bool = True) -> tuple[keras.Mo
     return base, head
 
 
+def rows_like(data: typing.Any, sizes: list[int], shuffles: str) -> tf.data.Dataset:
+    """The row numbers of each batch, shuffled as far as the data's examples and batches are."""
+    counts, unit = {"examples": sum(sizes), "batches": len(sizes)}, "batches"
+    is_dataset = isinstance(data, tf.data.Dataset)
+    buffers = {x: count if x == shuffles and not is_dataset else 0 for x, count in counts.items()}
+    while is_dataset and data._inputs() and "Cache" not in (kind := type(data).__name__):
+        unit = "examples" if "batch" in kind.lower() else unit
+        if "Shuffle" in kind and data._reshuffle_each_iteration is not False:
+            length = len(data) if data.cardinality() > 0 else counts[unit]  # they may be files
+            buffer = int(data._buffer_size) * counts[unit] // length
+            buffers[unit] += buffer if buffer > 0 else counts[unit]
+        data = data._inputs()[0]
+    if buffers["examples"]:
+        rows = tf.data.Dataset.range(sum(sizes)).shuffle(buffers["examples"]).batch(max(sizes))
+    else:
+        ends = np.cumsum(sizes)
+        rows = tf.data.Dataset.from_tensor_slices((ends - sizes, ends)).map(tf.range)
+    return rows.shuffle(buffers["batches"]) if buffers["batches"] else rows
+
+
 def batches_of(data: typing.Any, size: int) -> typing.Iterator[tuple]:
     """One pass over a dataset, a Sequence or arrays, as tuples that begin with the inputs."""
     if isinstance(data, tf.data.Dataset):
@@ -261,39 +284,3 @@ def batches_of(data: typing.Any, size: int) -> typing.Iterator[tuple]:
         arrays = [np.asarray(each) for each in tf.nest.flatten(data)]
         for start in range(0, len(arrays[0]), size):
             yield (tf.nest.pack_sequence_as(data, [x[start : start + size] for x in arrays]),)
-
-
-@contextlib.contextmanager
-def saving_seldom(model: keras.Model, head: keras.Model, callbacks: list) -> typing.Iterator[None]:
-    """A save outlasts many epochs now, so write checkpoints once a minute, and at the end."""
-    plain = "ModelCheckpoint EarlyStopping ReduceLROnPlateau LearningRateScheduler CSVLogger"
-    if any(type(x).__name__ not in plain.split() for x in tf.nest.flatten(callbacks)):
-        yield  # such a callback may read the files
-        return
-    waiting: dict[str, tuple] = {}
-    written = time.monotonic()
-
-    def state() -> list:
-        return [(x, x.numpy()) for x in (*head.weights, *model.optimizer.variables)]
-
-    def write() -> None:
-        nonlocal written
-        for save, values in [*waiting.values(), (lambda: None, state())]:
-            for variable, value in values:
-                variable.assign(value)
-            save()
-        waiting.clear()
-        written = time.monotonic()
-
-    def later(save: typing.Callable, path: str, **options: object) -> None:
-        waiting[path] = functools.partial(save, path, **options), state()
-        if time.monotonic() - written > 60:
-            write()
-
-    model.save = functools.partial(later, model.save)
-    model.save_weights = functools.partial(later, model.save_weights)
-    try:
-        yield
-    finally:
-        del model.save, model.save_weights
-        write()
