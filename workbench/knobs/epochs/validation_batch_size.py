@@ -92,7 +92,7 @@ KNOB = Knob(
         does="Validates in batches of this size. 0 leaves them as written.",
         helps="Validation takes many short steps. It keeps no gradients, so more fits in memory.",
         backfires="A large model gains nothing. It is refused where a loss or a metric may depend "
-        "on the size of the batch.",
+        "on the size of the batch, as under a mask.",
     ),
     read=read,
     check=check,

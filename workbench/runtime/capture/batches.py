@@ -1,5 +1,6 @@
 """Finds out what gives other results when batches change: maps, losses and metrics."""
 
+import functools
 from typing import Any
 
 import keras
@@ -9,6 +10,11 @@ from workbench.runtime.capture import randomness, sampling
 
 SAMPLE = 7  # unlike the usual lengths of an axis, so that a wrong broadcast fails
 _OVER_THE_BATCH = ("Dice", "Tversky", "Circle", "dice", "tversky", "circle")
+_ENDS_MASK = (
+    keras.layers.GlobalAveragePooling1D,
+    keras.layers.GlobalMaxPooling1D,
+    keras.layers.Flatten,
+)
 
 
 def takes_batches(dataset: Any) -> bool:
@@ -61,12 +67,23 @@ def needs_batch_size(model: Any) -> str | None:
         call = getattr(type(layer).call, "__code__", None)
         if call and not _is_keras(type(layer)) and "add_loss" in call.co_names:
             return f"the layer {layer.name!r}"
+        in_training = any(node.arguments.kwargs.get("training") for node in layer._inbound_nodes)
+        if in_training and any(hasattr(each, "moving_mean") for each in layer._flatten_layers()):
+            return f"the layer {layer.name!r}"
+    # Keras averages over a batch's unmasked steps, and then over batches by their rows.
+    if _gives_mask(model, False):
+        return "a loss under a mask"
+    # It averages each output's own loss over the batches, whatever their sizes.
+    if max(len(keras.tree.flatten(getattr(model, x, None))) for x in ("loss", "outputs")) > 1:
+        return "each output's loss"
     if any(getattr(each, "shape", (None,))[0] for each in getattr(model, "_inputs", None) or ()):
         return "the model's input"
     compiled = getattr(model, "_compile_metrics", None)
     metrics = [getattr(compiled, f"_user_{name}", None) for name in ("metrics", "weighted_metrics")]
+    # As a metric, a loss gives one figure for a batch, and all batches count alike.
+    of_batches = [each for each in keras.tree.flatten(metrics) if isinstance(each, keras.Loss)]
     for each in keras.tree.flatten([getattr(model, "loss", None), metrics]):
-        if each is not None and not _is_mean_of_examples(each):
+        if each is not None and (each in of_batches or not _is_mean_of_examples(each)):
             return str(getattr(each, "name", None) or getattr(each, "__name__", each))
     return None
 
@@ -77,8 +94,35 @@ def _is_mean_of_examples(measure: Any) -> bool:
     function = getattr(measure, "fn", None) or getattr(measure, "_fn", None) or measure
     if getattr(function, "__name__", "") in _OVER_THE_BATCH:
         return False
-    sums = getattr(measure, "reduction", None) == "sum"
-    return _is_keras(measure) and _is_keras(function) and not sums
+    options = getattr(measure, "_fn_kwargs", {})
+    is_loss = isinstance(measure, keras.Loss)
+    if options.get("axis") == 0 or (is_loss and options.get("ignore_class") is not None):
+        return False
+    is_mean = not is_loss or measure.reduction in ("sum_over_batch_size", "mean")
+    return _is_keras(measure) and _is_keras(function) and is_mean
+
+
+def _gives_mask(layer: Any, given: bool) -> bool:
+    """Tell whether a layer's output may carry a mask. `given` says whether its input does."""
+    if isinstance(layer, keras.Sequential):
+        return functools.reduce(lambda masked, x: _gives_mask(x, masked), layer.layers, given)
+    if isinstance(layer, keras.Function):
+        masked = set(map(id, layer.inputs)) if given else set()
+        for _, level in sorted(layer._nodes_by_depth.items(), reverse=True):
+            for node in level:
+                if _gives_mask(node.operation, any(id(x) in masked for x in node.input_tensors)):
+                    masked.update(map(id, node.outputs))
+        return any(id(each) in masked for each in layer.outputs)
+    if not isinstance(layer, keras.Layer):
+        return given
+    if isinstance(layer, _ENDS_MASK) or not getattr(layer, "return_sequences", True):
+        return False
+    return given or any(map(_makes_mask, layer._flatten_layers()))
+
+
+def _makes_mask(layer: Any) -> bool:
+    own = not _is_keras(type(layer).compute_mask) or callable(getattr(layer, "mask", None))
+    return own or getattr(layer, "mask_zero", False) or isinstance(layer, keras.layers.Masking)
 
 
 def _is_keras(thing: Any) -> bool:
