@@ -294,7 +294,7 @@ def test_no_library_is_imported_above_the_users_environment_settings(settings, l
     patch.define(frozen_features.SNIPPET)
     above, found, below = patch.text().partition(settings)
     assert found and "import numpy as np\n" in below and "import tensorflow as tf\n" in below
-    assert set(above.split()) == {"import", "contextlib", "functools", "inspect", "time", "typing"}
+    assert set(above.split()) == {"import", "functools", "inspect", "typing"}
 
 
 def test_a_setting_inside_a_function_that_loads_tensorflow_is_not_overtaken():
@@ -319,9 +319,10 @@ def test_a_name_that_the_user_has_bound_is_never_bound_again(taken, name):
 
 
 def test_a_snippet_gets_another_name_for_a_module_whose_own_is_taken():
-    patch = Patches({FILE: "import keras\nfrom time import time\n"}).main
+    patch = Patches({FILE: "import keras\nfrom rich import inspect\n"}).main
     patch.define(frozen_features.SNIPPET)
-    assert "import time as time_2\n" in patch.text() and "time_2.monotonic()" in patch.text()
+    text = patch.text()
+    assert "import inspect as inspect_2\n" in text and "inspect_2.signature(" in text
 
 
 def test_only_an_option_of_tf_data_is_taken_for_one():
