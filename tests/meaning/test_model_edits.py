@@ -119,8 +119,9 @@ print("RESULT", counts)
     assert grouped == [plain[0], "RESULT [6, 6, 6, 6, 1]"]
 
 
-def test_a_script_with_grouped_steps_can_be_edited_again(script):
-    written = script(f"{DENSE}model.fit(x, x[:, 0], batch_size=4)\nmodel.fit(x, x[:, 0])\n")
+@pytest.mark.parametrize("model", ["model", "[model].pop()"])
+def test_a_script_with_grouped_steps_can_be_edited_again(script, model):
+    written = script(f"{DENSE}{model}.fit(x, x[:, 0], batch_size=4)\nmodel.fit(x, x[:, 0])\n")
     patched = script(written.edited(steps_per_execution=8))
     assert patched.editable.as_written()["steps_per_execution"] == 8
     knobs = {"steps_per_execution": 4, "batch_size": 2}

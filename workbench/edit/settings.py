@@ -7,7 +7,7 @@ from typing import Any
 
 from workbench.edit.arguments import given_arguments, set_arguments
 from workbench.edit.feeding import CONDITIONAL
-from workbench.edit.model import add_statement
+from workbench.edit.model import MODELS, add_statement
 from workbench.edit.parsed import callee
 from workbench.edit.patch import Patches
 from workbench.outline.code import Call, Obstacle
@@ -37,20 +37,27 @@ def set_steps_per_execution(patches: Patches, job: JobFacts, count: int) -> None
     if call := _grouping(patches, job):
         patch = patches.of(call)
         if count == _compiled_with(job, "steps_per_execution", 1):
-            patch.remove(patch.source.statement(call))
+            if isinstance(parent := patch.source.parent(call), ast.Expr):
+                patch.remove(parent)
+            else:
+                patch.unwrap(call)
             patches.unused.append(_SNIPPET)
         else:
             known = Call(GROUP_STEPS, parameters=_PARAMETERS)
             set_arguments(patch, call, known, {"steps_per_execution": count})
         return
-    advice = "Give the model a name, and call its fit in a statement of its own."
+    advice = f"Give compile steps_per_execution={count} by hand, since this fit is not Keras's own."
     patch, fit = patches.call(job.fit.site if job.fit else None, "fit", advice)
     source, model = patch.source, getattr(fit.func, "value", None)
-    is_named = model and not any(isinstance(each, ast.Call) for each in ast.walk(model))
-    if not (model and is_named) or any(isinstance(x, CONDITIONAL) for x in source.ancestors(fit)):
+    if model is None or callee(model) == "super" or patches.names.qualified(model) in MODELS:
         raise Obstacle(advice, source.site(fit))
-    line = f"{GROUP_STEPS}({ast.unparse(model)}, steps_per_execution={count})"
-    patch.before(source.statement(fit), line)
+    is_named = not any(isinstance(each, ast.Call) for each in ast.walk(model))
+    if is_named and not any(isinstance(each, CONDITIONAL) for each in source.ancestors(fit)):
+        line = f"{GROUP_STEPS}({ast.unparse(model)}, steps_per_execution={count})"
+        patch.before(source.statement(fit), line)
+    else:
+        patch.insert(source.span(model)[0], f"{GROUP_STEPS}(")
+        patch.insert(source.span(model)[1], f", steps_per_execution={count})")
     patch.define(_SNIPPET)
 
 
@@ -88,6 +95,8 @@ def _grouping(patches: Patches, job: JobFacts) -> ast.Call | None:
     for at, site in enumerate(job.fit.stack if job.fit else ()):
         if not (node := patches.find(site, "" if at else "fit")):
             continue
+        if callee(model := getattr(node.func, "value", None)) == GROUP_STEPS:
+            return model
         source = patches.of(node).source
         block = source.block(statement := source.statement(node))
         for earlier in reversed(block[: block.index(statement)]):

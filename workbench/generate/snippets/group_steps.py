@@ -8,7 +8,7 @@ import keras
 import tensorflow as tf
 
 
-def group_steps(model: keras.Model, steps_per_execution: int) -> None:
+def group_steps(model: keras.Model, steps_per_execution: int) -> keras.Model:
     """Have the next `fit` run up to so many steps in a call. The model's own setting stays."""
     fit = functools.partial(type(model).fit, model)
     methods = ["compile", "fit", "evaluate", "predict"]  # which a callback may call
@@ -53,6 +53,7 @@ def group_steps(model: keras.Model, steps_per_execution: int) -> None:
             return fit(*args, **kwargs)
 
     model.fit = grouped_fit
+    return model
 
 
 def steps_in_a_call(model: keras.Model, given: dict, most: int) -> int:
