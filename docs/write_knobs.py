@@ -5,13 +5,15 @@ from pathlib import Path
 
 from workbench.knobs.checklist import BUILT_IN
 from workbench.knobs.inference import INFERENCE
+from workbench.knobs.knob import Trait
 from workbench.knobs.of_model import FROZEN, WEIGHTS, WIDTH
 
 HEAD = """\
 <!-- Written by write_knobs.py, from the cards in workbench/knobs. -->
 # Knobs
 
-≈ marks a knob that may change what the model learns. Published gains are from GPUs of 2017-2019,
+≈ marks a knob that may change what the model learns, and ± one that only
+[rounds differently](checking.md#rounding). Published gains are from GPUs of 2017-2019,
 and not this tool's results: [those are here](figures.md#knobs). A default of `None` leaves the
 choice to TensorFlow.
 
@@ -40,7 +42,8 @@ def page():
         text += f"\n## {group}\n\n| Knob | What it does | Helps | Backfires |\n|---|---|---|---|\n"
         for knob in knobs:
             card = knob.card
-            name = f"`{knob.name}`{' ≈' * card.changes_learning}<br>{knob.values.describe()}"
+            mark = " ≈" if card.changes_learning else " ±" * (Trait.ROUNDS in knob.traits)
+            name = f"`{knob.name}`{mark}<br>{knob.values.describe()}"
             hardware = "" if card.hardware == "Any." else f"Hardware: {card.hardware}"
             does = " ".join(filter(None, [card.does, knob.rules, hardware]))
             text += (

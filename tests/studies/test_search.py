@@ -268,6 +268,22 @@ def test_an_edit_that_fails_the_check_is_dropped_and_the_others_stay(search, mon
     assert tuner._notes == ["cache=True is left out. It fails."]
 
 
+@pytest.mark.parametrize(("exact", "kept"), [(False, True), (True, False)])
+def test_an_exact_tuning_keeps_only_what_was_identical(search, monkeypatch, exact, kept):
+    found, runner = search(decoding_then_kernels)
+    found.knobs = {"cache": True, "prefetch": True}
+
+    def review(job, knobs, context):
+        return Review(Equivalence("same"), identical=not knobs.get("cache"))
+
+    monkeypatch.setattr(type(runner.job), "review", review)
+    context = SimpleNamespace(part=lambda *_: None)
+    tuner = Tuner(runner.job, found, Budget(9, lambda: 0.0), context, exact)
+    tuner._start = {}
+    tuner._drop_the_unsafe()
+    assert found.knobs["prefetch"] and ("cache" in found.knobs) == kept
+
+
 def test_nothing_is_tried_where_the_epochs_are_a_sliver_of_the_run(search):
     found, runner = search(decoding_then_kernels)
     runner.set_up = 1000.0

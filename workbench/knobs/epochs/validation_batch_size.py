@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from workbench.knobs import requirements as needs
 from workbench.knobs.epochs import GROUP, LEAST_SAVING, epoch_seconds
-from workbench.knobs.knob import Card, Knob, Phase
+from workbench.knobs.knob import Card, Knob, Phase, Trait
 from workbench.knobs.proposal import Findings, Proposal
 from workbench.knobs.values import Integer
 from workbench.outline.code import Obstacle
@@ -98,6 +98,7 @@ KNOB = Knob(
     check=check,
     apply=apply,
     propose=propose,
+    traits=Trait.ROUNDS,
     phase=Phase.LAST,
     position=2,
 )

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from workbench.knobs.kernels import GROUP
-from workbench.knobs.knob import Card, Conflict, Knob, Purpose
+from workbench.knobs.knob import Card, Conflict, Knob, Purpose, Trait
 from workbench.knobs.proposal import Findings, Proposal
 from workbench.knobs.values import OneOf
 from workbench.outline.code import Obstacle
@@ -61,6 +61,7 @@ KNOB = Knob(
             "On a CPU, Keras compiles each NCHW convolution, so that needs tf_function=True.",
         ),
     ),
+    traits=Trait.ROUNDS,
     held={Purpose.INFERENCE: "channels_last"},
     position=5,
 )

@@ -65,7 +65,7 @@ KNOB = Knob(
     check=check,
     apply=apply,
     propose=propose,
-    traits=Trait.ON_THE_MODEL | Trait.SWAPS_KERNELS,
+    traits=Trait.ON_THE_MODEL | Trait.SWAPS_KERNELS | Trait.ROUNDS,
     held={Purpose.INFERENCE: False},
     position=3,
 )

@@ -47,7 +47,7 @@ KNOB = Knob(
             "fused_optimizer compiles part of a graph, so it needs tf_function=True.",
         ),
     ),
-    traits=Trait.ONE_DEVICE,
+    traits=Trait.ONE_DEVICE | Trait.ROUNDS,
     position=4,
 )
 

@@ -60,7 +60,7 @@ KNOB = Knob(
     apply=apply,
     variable=VARIABLE,
     propose=propose,
-    traits=Trait.ON_THE_MODEL | Trait.SWAPS_KERNELS,
+    traits=Trait.ON_THE_MODEL | Trait.SWAPS_KERNELS | Trait.ROUNDS,
     effective=effective,
     position=2,
 )

@@ -70,7 +70,7 @@ KNOB = Knob(
             "data_format='channels_last'.",
         ),
     ),
-    traits=Trait.ON_THE_MODEL | Trait.SWAPS_KERNELS,
+    traits=Trait.ON_THE_MODEL | Trait.SWAPS_KERNELS | Trait.ROUNDS,
     held={Purpose.INFERENCE: False},
     position=6,
 )

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from workbench.knobs.knob import Card, Conflict, Knob, Purpose
+from workbench.knobs.knob import Card, Conflict, Knob, Purpose, Trait
 from workbench.knobs.layer_patches import PATCHING, patch_for_steps
 from workbench.knobs.model_work import GROUP
 from workbench.knobs.proposal import KERNEL_CHOICES, Findings, Proposal
@@ -69,6 +69,7 @@ KNOB = Knob(
             "fold_frozen acts on a frozen base, so it needs model.frozen=True.",
         ),
     ),
+    traits=Trait.ROUNDS,
     held={Purpose.INFERENCE: False},
     position=3,
 )

@@ -28,7 +28,7 @@ LEAST_SHARE = 0.3  # of the model's arithmetic
 HEAD_COST = 0.1  # of an epoch: what is left of it however small the head is
 COPIES = 6  # three as they are joined and handed to Keras, in each of two workers
 SNIPPET = Snippet(__file__, FUNCTION)
-TRAITS = Trait.REORDERS | Trait.REPLACES_INPUTS | Trait.ONE_DEVICE
+TRAITS = Trait.REORDERS | Trait.REPLACES_INPUTS | Trait.ONE_DEVICE | Trait.ROUNDS
 
 
 def read(outline: Outline) -> bool:

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from workbench.knobs.knob import Card, Knob, Purpose
+from workbench.knobs.knob import Card, Knob, Purpose, Trait
 from workbench.knobs.layer_patches import PATCHING, patch_for_steps
 from workbench.knobs.model_work import GROUP
 from workbench.knobs.proposal import KERNEL_CHOICES, Findings, Proposal
@@ -78,6 +78,7 @@ KNOB = Knob(
     caution=caution,
     apply=apply,
     propose=propose,
+    traits=Trait.ROUNDS,
     held={Purpose.INFERENCE: False},
     position=4,
 )

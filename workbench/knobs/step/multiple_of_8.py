@@ -49,7 +49,7 @@ KNOB = Knob(
     caution=needs.no_tensor_cores,
     apply=apply,
     propose=propose,
-    traits=Trait.ON_THE_MODEL | Trait.SWAPS_KERNELS,
+    traits=Trait.ON_THE_MODEL | Trait.SWAPS_KERNELS | Trait.RESHAPES,
     held={Purpose.SCALING: False},
     position=3,
 )

@@ -61,7 +61,7 @@ KNOB = Knob(
             "xla=True compiles a graph, so it needs tf_function=True.",
         ),
     ),
-    traits=Trait.ON_THE_MODEL | Trait.SWAPS_KERNELS,
+    traits=Trait.ON_THE_MODEL | Trait.SWAPS_KERNELS | Trait.ROUNDS,
     held={Purpose.SCALING: False},
     position=5,
 )

@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from workbench.knobs import requirements as needs
-from workbench.knobs.knob import Card, Knob, Purpose
+from workbench.knobs.knob import Card, Knob, Purpose, Trait
 from workbench.knobs.proposal import KERNEL_CHOICES, Findings, Proposal
 from workbench.knobs.threads import GROUP, MOST_THREADS, automatic, pool_of
 from workbench.knobs.values import Integer
@@ -36,6 +36,7 @@ KNOB = Knob(
     caution=needs.one_core,
     apply=apply,
     propose=propose,
+    traits=Trait.ROUNDS,
     held={Purpose.INFERENCE: 0},
     position=1,
 )

@@ -8,6 +8,7 @@ from markupsafe import Markup
 
 from workbench.diagnostics.suggestions import Suggestion
 from workbench.jobs.overview import CodeView, KnobState, Overview
+from workbench.knobs.knob import Trait
 from workbench.measure import sentences
 from workbench.measure.results import Comparison, Run
 from workbench.studies.storage.study import Study
@@ -82,11 +83,12 @@ def outdated(changes: Mapping[str, tuple[Any, Any]]) -> Markup:
 
 def card(state: KnobState, advice: Suggestion | None, pending: bool = False) -> Markup:
     knob, hint = state.knob, ""
+    learning = "Unchanged, but for rounding." if Trait.ROUNDS in knob.traits else "Unchanged."
     facts = {
         "Helps": knob.card.helps,
         "Backfires": knob.card.backfires,
         "Hardware": knob.card.hardware,
-        "Learning": "May change: race it." if knob.card.changes_learning else "Unchanged.",
+        "Learning": "May change: race it." if knob.card.changes_learning else learning,
         "Needs": knob.rules,
         "Here": state.caution,
     }
