@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import workbench as wb
+from workbench.equivalence.findings import Equivalence
 from workbench.measure.sentences import outcome
 from workbench.studies.storage.format import KINDS, saved_form
 from workbench.studies.storage.study import History
@@ -49,6 +50,19 @@ def test_a_format_1_study_opens_whole_and_draws(tmp_path, file):
     page = study.report(tmp_path / "report.html").read_text()
     assert page.count("<svg") > 3 and study.machine["cpu"] in page and "wb-added" in page
     assert not re.search(r'<script|<link|(src|href)="(?!#|data:)', page)
+
+
+def test_the_judges_verdict_is_saved_with_a_result(tmp_path):
+    document, verdict = json.loads(SAVED.read_text()), Equivalence("unchecked", ("Why.",))
+    judged = [index for index, x in enumerate(wb.load(SAVED).results) if hasattr(x, "equivalence")]
+    for index in judged:
+        result = wb.load(SAVED).results[index]
+        assert result.equivalence is None
+        document["results"][index] = saved_form(replace(result, equivalence=verdict))
+    (file := tmp_path / "study.json").write_text(json.dumps(document))
+    results = [wb.load(file).results[index] for index in judged]
+    assert {each.equivalence for each in results} == {verdict}
+    assert {KINDS["tuning"], KINDS["comparison"]} <= set(map(type, results))
 
 
 def test_loading_needs_no_tensorflow():
