@@ -4,6 +4,11 @@ import pytest
 
 from tests.meaning.conftest import CASES, objections, swapped
 
+SLOW_SEED = """\
+import time, numpy
+seed_now = numpy.random.seed
+numpy.random.seed = lambda seed: seed_now(seed) or time.sleep(0.001)
+"""
 QUICK = ("parallel_zipped_masks", "tape_two_phases", "features_grouped_batches")
 HARMS = {
     "cache_late_callback": "epoch 50 repeats 100%",
@@ -36,4 +41,6 @@ def test_the_judge_stops_it(judged, case):
     old, new = ((folder / f"{name}.py").read_text() for folder in (CASES, CASES / "careless"))
     if name == "parallel_zipped_masks":  # on a busy machine, two calls may never overlap
         new = swapped(new, ("tf.data.AUTOTUNE", "8"))
+    if name == "workers_image_and_mask":  # likewise two threads
+        old, new = SLOW_SEED + old, SLOW_SEED + new
     assert HARMS[case] in objections(judged(old, edited=new, arguments=tuple(arguments)))
