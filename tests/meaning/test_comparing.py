@@ -95,6 +95,14 @@ def test_a_change_to_the_data_is_named(both, change, expected, seed):
     assert any(each in text for each in expected.split("|")), text
 
 
+@pytest.mark.parametrize(("matching", "conflicts"), [(30, False), (320, True)])
+def test_a_few_drawn_inputs_that_recur_with_another_label_are_chance(matching, conflicts):
+    old, new = run(0, fresh=1.0), run(1, fresh=1.0)
+    theirs, own = old.loops[0].train[0], new.loops[0].train[0]
+    own.inputs[:matching] = theirs.inputs[:matching]
+    assert ("another label" in said(old, new)) == conflicts
+
+
 def test_a_cache_that_never_filled_is_not_passed():
     old, new = (run(0, read=160, stages=("Cache",) * n) for n in (1, 2))
     assert [each.kind for each in judge.compare(old, new)] == [Kind.TOO_LONG]

@@ -55,17 +55,24 @@ def test_children_count_towards_the_memory_limit(machine):
 
 
 def test_a_full_gpu_is_no_pass(machine):
-    """Each trial has its own copy of a file, so an abstract socket stands for the card."""
+    """Each trial has its own copy of a file, so an abstract socket stands for the card.
+
+    The edit is one whose harm only the judge can see: a loss's weight would be traced.
+    """
+    loss = "lambda y, p: weights[-1] * keras.losses.mean_squared_error(y, p), run_eagerly=True"
+    callback = "keras.callbacks.LambdaCallback(lambda *_: weights.append(weights[-1] / 2))"
     script = machine.case(
         "check_on_full_gpu.py",
         ('open(os.path.join(os.environ["WORKBENCH_CACHE"], "card"), "w")', "socket.socket(1)"),
         ("fcntl.flock(card, fcntl.LOCK_EX | fcntl.LOCK_NB)", f"card.bind('\\0card{os.getpid()}')"),
         ("except BlockingIOError", "except OSError"),
         ("import fcntl", "import socket"),
+        ('model.compile("sgd", "mse")', f'weights = [1.0]\nmodel.compile("sgd", {loss})'),
+        ("verbose=0", f"verbose=0, callbacks=[{callback}]"),
     )
     code = f"""
 import workbench as wb
-bench = wb.Workbench(script={str(script)!r}, num_parallel_calls=True)
+bench = wb.Workbench(script={str(script)!r}, tf_function=True)
 assert not bench.run().error
 bench.patch()
 """

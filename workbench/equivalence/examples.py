@@ -105,7 +105,12 @@ def _in_pairing(name: str, old: Epochs, new: Epochs) -> Iterator[Finding]:
     """Find inputs that have come apart from their labels or masks."""
     inputs = {each for reading in old for each in reading.inputs}
     pairs = {each for reading in old for each in _pairs(reading)}
-    known = [pair for reading in new for pair in _pairs(reading) if pair[0] in inputs]
+    known = []
+    for reading in new:
+        again = [pair for pair in _pairs(reading) if pair[0] in inputs]
+        # Two examples that are alike may meet the same draw, so a few matches prove nothing.
+        if 2 * len(again) >= len(reading.inputs) or not _draws_endlessly(old):
+            known += again
     conflicts = sum(pair not in pairs for pair in known)
     # Where the original itself gives an input several labels, some are new by chance.
     labels_vary = len(pairs) > len(inputs)
@@ -123,6 +128,12 @@ def _in_pairing(name: str, old: Epochs, new: Epochs) -> Iterator[Finding]:
         worse = (after < before.min() - 0.02).sum() * min(1.0, len(before) / len(after))
         if worse >= samples.OUTLIERS or _are_unlike(old, new, "alignments", 1.0):
             yield Finding(Aspect.EXAMPLES, f"the {name} masks no longer fit their images as well.")
+
+
+def _draws_endlessly(epochs: Epochs) -> bool:
+    """Tell whether inputs are drawn, and recur only where the draws start over, unlike flips."""
+    kept = (samples.are_kept(a.inputs, b.inputs).mean() for a, b in itertools.pairwise(epochs))
+    return epochs[0].pipeline.draws and all(each in (0, 1) for each in kept)
 
 
 def _pairs(reading: Reading) -> Iterator[tuple[int, int]]:
