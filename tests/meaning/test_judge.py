@@ -144,6 +144,24 @@ def test_prefetching_leaves_results_identical(judged):
     assert found.identical and not found.findings
 
 
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("rows", "rows.repeat(), steps_per_epoch=16"),
+        pytest.param("rows, steps_per_epoch=8", "rows.prefetch(1), steps_per_epoch=8", marks=long),
+    ],
+)
+def test_an_iterator_that_is_kept_is_read_from_an_epochs_start(judged, old, new):
+    text = HEAD + textwrap.dedent("""
+        rows = tf.data.Dataset.from_tensor_slices((x, y)).shuffle(256).batch(16)
+        build().fit({}, epochs=6, verbose=0)
+    """)
+    found = judged(text.format(old), edited=text.format(new))
+    assert not found.findings
+    last = found.new.loops[0].train[-1]
+    assert last.epoch.epoch == 6 and len(set(last.inputs)) == 16 * last.length
+
+
 def test_batches_that_are_only_reordered_are_not_shuffled_examples(judged):
     swap = ("shuffle(256).batch(32)", "batch(32).cache().shuffle(8)")
     assert "the same batches" in objections(judged(BY_HAND, swap))

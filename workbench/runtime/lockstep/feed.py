@@ -14,10 +14,10 @@ class Feed:
     """One epoch's training or validation batches. It can look ahead, and reads what it gives."""
 
     def __init__(self, iterator: Any, length: int | None, reader: Reader | None) -> None:
-        self._iterator, self._length, self.reader = iterator, length, reader
+        self.iterator, self._length, self.reader = iterator, length, reader
         self.spec = batches.spec_of(iterator)
         self._ahead: collections.deque[Any] = collections.deque()
-        self.taken = self.calls = 0
+        self.taken = self.calls = self.fetched = 0
         if reader:
             inputs, *labels = keras.utils.unpack_x_y_sample_weight(self.spec)
             reader.forms = _form(inputs), _form(labels)
@@ -39,9 +39,10 @@ class Feed:
         return count
 
     def _fetch(self) -> bool:
-        optional = self._iterator.get_next_as_optional()
+        optional = self.iterator.get_next_as_optional()
         if not optional.has_value():
             return False
+        self.fetched += 1
         self._ahead.append(batch := batches.gathered(optional.get_value()))
         if self.reader:
             inputs, *labels = keras.utils.unpack_x_y_sample_weight(batch)

@@ -2,6 +2,7 @@
 
 import functools
 import sys
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -45,6 +46,8 @@ class FitRecorder(LoopRecorder):
         self._replayed: dict[str, list[Any]] = {}
         self._logs: dict[str, Any] = {}
         self._feeds: dict[str, Feed] = {}
+        # How many batches each iterator has given, since one may serve many epochs.
+        self._fetched: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
         self._steps = self._all_steps = 0  # real ones, in this epoch and in all
         self._validating = False
         self._short_calls_raise = False  # as in Keras 3.5
@@ -96,6 +99,7 @@ class FitRecorder(LoopRecorder):
         for name, feed in self._feeds.items():
             self.keep(feed.reader, name)
             self._count_callbacks(name, feed)
+            self._fetched[feed.iterator] = self._fetched.get(feed.iterator, 0) + feed.fetched
         if self.plan.steps:
             self.record.figures[self.moment("the logs")] = figures_of_logs(logs)
         # Or a tie between two epochs could be broken by rounding, and the callbacks would part.
@@ -155,6 +159,8 @@ class FitRecorder(LoopRecorder):
         )
         reader = None
         if self.plan.reads or name not in self._replayed:
+            if length and all(each.whole for each in getattr(self.record, name)):
+                self._finish_cut_epochs(iterator, length)
             reader = Reader(self.moment("data"), pipeline_of(self._data[name]), length)
             self.limit(reader, name)
         self._feeds[name] = feed = Feed(iterator, length, reader)
@@ -163,6 +169,11 @@ class FitRecorder(LoopRecorder):
             if reader:
                 reader.leave_out_pause()
         return feed
+
+    def _finish_cut_epochs(self, iterator: Any, length: int) -> None:
+        """Move an iterator that is kept between epochs on, to where one of them would begin."""
+        rest = -self._fetched.pop(iterator, 0) % length
+        Feed(iterator, length, None).take(rest)
 
     def _leaders_batches(self, name: str, feed: Feed) -> list[Any]:
         """Return a dataset for each batch to replay. They are this run's own if none will fit."""
