@@ -162,6 +162,21 @@ def test_an_iterator_that_is_kept_is_read_from_an_epochs_start(judged, old, new)
     assert last.epoch.epoch == 6 and len(set(last.inputs)) == 16 * last.length
 
 
+@pytest.mark.parametrize(
+    "steps", ["", pytest.param("steps_per_epoch=16, validation_steps=16", marks=long)]
+)
+def test_what_workers_made_for_a_cut_epoch_stays_out_of_the_next(judged, steps):
+    text = HEAD + textwrap.dedent(f"""
+        maker = tf.keras.preprocessing.image.ImageDataGenerator()
+        train, held = (maker.flow(x.reshape(-1, 2, 2, 1), y, 16) for _ in range(2))
+        model = keras.Sequential([keras.layers.Flatten(), keras.layers.Dense(1)])
+        model.compile("sgd", "mse")
+        model.fit(train, validation_data=held, epochs=5, verbose=0, {steps})
+    """)
+    workers = ("model.fit", "train.workers = held.workers = 2\nmodel.fit")
+    assert not judged(text, workers).findings
+
+
 def test_batches_that_are_only_reordered_are_not_shuffled_examples(judged):
     swap = ("shuffle(256).batch(32)", "batch(32).cache().shuffle(8)")
     assert "the same batches" in objections(judged(BY_HAND, swap))

@@ -14,6 +14,7 @@ from workbench.runtime.protocol import Failure
 
 # In early versions, keras.Variable is a subclass of what layers and optimizers really make.
 VARIABLE = keras.src.backend.Variable
+ENQUEUER = keras.src.trainers.data_adapters.py_dataset_adapter.PyDatasetEnqueuer
 
 
 def versions() -> dict[str, str]:
@@ -82,6 +83,12 @@ def maker_of(tensor: Any) -> Any:
 def validation_batches(model: Any) -> int | None:
     """Return the number of validation batches during `fit`, if Keras knows it."""
     return getattr(getattr(model, "_eval_epoch_iterator", None), "num_batches", None)
+
+
+def drop_unused_batches(enqueuer: Any) -> None:
+    """Forget what a PyDataset's workers made ahead. From Keras 3.6, the next pass would get it."""
+    if waiting := getattr(enqueuer, "ready_queue", None):
+        waiting.queue.clear()
 
 
 def _private(owner: Any, name: str) -> Any:

@@ -14,7 +14,7 @@ from workbench.runtime import failures, keras_internals
 from workbench.runtime.capture.calls import Calls
 from workbench.runtime.capture.models import describe_callbacks
 from workbench.runtime.lockstep import batches
-from workbench.runtime.lockstep.feed import Feed
+from workbench.runtime.lockstep.feed import CutPasses, Feed
 from workbench.runtime.lockstep.figures import figure, figures_of_logs
 from workbench.runtime.lockstep.loops import Lockstep, LoopRecorder
 from workbench.runtime.lockstep.matching import matched
@@ -34,10 +34,11 @@ class FitRecorder(LoopRecorder):
     """
 
     def __init__(
-        self, loop: FitLoop, run: Lockstep, record: LoopRecord, schedule: Schedule
+        self, loop: FitLoop, run: Lockstep, record: LoopRecord, schedule: Schedule, cut: CutPasses
     ) -> None:
         super().__init__(loop, run, record, schedule)
         self.loop, self.model, self.first_epoch = loop, loop.model, loop.first_epoch
+        self._cut = cut
         self._data = {TRAIN: loop.arguments.get("x")}
         self._data[VALIDATION] = loop.arguments.get("validation_data")
         record.has_own_code = any(map(runs_users_code, loop.callbacks))
@@ -145,6 +146,7 @@ class FitRecorder(LoopRecorder):
 
     def _end_pass(self, name: str) -> Any:
         """End a pass early, in a way that leaves Keras the true length of an epoch."""
+        self._cut.note(self._data[name])
         if name == TRAIN and self.loop.keeps_iterator:
             self.model.stop_training = True
         elif name == VALIDATION and self.loop.arguments.get("validation_steps"):
