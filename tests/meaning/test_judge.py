@@ -73,7 +73,7 @@ def test_safe_edits_of_fit_are_the_same(judged):
         ("rows.shuffle(256)", "rows.cache().shuffle(256, seed=7)"),
         ("batch(32)", "batch(32).prefetch(2)"),
         ("rows.batch(64)", "rows.batch(128)"),
-        ("jit_compile=False", "jit_compile=False, run_eagerly=True"),
+        ("jit_compile=False)", "jit_compile=False)\nmodel.run_eagerly = True"),
     )
     assert verdict_of(found.findings) == "same", objections(found)
     assert not found.identical and "skipped" in found.findings[-1].text

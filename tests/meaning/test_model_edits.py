@@ -143,6 +143,18 @@ print("RESULT", model.jit_compile, keras.saving.load_model("m.keras").jit_compil
     assert '"mse", jit_compile=True)' in script(text.partition("model.save")[0]).edited(xla=True)
 
 
+def test_a_saved_model_keeps_run_eagerly(script, run):
+    text = f"""{DENSE.replace('"mse"', '"mse", run_eagerly=True')}model.fit(x, x[:, 0], verbose=0)
+model.save("m.keras")
+print("RESULT", model.run_eagerly, keras.saving.load_model("m.keras").run_eagerly)
+"""
+    patched = script(script(text).edited(tf_function=True))
+    assert run(patched.text) == "RESULT False True"
+    assert patched.editable.as_written()["tf_function"] is True
+    assert patched.edited(tf_function=False) == text
+    assert "run_eagerly" not in script(text.partition("model.save")[0]).edited(tf_function=True)
+
+
 def test_a_hand_written_step_with_an_lstm_is_compiled_only_without_a_gpu(script):
     written = script(case("xla_tape_lstm_gpu"))
     patched = script(written.edited(xla=True))

@@ -9,7 +9,7 @@ from workbench.edit import records
 from workbench.edit.environment import settings_in
 from workbench.edit.names import Names
 from workbench.edit.patch import Patches
-from workbench.edit.settings import stated_settings, without_grouping_frames
+from workbench.edit.settings import ATTRIBUTES, stated_settings, without_grouping_frames
 from workbench.outline.code import Call, Opaque
 from workbench.outline.job import JobFacts, PipelineFacts, SourceFacts
 from workbench.outline.outline import Optimizer, Outline, Storage
@@ -24,7 +24,7 @@ def read_outline(
     by_name = {stage.name: stage for stage in wrappers}
     train, validation = (_folded(patches, each, by_name) for each in (job.train, job.validation))
     job = replace(job, train=train, validation=validation, source=_source_facts(patches, job))
-    compiled: dict[str, Any] = {"jit_compile": "auto", "run_eagerly": False}
+    compiled: dict[str, Any] = dict(ATTRIBUTES)
     if job.step and not job.step.on_batch:
         compiled = {"jit_compile": job.step.jit_compile, "run_eagerly": job.step.traced is None}
     else:

@@ -15,6 +15,8 @@ from workbench.outline.job import JobFacts
 from workbench.outline.outline import Statement
 from workbench.outline.snippets import shared_snippet
 
+# The arguments of `compile` that can also be assigned, with Keras's defaults.
+ATTRIBUTES = {"jit_compile": "auto", "run_eagerly": False}
 GROUP_STEPS = "group_steps"
 _SNIPPET = shared_snippet(GROUP_STEPS)
 _PARAMETERS = ("model", "steps_per_execution")
@@ -26,8 +28,9 @@ def stated_settings(patches: Patches, job: JobFacts) -> dict[str, Any]:
     nodes = {}
     if call := _grouping(patches, job):
         nodes["steps_per_execution"] = given_arguments(call, _PARAMETERS).get("steps_per_execution")
-    if assignment := _jit_assignment(patches, job):
-        nodes["jit_compile"] = assignment.value
+    for name in ATTRIBUTES:
+        if assignment := _assignment(patches, job, name):
+            nodes[name] = assignment.value
     values = {name: patches.names.value(node) for name, node in nodes.items()}
     return {name: node.value for name, node in values.items() if isinstance(node, ast.Constant)}
 
@@ -61,11 +64,11 @@ def set_steps_per_execution(patches: Patches, job: JobFacts, count: int) -> None
     patch.define(_SNIPPET)
 
 
-def set_jit_compile(patches: Patches, job: JobFacts, value: bool | str) -> bool:
-    """Assign to `model.jit_compile` where the model may be saved. Tell whether that settles it."""
-    written = _compiled_with(job, "jit_compile", "auto")
+def set_attribute(patches: Patches, job: JobFacts, name: str, value: bool | str) -> bool:
+    """Assign to the model's attribute where it may be saved. Tell whether that settles it."""
+    written = _compiled_with(job, name, ATTRIBUTES[name])
     as_compiled = value == written or (written, value, job.hardware.gpu) == ("auto", False, None)
-    if assignment := _jit_assignment(patches, job):
+    if assignment := _assignment(patches, job, name):
         if as_compiled or value == "auto":  # which only `compile` understands
             patches.of(assignment).remove(assignment)
             return as_compiled
@@ -74,7 +77,7 @@ def set_jit_compile(patches: Patches, job: JobFacts, value: bool | str) -> bool:
     names = [call.name for call in job.source.calls] + [each.name for each in job.callbacks]
     if value == "auto" or not job.compile or not any(map(_SAVES.search, names)):
         return False
-    add_statement(patches, job, Statement("compiled", f"{{model}}.jit_compile = {value}"))
+    add_statement(patches, job, Statement("compiled", f"{{model}}.{name} = {value}"))
     return True
 
 
@@ -107,8 +110,8 @@ def _grouping(patches: Patches, job: JobFacts) -> ast.Call | None:
     return None
 
 
-def _jit_assignment(patches: Patches, job: JobFacts) -> ast.Assign | None:
-    """Return the statement that sets the model's `jit_compile` after this `compile`."""
+def _assignment(patches: Patches, job: JobFacts, name: str) -> ast.Assign | None:
+    """Return the statement that sets an attribute of the model after this `compile`."""
     node = patches.find(job.compile.site, "compile") if job.compile else None
     if not (node and isinstance(node.func, ast.Attribute)):
         return None
@@ -116,10 +119,7 @@ def _jit_assignment(patches: Patches, job: JobFacts) -> ast.Assign | None:
     source = patches.of(node).source
     block = source.block(statement := source.statement(node))
     for later in block[block.index(statement) + 1 :]:
-        if (
-            isinstance(later, ast.Assign)
-            and ast.unparse(later.targets[0]) == f"{model}.jit_compile"
-        ):
+        if isinstance(later, ast.Assign) and ast.unparse(later.targets[0]) == f"{model}.{name}":
             return later
         if any(callee(each) in ("compile", "fit", "fit_on_features") for each in ast.walk(later)):
             break

@@ -13,7 +13,7 @@ from workbench.edit.parsed import callee
 from workbench.edit.patch import Patches
 from workbench.edit.records import set_records
 from workbench.edit.reordering import as_reordered, reorder
-from workbench.edit.settings import set_jit_compile, set_steps_per_execution
+from workbench.edit.settings import ATTRIBUTES, set_attribute, set_steps_per_execution
 from workbench.edit.splitting import split_functions
 from workbench.edit.stages import PipelineEditor, cut_link, same
 from workbench.edit.step import set_tracing
@@ -21,10 +21,6 @@ from workbench.outline.code import Call, Obstacle
 from workbench.outline.job import JobFacts
 from workbench.outline.outline import Outline
 from workbench.outline.stages import Stage
-
-# An argument that returns to Keras's default is taken out.
-DEFAULTS = {"jit_compile": "auto", "run_eagerly": False}
-
 
 # The parts of an outline that only a generated script can state.
 GENERATED_ONLY = ("strategy", "in_step", "model_arguments", "dataset_arguments", "ramps")
@@ -67,8 +63,9 @@ def edited(texts: Mapping[str, str], before: Outline, after: Outline) -> dict[st
 def _edit_compile(patches: Patches, job: JobFacts, changes: dict[str, Any]) -> None:
     if "steps_per_execution" in changes:
         set_steps_per_execution(patches, job, changes.pop("steps_per_execution"))
-    if "jit_compile" in changes and set_jit_compile(patches, job, changes["jit_compile"]):
-        del changes["jit_compile"]
+    for name in ATTRIBUTES:
+        if name in changes and set_attribute(patches, job, name, changes[name]):
+            del changes[name]
     _give(patches, job, job.compile, _without_defaults(changes, job))
 
 
@@ -77,7 +74,8 @@ def _changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _without_defaults(changes: dict[str, Any], job: JobFacts) -> dict[str, Any]:
-    defaults = dict(DEFAULTS)
+    """Return the changes, with None for an argument that returns to Keras's default."""
+    defaults = dict(ATTRIBUTES)
     if not job.hardware.gpu and changes.get("jit_compile") is False:
         defaults["jit_compile"] = False  # which is what "auto" comes to on a CPU
     return {k: None if k in defaults and v == defaults[k] else v for k, v in changes.items()}

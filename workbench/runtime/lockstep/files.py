@@ -17,8 +17,6 @@ from workbench.runtime import guard
 from workbench.runtime.lockstep.figures import figure, is_numeric
 
 MOST_MODELS = 4  # that are opened, the latest first
-# These say how a model was run, or which objects it shared, and change nothing for who loads it.
-_NO_SETTINGS = ("run_eagerly", "shared_object_id")
 _PLUMBING = ("Identity", "NoOp", "Const")
 
 
@@ -111,7 +109,7 @@ def _tflite(path: str) -> Contents:
 def _settings(config: Any, place: str = "") -> Iterator[tuple[str, str]]:
     if isinstance(config, dict | list):
         for key, value in config.items() if isinstance(config, dict) else enumerate(config):
-            if key not in _NO_SETTINGS:
+            if key != "shared_object_id":  # an address in memory
                 yield from _settings(value, f"{place}.{_unnumbered(key)}".lstrip("."))
     else:
         yield place, repr(_unnumbered(config))
