@@ -3,6 +3,7 @@
 import ast
 from typing import Any
 
+from workbench.common import syntax
 from workbench.edit.arguments import written
 from workbench.edit.patch import Patch, Patches
 from workbench.edit.stages import method_text
@@ -85,7 +86,7 @@ def _named(patch: Patch, fit: ast.Call, node: Any, wanted: str) -> str:
         raise Obstacle("Give the data a name, ahead of this call.", source.site(node))
     name, code = patch.source.fresh_name(wanted), patch.lift(source.span(node))
     try:
-        ast.parse(code)
+        syntax.parse(code)
     except SyntaxError:  # it spans lines, within the brackets of the call
         code = f"({code})"
     statement = source.statement(fit)

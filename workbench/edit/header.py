@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from itertools import zip_longest
 from typing import Any
 
+from workbench.common import syntax
 from workbench.edit.environment import settings_in
 from workbench.edit.names import FRAMEWORKS, Names
 from workbench.edit.parsed import FUNCTIONS, ParsedFile
@@ -152,7 +153,7 @@ class Header:
 
 
 def _alias(line: str) -> ast.alias:
-    return ast.parse(line).body[0].names[0]  # type: ignore[attr-defined]
+    return syntax.parse(line).body[0].names[0]  # type: ignore[attr-defined]
 
 
 def _lines(lines: Iterable[str]) -> str:

@@ -9,6 +9,7 @@ import tokenize
 from collections.abc import Iterator
 from typing import Any
 
+from workbench.common import syntax
 from workbench.edit.scopes import Scopes
 from workbench.outline.code import Site
 
@@ -23,7 +24,7 @@ class ParsedFile:
         self.file, self.text = file, text
         self.lines = io.StringIO(text, newline="").readlines()
         self._starts = [0, *itertools.accumulate(map(len, self.lines))]
-        self.tree = ast.parse(text, file)
+        self.tree = syntax.parse(text, file)
         self.nodes: list[Any] = list(ast.walk(self.tree))
         self._parents = {child: node for node in self.nodes for child in ast.iter_child_nodes(node)}
         self.calls = [node for node in self.nodes if isinstance(node, ast.Call)]

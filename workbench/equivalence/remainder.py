@@ -4,6 +4,7 @@ import ast
 import difflib
 from collections.abc import Iterator, Mapping, Sequence
 
+from workbench.common import syntax
 from workbench.outline.code import Site
 
 TRAINS = ("fit", "train_on_batch", "GradientTape", "apply_gradients")
@@ -13,7 +14,7 @@ Texts = Mapping[str, str]
 
 def bears_on_rest(old: Texts, new: Texts, stack: Sequence[Site]) -> bool:
     """Tell whether what follows these lines of the original may train, or has been edited."""
-    trees = {file: ast.parse(text) for file, text in old.items() if not _is_config(file)}
+    trees = {file: syntax.parse(text) for file, text in old.items() if not _is_config(file)}
     edited = {file: _edited_lines(text, new.get(file, text)) for file, text in old.items()}
     if not (stack := [site for site in stack if site.file in trees]):
         return True

@@ -14,6 +14,7 @@ import types
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from workbench.common import syntax
 from workbench.common.user_files import is_users_file
 from workbench.knobs.values import Literal
 
@@ -128,7 +129,7 @@ def _find_definition(value: Any) -> tuple[Any, str] | None:
     code = functions[0].__code__
     text = "".join(linecache.getlines(code.co_filename))
     try:
-        nodes = [node for node in ast.walk(ast.parse(text)) if _defines(node, value, code)]
+        nodes = [node for node in ast.walk(syntax.parse(text)) if _defines(node, value, code)]
     except SyntaxError:
         nodes = []
     if len(nodes) != 1:

@@ -16,6 +16,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from workbench.common import syntax
 from workbench.common.user_files import is_users_file
 from workbench.errors import WorkbenchError
 
@@ -153,7 +154,7 @@ def _capture_file(reference: str, argument: str) -> UserCode:
     file, _, name = reference.rpartition(":")
     try:
         source = Path(file).read_bytes()
-        tree = ast.parse(source, file)
+        tree = syntax.parse(source, file)
     except OSError as error:
         raise WorkbenchError(f"{argument}: cannot read {file}: {error.strerror}.") from None
     except (SyntaxError, ValueError) as error:

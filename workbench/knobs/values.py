@@ -1,12 +1,12 @@
 """The kinds of value that a knob can take."""
 
-import ast
 import math
 import numbers
 import re
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from workbench.common import syntax
 from workbench.errors import WorkbenchError
 
 
@@ -181,7 +181,7 @@ def parse(text: str, values: Values) -> Any:
         return text
     words = {"true": True, "false": False, "none": None, "on": True, "off": False}
     try:
-        return ast.literal_eval(text.strip())
+        return syntax.literal(text.strip())
     except (ValueError, SyntaxError, MemoryError, RecursionError, TypeError):
         as_word = words.get(text.strip().lower(), text.strip())
         return text.strip() if text.strip() in getattr(values, "options", ()) else as_word

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from workbench.common import syntax
+
 _MARKER = re.compile(r"^# --- Snippet: (\w+) ---$", re.MULTILINE)
 _IMPORT = re.compile(r"^(?:    )?((?:import|from) [\w., ]+)$", re.MULTILINE)
 
@@ -50,7 +52,7 @@ def _read(snippet: Snippet) -> tuple[tuple[str, ...], str]:
     if snippet.name:
         body = dict(zip(parts[::2], parts[1::2], strict=True))[snippet.name]
     else:
-        nodes = [n for n in ast.parse(source).body if isinstance(n, ast.Import | ast.ImportFrom)]
+        nodes = [n for n in syntax.parse(source).body if isinstance(n, ast.Import | ast.ImportFrom)]
         body = "\n".join(source.split("\n")[nodes[-1].end_lineno :])
         head = source.removesuffix(body)
     code = re.sub(r'(?s)""".*?"""|#[^\n]*', "", body)

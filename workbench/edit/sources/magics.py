@@ -11,6 +11,7 @@ import itertools
 import re
 from typing import Any
 
+from workbench.common import syntax
 from workbench.edit.sources.lines import bare_lines, line_origins
 from workbench.edit.sources.syntax import syntax_error
 from workbench.outline.magics import REPLAYED_MAGICS
@@ -68,7 +69,7 @@ class CellCode:
         code = "\n".join(self.lines)
         if "__future__" not in code or syntax_error(code.replace("__future__", "_"), True):
             return
-        for node in ast.parse(code).body:
+        for node in syntax.parse(code).body:
             if isinstance(node, ast.ImportFrom) and node.module == "__future__":
                 self.postpones_annotations |= "annotations" in ast.unparse(node)
                 self._replace(node.lineno - 1, node.end_lineno or node.lineno, "pass")
@@ -152,7 +153,7 @@ def _stand_in(transformed: str) -> tuple[str, str]:
         return transformed, ""
     if call["method"] != "run_line_magic":
         return _nothing(call["target"], "[]"), ""
-    name, line = _name_and_arguments(" ".join(ast.literal_eval(call["arguments"])))
+    name, line = _name_and_arguments(" ".join(syntax.literal(call["arguments"])))
     options, code = _options_and_code(line)
     # What %timeit and its like give is their own report, and not the code's value.
     is_wrapper = name == "time" or (name in _WRAP_A_LINE and not call["target"])

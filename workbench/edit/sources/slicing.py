@@ -11,6 +11,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from workbench.common import syntax
 from workbench.edit.parsed import FUNCTIONS
 from workbench.edit.scopes import COMPREHENSIONS, bound_name
 from workbench.edit.sources.magics import CellCode
@@ -45,9 +46,9 @@ class CellNames:
         self.binds: dict[str, ast.AST] = {}  # with the node that does
         self.surely_binds: set[str] = set()
         try:
-            self.tree = ast.parse(self.code)
+            self.tree = syntax.parse(self.code)
         except (SyntaxError, ValueError):
-            self.tree = ast.parse("exec(unknown)")  # so it is kept, and its error is reported
+            self.tree = syntax.parse("exec(unknown)")  # so it is kept, and its error is reported
         self.mentions = _free_names(self.tree)  # all that it reads, in its functions too
         self._visit(self.tree, sure=True)
 

@@ -8,6 +8,7 @@ import textwrap
 from dataclasses import replace
 from typing import Any
 
+from workbench.common import syntax
 from workbench.generate.render import DatasetEdits
 from workbench.jobs.script.editable import EditableScript
 from workbench.knobs.checklist import names_with
@@ -50,7 +51,7 @@ class DatasetInside:
         text = self._editable.texts(changes).get(self._file) if changes else None
         if text is None:
             return DatasetEdits()
-        *statements, fit = ast.parse(text).body
+        *statements, fit = syntax.parse(text).body
         function = statements.pop() if self._function else None
         lines = text.splitlines(keepends=True)
         helpers = [
@@ -59,7 +60,7 @@ class DatasetInside:
             if ast.unparse(node) not in ("import tensorflow as tf", "import keras")
         ]
         edited = None
-        if function and ast.dump(function) != ast.dump(ast.parse(self._text).body[-2]):
+        if function and ast.dump(function) != ast.dump(syntax.parse(self._text).body[-2]):
             edited = _renamed(function.body[0] if isinstance(function, ast.If) else function, lines)
         use = ast.unparse(fit.value.args[0])  # type: ignore[attr-defined]
         return DatasetEdits(tuple(helpers), edited, None if use == "dataset" else use)

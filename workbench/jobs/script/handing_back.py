@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from workbench.common import syntax
 from workbench.common.diffs import unified_diff
 from workbench.common.writing import atomic_write, copy_permissions, file_path, keep_aside
 from workbench.edit.sources import LiveCells, Source, open_source
@@ -165,7 +166,7 @@ def _helpers(main: Source) -> list[Path]:
     """Return the modules beside `main` that it imports, directly or through each other."""
     folder, found, texts = main.path.resolve().parent, [], [main.text]
     while texts:
-        for node in ast.walk(ast.parse(texts.pop())):
+        for node in ast.walk(syntax.parse(texts.pop())):
             names = []
             if isinstance(node, ast.Import):
                 names = [alias.name for alias in node.names]
