@@ -104,6 +104,14 @@ def test_a_pipeline_that_follows_a_variable_does_not_run_ahead(script):
     assert "between epochs" in found.editable.unavailable("continuous_epochs")
 
 
+@pytest.mark.parametrize("callback", ["EarlyStopping('loss')", "LambdaCallback(print)"])
+def test_nor_does_python_that_the_users_callback_could_change(script, callback):
+    same = "tf.ensure_shape(tf.numpy_function(np.copy, [x], x.dtype), [3])"
+    code = f"rows = rows.map(lambda x, y: ({same}, y))"
+    found = script(job(code, f"rows.batch(4), epochs=3, callbacks=[keras.callbacks.{callback}]"))
+    assert bool(found.editable.unavailable("continuous_epochs")) == ("Lambda" in callback)
+
+
 def test_a_sequence_gets_threads_and_still_sees_its_epochs_end(script):
     code = SEQUENCE.replace("BODY", "self.seen[rows[0]] = True") + "train = Rows()"
     found = script(job(code, "train, validation_data=Rows(), epochs=3, shuffle=False"))

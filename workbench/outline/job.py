@@ -112,6 +112,7 @@ class Callback:
     each_batch: bool  # whether it would act otherwise if it were not called for every batch
     site: Site | None = None
     each_test_batch: bool = False
+    is_own: bool = False  # the user's code, which may change anything
 
 
 @dataclass(frozen=True)

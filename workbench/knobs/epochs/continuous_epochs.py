@@ -54,8 +54,10 @@ def check(job: JobFacts) -> None:
     epochs, first = given.get("epochs", 1), given.get("initial_epoch", 0)
     if isinstance(epochs, int) and isinstance(first, int) and epochs - first < 2:
         raise Obstacle("This call of fit runs one epoch.")
+    has_own_callback = any(each.is_own for each in job.callbacks)
     for stage in train.stages:
-        if stage.varies in ("state", "unknown") or stage.reads_variables:
+        is_steered = stage.reads_variables or (stage.runs_python and has_own_callback)
+        if is_steered or stage.varies in ("state", "unknown"):
             advice = "This may follow a change made between epochs, and would then run ahead of it."
             raise Obstacle(advice, stage.site)
     if not train.batches:

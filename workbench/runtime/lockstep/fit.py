@@ -20,7 +20,7 @@ from workbench.runtime.lockstep.loops import Lockstep, LoopRecorder
 from workbench.runtime.lockstep.matching import matched
 from workbench.runtime.lockstep.reading import Reader, pipeline_of
 from workbench.runtime.lockstep.schedule import Schedule
-from workbench.runtime.loop.fit_loop import FitLoop, runs_users_code
+from workbench.runtime.loop.fit_loop import FitLoop
 
 REPLAYED = 3  # batches of each kind, which serve every epoch
 TRAIN, VALIDATION = "train", "validation"
@@ -41,8 +41,8 @@ class FitRecorder(LoopRecorder):
         self._cut = cut
         self._data = {TRAIN: loop.arguments.get("x")}
         self._data[VALIDATION] = loop.arguments.get("validation_data")
-        record.has_own_code = any(map(runs_users_code, loop.callbacks))
         self._callbacks = describe_callbacks(loop.callbacks, Calls())  # before they are wrapped
+        record.has_own_code = any(each.is_own for each in self._callbacks)
         self._real: dict[str, Callable[[Any], Any]] = {}
         self._replayed: dict[str, list[Any]] = {}
         self._logs: dict[str, Any] = {}

@@ -245,11 +245,6 @@ def _carrying_on(hook: Callable[..., Any]) -> Callable[..., None]:
     return carrying_on
 
 
-def runs_users_code(callback: Any) -> bool:
-    kind = type(callback)
-    return not kind.__module__.startswith("keras.") or kind is keras.callbacks.LambdaCallback
-
-
 def _share_validated(frequency: Any, first_epoch: int, epochs: int) -> float:
     """Return the share of epochs that are validated.
 
