@@ -105,11 +105,11 @@ def _in_pairing(name: str, old: Epochs, new: Epochs) -> Iterator[Finding]:
     """Find inputs that have come apart from their labels or masks."""
     inputs = {each for reading in old for each in reading.inputs}
     pairs = {each for reading in old for each in _pairs(reading)}
-    known = []
+    known, is_endless = [], _draws_endlessly(old)
     for reading in new:
         again = [pair for pair in _pairs(reading) if pair[0] in inputs]
         # Two examples that are alike may meet the same draw, so a few matches prove nothing.
-        if 2 * len(again) >= len(reading.inputs) or not _draws_endlessly(old):
+        if 2 * len(again) >= len(reading.inputs) or not is_endless:
             known += again
     conflicts = sum(pair not in pairs for pair in known)
     # Where the original itself gives an input several labels, some are new by chance.

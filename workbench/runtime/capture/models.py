@@ -93,14 +93,14 @@ def describe_callbacks(callbacks: Any, calls: Calls) -> tuple[Callback, ...]:
             _acts_on_each_batch(each),
             calls.of(each).site,
             each_test_batch=any("test" in name for name in _own_hooks(each)),
-            is_own=runs_users_code(each),
+            is_own=_runs_users_code(each),
         )
         for each in keras.tree.flatten(callbacks)
         if each is not None
     )
 
 
-def runs_users_code(callback: Any) -> bool:
+def _runs_users_code(callback: Any) -> bool:
     kind = type(callback)
     return not kind.__module__.startswith("keras.") or kind is keras.callbacks.LambdaCallback
 

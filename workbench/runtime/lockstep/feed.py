@@ -19,10 +19,14 @@ class Feed:
         self.iterator, self._length, self.reader = iterator, length, reader
         self.spec = batches.spec_of(iterator)
         self._ahead: collections.deque[Any] = collections.deque()
-        self.taken = self.calls = self.fetched = 0
+        self.taken = self.calls = 0
         if reader:
             inputs, *labels = keras.utils.unpack_x_y_sample_weight(self.spec)
             reader.forms = _form(inputs), _form(labels)
+
+    @property
+    def fetched(self) -> int:
+        return self.taken + len(self._ahead)
 
     def peek(self, count: int) -> list[Any]:
         """Return up to so many of the next batches, but none of the next epoch's."""
@@ -44,7 +48,6 @@ class Feed:
         optional = self.iterator.get_next_as_optional()
         if not optional.has_value():
             return False
-        self.fetched += 1
         self._ahead.append(batch := batches.gathered(optional.get_value()))
         if self.reader:
             inputs, *labels = keras.utils.unpack_x_y_sample_weight(batch)
