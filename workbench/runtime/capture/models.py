@@ -102,7 +102,7 @@ def describe_callbacks(callbacks: Any, calls: Calls) -> tuple[Callback, ...]:
 
 def _runs_users_code(callback: Any) -> bool:
     kind = type(callback)
-    return not kind.__module__.startswith("keras.") or kind is keras.callbacks.LambdaCallback
+    return not _is_keras(kind) or kind is keras.callbacks.LambdaCallback
 
 
 def _own_hooks(callback: Any) -> list[str]:
