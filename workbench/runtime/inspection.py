@@ -169,7 +169,7 @@ def _input_shape(model: Any) -> tuple[int | None, ...] | None:
 
 def _why_fixed_layout(model: Any, custom_step: bool) -> str | None:
     is_graph = isinstance(model, keras.Sequential | keras.Function) and model.built
-    if custom_step or not is_graph or not type(model).__module__.startswith("keras."):
+    if custom_step or not is_graph or not keras_internals.is_keras(type(model)):
         return "It needs a functional model, or a sequential one with an Input; not a subclass."
     convolutions = (keras.layers.Conv2D, keras.layers.SeparableConv2D, keras.layers.DepthwiseConv2D)
     formats = {

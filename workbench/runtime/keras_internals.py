@@ -33,6 +33,11 @@ def unsupported(what: str) -> Failure:
     )
 
 
+def is_keras(thing: Any) -> bool:
+    """Tell whether Keras defines a class, a function or an object's class."""
+    return str(getattr(thing, "__module__", "")).startswith("keras.")
+
+
 def all_layers(layer: Any) -> list[Any]:
     """Return the layer, and those inside it at any depth."""
     return list(_private(layer, "_flatten_layers")())

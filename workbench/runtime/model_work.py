@@ -101,7 +101,7 @@ def _bases(model: Any, data: Any) -> tuple[FrozenBase, FrozenBase]:
 def _own_layers_draw(base: Any, sample: Any) -> bool:
     """Tell from the graph whether a layer draws. A rare draw seldom shows in a sample."""
     kinds = {type(layer) for layer in keras_internals.all_layers(base)}
-    if keras.layers.Lambda not in kinds and all(x.__module__.startswith("keras.") for x in kinds):
+    if keras.layers.Lambda not in kinds and all(map(keras_internals.is_keras, kinds)):
         return False
     graph = tf.function(lambda x: base(x, training=True)).get_concrete_function(sample).graph
     return randomness.draws(randomness.operations_in(graph))
@@ -113,7 +113,7 @@ def _why_not_split(model: Any) -> str | None:
     methods = ("call", "fit", "train_step", "test_step", "compute_loss", "compute_metrics")
     for name in methods:
         owner = next(each for each in type(model).__mro__ if name in vars(each))
-        if not owner.__module__.startswith("keras."):
+        if not keras_internals.is_keras(owner):
             return f"The model has its own {name}, which may need the inputs themselves."
     if model.distribute_strategy.num_replicas_in_sync > 1:
         return "The model is distributed, and the features would be computed on one device."

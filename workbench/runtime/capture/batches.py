@@ -7,6 +7,7 @@ import keras
 import tensorflow as tf
 
 from workbench.runtime.capture import randomness, sampling
+from workbench.runtime.keras_internals import is_keras
 
 SAMPLE = 7  # unlike the usual lengths of an axis, so that a wrong broadcast fails
 _OVER_THE_BATCH = ("Dice", "Tversky", "Circle", "dice", "tversky", "circle")
@@ -65,7 +66,7 @@ def needs_batch_size(model: Any) -> str | None:
         if getattr(layer, "stateful", False) or getattr(layer, "activity_regularizer", None):
             return f"the layer {layer.name!r}"
         call = getattr(type(layer).call, "__code__", None)
-        if call and not _is_keras(type(layer)) and "add_loss" in call.co_names:
+        if call and not is_keras(type(layer)) and "add_loss" in call.co_names:
             return f"the layer {layer.name!r}"
         in_training = any(node.arguments.kwargs.get("training") for node in layer._inbound_nodes)
         if in_training and any(hasattr(each, "moving_mean") for each in layer._flatten_layers()):
@@ -99,7 +100,7 @@ def _is_mean_of_examples(measure: Any) -> bool:
     if options.get("axis") == 0 or (is_loss and options.get("ignore_class") is not None):
         return False
     is_mean = not is_loss or measure.reduction in ("sum_over_batch_size", "mean")
-    return _is_keras(measure) and _is_keras(function) and is_mean
+    return is_keras(measure) and is_keras(function) and is_mean
 
 
 def _gives_mask(layer: Any, given: bool) -> bool:
@@ -121,9 +122,5 @@ def _gives_mask(layer: Any, given: bool) -> bool:
 
 
 def _makes_mask(layer: Any) -> bool:
-    own = not _is_keras(type(layer).compute_mask) or callable(getattr(layer, "mask", None))
+    own = not is_keras(type(layer).compute_mask) or callable(getattr(layer, "mask", None))
     return own or getattr(layer, "mask_zero", False) or isinstance(layer, keras.layers.Masking)
-
-
-def _is_keras(thing: Any) -> bool:
-    return str(getattr(thing, "__module__", "")).startswith("keras.")

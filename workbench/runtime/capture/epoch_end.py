@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from workbench.runtime.capture import sampling
+from workbench.runtime.keras_internals import is_keras
 
 TELLING_LENGTH = 32  # in a shorter list, chance keeps many neighbours together
 
@@ -37,7 +38,7 @@ def reordered_unit(sequence: Any) -> str:
 
 
 def _is_inherited(sequence: Any) -> bool:
-    return type(sequence).on_epoch_end.__module__.startswith("keras.")
+    return is_keras(type(sequence).on_epoch_end)
 
 
 def _items(value: Any) -> list[int]:

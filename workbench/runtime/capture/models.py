@@ -13,7 +13,7 @@ from workbench.outline.job import Callback, ModelFacts
 from workbench.runtime import keras_internals
 from workbench.runtime.capture.batches import needs_batch_size
 from workbench.runtime.capture.calls import Calls
-from workbench.runtime.keras_internals import VARIABLE
+from workbench.runtime.keras_internals import VARIABLE, is_keras
 from workbench.runtime.model_work import with_work
 from workbench.runtime.tracing import AUGMENTING
 
@@ -57,7 +57,7 @@ def describe_model(model: Any, calls: Calls, optimizer: Any) -> ModelFacts:
         outputs=tuple(map(call, outputs)) if made_by_user else (),
         policy=next((name for name in policies if name.startswith("mixed")), policies[0]),
         loaded=any(each.name in _LOADERS for each in made),
-        own_classes=tuple(sorted({type(x).__name__ for x in layers if not _is_keras(type(x))})),
+        own_classes=tuple(sorted({type(x).__name__ for x in layers if not is_keras(type(x))})),
         custom_step=custom_step,
         scales_loss=not custom_step or "scale_loss" in names or "train_step" in names,
         has_batch_norm=any(map(_is_fusable, layers)),
@@ -102,14 +102,15 @@ def describe_callbacks(callbacks: Any, calls: Calls) -> tuple[Callback, ...]:
 
 def _runs_users_code(callback: Any) -> bool:
     kind = type(callback)
-    return not _is_keras(kind) or kind is keras.callbacks.LambdaCallback
+    return not is_keras(kind) or kind is keras.callbacks.LambdaCallback
 
 
 def _own_hooks(callback: Any) -> list[str]:
+    kind = type(callback)
     return [
         name
         for name in _BATCH_HOOKS
-        if name in vars(callback) or not _is_keras(getattr(type(callback), name, None))
+        if name in vars(callback) or (hasattr(kind, name) and not is_keras(getattr(kind, name)))
     ]
 
 
@@ -119,10 +120,6 @@ def _acts_on_each_batch(callback: Any) -> bool:
     if isinstance(callback, keras.callbacks.TensorBoard):
         return callback.update_freq != "epoch" or bool(callback._should_trace)
     return getattr(callback, "save_freq", "epoch") not in ("epoch", False)
-
-
-def _is_keras(thing: Any) -> bool:
-    return getattr(thing, "__module__", "keras.").startswith("keras.")
 
 
 def _size(weights: Iterable[Any]) -> int:
