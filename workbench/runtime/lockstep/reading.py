@@ -4,7 +4,7 @@ import math
 import time
 import zlib
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import keras
@@ -87,7 +87,7 @@ class Reader:
         count = len(inputs[0]) if inputs else 0
         values = next((x.reshape(count, -1) for x in inputs if is_numeric(x) and x.size), None)
         values = np.zeros((count, 1)) if values is None else values
-        found = (
+        found: tuple[Sequence[float], ...] = (
             checksums(inputs, count),
             checksums(labels, count),
             _projections(inputs, count),
