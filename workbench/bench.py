@@ -19,7 +19,7 @@ from workbench.knobs.values import Integer, Number, OneOf, checked, optional
 from workbench.measure.context import RunContext
 from workbench.measure.monitor import Listener
 from workbench.measure.results import Comparison, Run, not_measured, with_cause
-from workbench.measure.single import run_alone
+from workbench.measure.whole_run import run_job
 from workbench.runtime.protocol import Failure
 from workbench.session import Knobs, Session
 from workbench.studies import gate as gating
@@ -42,6 +42,7 @@ from workbench.studies.tuning.result import Tuning
 from workbench.studies.tuning.runner import TrialRunner
 from workbench.studies.tuning.search import Search
 from workbench.studies.tuning.tuner import Tuner
+from workbench.studies.verification import Verification, verify_edits
 from workbench.workers.guard_link import GuardLink
 
 FilePath = str | os.PathLike[str]
@@ -63,8 +64,9 @@ class Workbench:
             pipeline. Its keyword parameters become knobs, and knobs edit a copy of its source.
         script: In place of all those, your own training script or notebook, a .py or .ipynb file.
             It runs as it is, with its writes kept away from your files, and knobs edit its source.
+        module: In place of `script`, the name that you give `python -m`, such as "flowers.train".
         args: The script's command-line arguments.
-        loop: Which of the script's training loops to measure, from 1. -1 is the last.
+        loop: The one training loop to time and to edit, from 1. -1 is the last. By default, all.
         allow_outside: The hosts, commands and local sockets that your code needs, such as
             ["db.example.com", "ffmpeg"]. Without it a trial reads from the network, and whatever
             it would send or start is held back.
@@ -107,6 +109,7 @@ class Workbench:
         memory_limit: int | None = None,
         python: str | os.PathLike[str] | None = None,
         script: Any = None,
+        module: str | None = None,
         args: Sequence[Any] | str = (),
         loop: int | None = None,
         allow_outside: Sequence[FilePath] | str = (),
@@ -120,7 +123,7 @@ class Workbench:
             GuardLink(allow_outside),
         )
         job = open_job(
-            session.folder, session.hardware, script=script, args=args, loop=loop,
+            session.folder, session.hardware, script=script, module=module, args=args, loop=loop,
             data=data, model=model, dataset=dataset,
             preset=preset, validation=validation, loss=loss, image_size=image_size,
             num_classes=num_classes, class_names=class_names, preprocess=preprocess,
@@ -279,6 +282,8 @@ class Workbench:
     def run(self, knobs: Knobs | None = None, /, **more: Any) -> Run:
         """Measure and profile the job alone. Changes nothing.
 
+        A script is run from start to exit, or projected if that would take over a minute.
+
         Args:
             knobs: Values on top of `config`, for names with a dot such as "model.width".
             **more: Values as keywords.
@@ -288,7 +293,7 @@ class Workbench:
         def measure(context: RunContext) -> Run:
             session.refresh(context)
             plan = session.job.plan(session.knobs_with(changes, context), context)
-            return session.keep(run_alone(context, plan, session.profiler))
+            return session.keep(run_job(context, plan, session.profiler))
 
         def otherwise(failure: Failure | None) -> Run:
             run = Run(session.job.config(session.knobs | changes))
@@ -373,6 +378,8 @@ class Workbench:
     ) -> Tuning:
         """Search for faster knobs, and set them as one toggle would.
 
+        A script's patch is kept only if the whole program is faster with it.
+
         Args:
             seconds: The longest time to take, with the checks at the end.
             allow: Names of knobs that may be tried although they change what the model learns;
@@ -402,6 +409,27 @@ class Workbench:
 
         def otherwise(failure: Failure | None) -> Tuning:
             return session.keep(with_cause(Tuning(job.config(session.knobs)), failure))
+
+        return session.attempt(measure, otherwise)
+
+    def verify(self) -> Verification:
+        """Run your script as written and with the edits for `config`, from start to exit.
+
+        Both runs are real, and under the guard, so this takes as long as they do. If the edited
+        one is not faster, `patch`, `export` and `apply` refuse those edits from then on, unless
+        they are meant to change learning.
+        """
+        session, job = self._session, self._session.job
+        if refusal := job.refusals().get("verify"):
+            raise WorkbenchError(refusal)
+
+        def measure(context: RunContext) -> Verification:
+            session.refresh(context)
+            return session.keep(verify_edits(job, session.knobs, context))
+
+        def otherwise(failure: Failure | None) -> Verification:
+            sides = (Run(job.config(knobs)) for knobs in (job.as_written(), session.knobs))
+            return session.keep(with_cause(Verification(next(sides), next(sides)), failure))
 
         return session.attempt(measure, otherwise)
 

@@ -19,6 +19,7 @@ from workbench.common.interpreter import Interpreter
 from workbench.common.interrupts import uninterrupted
 from workbench.diagnostics.gpus import gpu_memory_holder
 from workbench.diagnostics.hardware import find_hardware
+from workbench.diagnostics.program_time import ProgramTime
 from workbench.errors import WorkbenchError
 from workbench.jobs.job import Job
 from workbench.jobs.overview import CodeView, Overview
@@ -30,7 +31,7 @@ from workbench.measure.monitor import Listener, Monitor, Progress
 from workbench.measure.profiling import Profiler
 from workbench.measure.results import Comparison
 from workbench.measure.sentences import STOPPED
-from workbench.measure.single import run_alone
+from workbench.measure.whole_run import run_job
 from workbench.runtime.protocol import Failure, Stopped
 from workbench.studies import resuming, toggling
 from workbench.studies.inference.study import InferenceStudy
@@ -83,6 +84,7 @@ class Session:
         self._code: tuple[Knobs, CodeView] | None = None  # with the config that it belongs to
         self._resumable: tuple[Study | None] | None = None  # once it has been looked for
         self._followed_up: list[object] = []  # configs diagnosed, and toggles narrowed, unasked
+        self._programs: dict[str, ProgramTime] = {}
         self._warmed = threading.Event()
         self._has_panel = False
         self._monitor = Monitor()
@@ -271,9 +273,7 @@ class Session:
                 monitor.report("preparing", "Preparing")
                 if "tensorflow" in sys.modules:  # the kernel may have built a model meanwhile
                     self._check_gpu_memory()
-                yield RunContext(
-                    self.pool, self.hardware, self.time_limit, monitor, place=self.job.place
-                )
+                yield replace(self._context(), monitor=monitor)
             finally:
                 try:
                     with uninterrupted():
@@ -304,6 +304,11 @@ class Session:
         self.stop(discard=True)
         self._release()
 
+    def _context(self) -> RunContext:
+        return RunContext(
+            self.pool, self.hardware, self.time_limit, place=self.job.place, programs=self._programs
+        )
+
     def _check_gpu_memory(self) -> None:
         if self.hardware.gpu and not self._told_of_holder and (holder := gpu_memory_holder()):
             self._told_of_holder = True
@@ -317,7 +322,7 @@ class Session:
         # The task holds no reference to self, so a workbench that is dropped is released.
         job, knobs, listeners, owner = self.job, self.knobs, self.listeners, weakref.ref(self)
         last = self.history[-1].after if self.history else None
-        idle = RunContext(self.pool, self.hardware, self.time_limit, place=job.place)
+        idle = self._context()
         warmed = self._warmed = threading.Event()
 
         def prepare(monitor: Monitor) -> None:
@@ -369,7 +374,7 @@ class Session:
         config = self.job.config(self.knobs)
         if config not in self._followed_up and not latest_run(self.study().results, config):
             plan = self.job.plan(self.knobs, context)
-            run = run_alone(context.part("Diagnosing the job", 0), plan, self.profiler)
+            run = run_job(context.part("Diagnosing the job", 0), plan, self.profiler)
             context.monitor.check()
             self._followed_up.append(config)
             self.journal.add_unasked(run)

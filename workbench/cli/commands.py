@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 DATA_ARGUMENTS = ("image_key", "label_key", "image_folder", "class_names")
 JOB_ARGUMENTS = (
     "data", "dataset", "model", "image_size", "preset", "preprocess", "num_classes", "loss",
-    "seed", "python", "time_limit", "script", "args", "loop", "allow_outside",
+    "seed", "python", "time_limit", "script", "module", "args", "loop", "allow_outside",
     *DATA_ARGUMENTS,
 )  # fmt: skip
 
@@ -82,8 +82,15 @@ def tune(args: Namespace) -> Answer:
     return Answer("\n\n".join([str(result), *text]), result.to_dict() | document)
 
 
+def verify(args: Namespace) -> Answer:
+    with _bench(args, set_knobs=True) as bench:
+        result = bench.verify()
+    stopped = result.error_kind == "stopped"
+    return Answer(str(result), result.to_dict(), result.verdict != "faster", stopped)
+
+
 def export(args: Namespace) -> Answer:
-    if not (args.output or args.script):
+    if not (args.output or has_script(args)):
         raise WorkbenchError("Name the file to write, as in -o train.py.")
     _check_outputs(args, args.output)
     with _bench(args, set_knobs=True) as bench:
@@ -91,12 +98,19 @@ def export(args: Namespace) -> Answer:
         return Answer("\n".join(text) or "There are no edits.", document | {"config": bench.config})
 
 
+def has_script(args: Namespace) -> bool:
+    return bool(getattr(args, "script", None) or getattr(args, "module", None))
+
+
 def _check_outputs(args: Namespace, *paths: str | None) -> None:
     """Refuse bad output options early, ahead of work that may take minutes."""
-    if (args.patch or args.apply) and not args.script:
+    from workbench.jobs.script.modules import find_module
+
+    if (args.patch or args.apply) and not has_script(args):
         raise WorkbenchError("--patch and --apply edit a SCRIPT. Give one, or export instead.")
+    script = find_module(args.module)[1] if args.module else args.script
     for path in filter(None, (*paths, args.patch)):
-        if file_path(path).resolve() == (args.script and Path(args.script).resolve()):
+        if file_path(path).resolve() == (script and Path(script).resolve()):
             raise WorkbenchError(f"{path} is the script itself. Use --apply, or another name.")
 
 
@@ -108,7 +122,7 @@ def _hand_back(
 
     text: list[str] = []
     document: dict[str, Any] = {}
-    if args.script:
+    if has_script(args):
         document["patch"] = patch = bench.patch()
         text += filter(None, [patch.encode(errors="replace").decode().rstrip("\n")])
     if args.patch:

@@ -23,7 +23,9 @@ def lab(others: Sequence[str], args: Sequence[str], job: Mapping[str, Any]) -> N
     others, job = list(others), {name: value for name, value in job.items() if value is not None}
     if script := _script_among(others):
         others.remove(script)
-        options = _options_for_script(script, {"args": list(args), **job} if args else job)
+        job = {"script": script, **job}
+    if script or "module" in job:
+        options = _options_for_script({**job, "args": list(args)} if args else job)
     elif args or job:
         raise WorkbenchError("--loop, --python and -- go with a SCRIPT. Give the script too.")
     else:
@@ -57,14 +59,17 @@ def _options_for_notebooks() -> list[str]:
     return [*options, f"--ServerApp.root_dir={spare}"]
 
 
-def _options_for_script(script: str, job: Mapping[str, Any]) -> list[str]:
+def _options_for_script(job: Mapping[str, Any]) -> list[str]:
     """Write the panel's notebook in the cache, not the user's folder. Return Lab's options."""
     import nbformat
 
     from workbench.edit.sources import open_source
+    from workbench.jobs.script.modules import find_module
 
-    open_source(script)  # refused here, and not in the browser
-    arguments = ", ".join(f"{name}={value!r}" for name, value in {"script": script, **job}.items())
+    # Refused here, and not in the browser.
+    open_source(find_module(job["module"])[1] if "module" in job else job["script"])
+    ordered = sorted(job.items(), key=lambda item: item[0] not in ("script", "module", "args"))
+    arguments = ", ".join(f"{name}={value!r}" for name, value in ordered)
     code = f"import os, workbench as wb\nos.chdir({os.getcwd()!r})\n"
     code += f"bench = wb.Workbench({arguments})\nbench"
     folder = cache_folder("lab", hashlib.sha256(ascii(code).encode()).hexdigest()[:12])

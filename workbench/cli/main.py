@@ -18,7 +18,7 @@ from workbench.common.masking import masked
 from workbench.errors import WorkbenchError
 
 FAILED, REFUSED, INTERRUPTED = 1, 2, 130
-TAKE_A_SCRIPT = ("run", "compare", "tune", "export", "lab")
+TAKE_A_SCRIPT = ("run", "compare", "tune", "verify", "export", "lab")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -27,11 +27,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     args, others = parser.parse_known_args(own)
     args.args = for_script
     if others and args.command != "lab":
-        hint = ". The script's own go after --" if getattr(args, "script", None) else ""
+        hint = ". The script's own go after --" if commands.has_script(args) else ""
         parser.error(f"unrecognized arguments: {' '.join(others)}{hint}")
     try:
         if args.command == "lab":
-            job = {name: getattr(args, name) for name in ("loop", "python", "allow_outside")}
+            names = ("module", "loop", "python", "allow_outside")
+            job = {name: getattr(args, name) for name in names}
             lab(others, for_script, job)
         if args.debug_log:
             debug_log(args.debug_log)
@@ -102,10 +103,11 @@ def build_parser() -> argparse.ArgumentParser:
         "lab",
         help=summary,
         description=f"{summary} Other options are passed on to JupyterLab.",
-        usage="workbench lab [SCRIPT] [--loop N] [--python PATH] [--allow-outside NAME]... "
-        "[-- THE SCRIPT'S ARGUMENTS]",
+        usage="workbench lab [SCRIPT | -m MODULE] [--loop N] [--python PATH] "
+        "[--allow-outside NAME]... [-- THE SCRIPT'S ARGUMENTS]",
         allow_abbrev=False,
     )
+    _add_module(opening)
     opening.add_argument("--loop", type=int, metavar="N", help="which of its training loops")
     opening.add_argument("--python", metavar="PATH", help="another Python for it to run under")
     _add_allow_outside(opening)
@@ -139,6 +141,11 @@ def build_parser() -> argparse.ArgumentParser:
     tune.add_argument("--export", metavar="FILE", help="write the tuned script")
     _add_handing_back(tune)
     tune.add_argument("--report", metavar="FILE", help="write an HTML report")
+    verify = command(
+        commands.verify, "Run a script as written and with the knobs in --set, from start to exit."
+    )
+    _add_script(verify)
+    _add_job(verify)
     export = command(commands.export, "Write a training script that needs no workbench.")
     _add_script(export)
     _add_job(export)
@@ -174,7 +181,12 @@ def _add_script(parser: argparse.ArgumentParser) -> None:
     own.add_argument(
         "script", nargs="?", metavar="SCRIPT", help="a .py or .ipynb file. Its arguments follow --"
     )
-    own.add_argument("--loop", type=int, metavar="N", help="which training loop, if it has several")
+    _add_module(own)
+    own.add_argument("--loop", type=int, metavar="N", help="the one training loop to work on")
+
+
+def _add_module(parser: "argparse._ActionsContainer") -> None:
+    parser.add_argument("-m", dest="module", metavar="MODULE", help="as after `python -m`")
 
 
 def _add_handing_back(parser: argparse.ArgumentParser) -> None:

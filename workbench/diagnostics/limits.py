@@ -10,6 +10,7 @@ from workbench.knobs.epochs import refilling_shuffle
 from workbench.knobs.proposal import Findings
 from workbench.outline.outline import Outline
 from workbench.outline.parts import CALLBACK, EPOCH_START, VALIDATION
+from workbench.outline.stages import NOT_TF_DATA
 from workbench.runtime.tracing import AUGMENTING
 
 Verdict = Literal[
@@ -21,6 +22,10 @@ Verdict = Literal[
     "limited by a callback",
     "limited by each epoch's start",
     "limited by recompiling",
+    "limited by small calls",
+    "limited by padding",
+    "limited by the optimizer",
+    "limited by other code",
     "not input-bound",
 ]
 
@@ -40,6 +45,10 @@ INPUT_REMEDY = (
     "what is the same in every epoch."
 )
 OVERHEAD_REMEDY = "Give each step more work, or use fewer and larger operations in the model."
+EPOCH_COST_REMEDY = (
+    "Pass the arrays as a tf.data.Dataset, which is built once, or validate less often "
+    "(validation_freq=)."
+)
 COMPUTE_REMEDY = "What is left is the model's arithmetic: use a smaller model or input."
 
 
@@ -50,6 +59,11 @@ class Limit:
     cause: str
     remedy: str = ""
     beats_knobs: bool = False  # the remedy is worth naming beside any knob
+
+    @property
+    def is_of_steps(self) -> bool:
+        """Whether it is about the steps and their input, and not what lies around them."""
+        return self.verdict not in ("limited by a callback", "limited by each epoch's start")
 
     @property
     def in_the_step(self) -> bool:
@@ -110,6 +124,21 @@ def _epoch_start(share: float, outline: Outline | None) -> Limit:
         cause = f"{share:.0%} of each epoch passes while the shuffle{place} fills its buffer"
         remedy = f"Move the shuffle{place} ahead of the map, or give it a smaller buffer."
         return Limit("input-bound", share, cause, remedy)
+    job = outline.job if outline else None
+    source = job.train.stages[0].kind if job and job.train.stages else ""
     cause = f"{share:.0%} of each epoch goes to ending one pass over the data and starting the next"
-    remedy = "Keep one iterator for all epochs: .repeat() the dataset, and pass steps_per_epoch=."
+    if job and job.step:
+        cause = f"{share:.0%} of each epoch passes outside its steps, or in the first of them"
+        remedy = "The workbench does not know why: look at the lines around the steps."
+    elif source == "arrays":
+        cause = f"{share:.0%} of each epoch is Keras's fixed cost for starting and ending it"
+        remedy = EPOCH_COST_REMEDY
+    elif source in NOT_TF_DATA:
+        remedy = "Look at what its on_epoch_end does, and at how long its first batches take."
+    elif outline and outline.endless:
+        remedy = "The pipeline runs on from epoch to epoch already, so use fewer and longer epochs."
+    else:
+        remedy = (
+            "Keep one iterator for all epochs: .repeat() the dataset, and pass steps_per_epoch=."
+        )
     return Limit("limited by each epoch's start", share, cause, remedy)

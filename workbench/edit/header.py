@@ -157,7 +157,7 @@ def _alias(line: str) -> ast.alias:
 
 
 def _lines(lines: Iterable[str]) -> str:
-    return "".join(f"{line}\n" for line in lines)
+    return "".join(f"{line}\n" for line in dict.fromkeys(lines))
 
 
 def _imports_framework(node: ast.AST) -> bool:

@@ -26,13 +26,22 @@ from workbench.outline.stages import Stage
 GENERATED_ONLY = ("strategy", "in_step", "model_arguments", "dataset_arguments", "ramps")
 
 
-def edited(texts: Mapping[str, str], before: Outline, after: Outline) -> dict[str, str]:
-    """Return the texts of the files that must change. Raises an Obstacle where it cannot."""
+def edited(texts: Mapping[str, str], *loops: tuple[Outline, Outline]) -> dict[str, str]:
+    """Return the texts of the files that must change. Raises an Obstacle where it cannot.
+
+    Each loop is given by its outlines before and after. An edit that several want is made once.
+    """
+    patches = Patches(texts, loops[0][0].job.config_files)
+    for before, after in loops:
+        _edit_loop(patches, before, after)
+    return patches.changed()
+
+
+def _edit_loop(patches: Patches, before: Outline, after: Outline) -> None:
     job = before.job
     for part in GENERATED_ONLY:
         if getattr(before, part) != getattr(after, part):
             raise Obstacle(f"It changes the job's {part}, which no edit of a script can state.")
-    patches = Patches(texts, job.config_files)
     patches.unused.extend(after.unused)
     if after.storage.sharded != before.storage.sharded:
         set_records(patches, job, after.storage.sharded)
@@ -57,7 +66,6 @@ def edited(texts: Mapping[str, str], before: Outline, after: Outline) -> dict[st
             set_tracing(patches, job, compiles or not after.compile["run_eagerly"], compiles)
         else:
             _edit_compile(patches, job, changes)
-    return patches.changed()
 
 
 def _edit_compile(patches: Patches, job: JobFacts, changes: dict[str, Any]) -> None:

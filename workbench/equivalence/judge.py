@@ -83,7 +83,9 @@ def _in_endings(
         kind = Kind.UNCHECKED if rest_matters else Kind.UNCHECKED_ASIDE
         yield Finding(Aspect.RUN, f"{text}\n{old.error}" if old.error else text, kind)
     if old.unseen_fit:
-        text = f"The fit at {place(old.unseen_fit)} runs in a thread, where it cannot be checked."
+        text = (
+            f"The fit at {place(old.unseen_fit)} runs beside another loop, so it cannot be checked."
+        )
         yield Finding(Aspect.STEP, text, Kind.UNCHECKED)
 
 

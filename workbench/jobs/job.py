@@ -18,8 +18,10 @@ from workbench.outline.code import Site
 from workbench.outline.hardware import Hardware
 from workbench.outline.job import JobFacts
 from workbench.outline.outline import Outline
+from workbench.outline.whole_run import Lines
 
 NO_FILES = "There is no script of yours to edit. Use export(), or pass script=."
+NO_PROGRAM = "verify() runs your own program from start to exit. Pass script= or module=."
 NO_MODEL = "inference() needs the model alone. Save it, and pass model='trained.keras'."
 
 
@@ -98,7 +100,8 @@ class Job(ABC):
         """Look at the data and the user's code, if that is not done yet or they have changed."""
 
     @abstractmethod
-    def outline(self, knobs: Config) -> Outline: ...
+    def outline(self, knobs: Config, loop: Lines = ()) -> Outline:
+        """Return the outline of the loop at this line, or else of the first."""
 
     @abstractmethod
     def export(self, knobs: Config, path: Path, context: JobContext) -> Sequence[str]:
@@ -135,6 +138,10 @@ class Job(ABC):
     def changed_meanwhile(self) -> Sequence[Path]:
         """Return the user's files that have changed since they were last measured."""
         return ()
+
+    def mark_verified(self, knobs: Config, objection: str | None) -> None:
+        """Note what whole runs have shown. With an objection, these knobs are not handed over."""
+        return None
 
     def mark_measured(self) -> None:
         """Note that there is now a result for the files as they were at the last `refresh`."""
@@ -178,12 +185,15 @@ class Job(ABC):
 
     def check(self, knobs: Config) -> None:
         """Refuse knobs that this job cannot use, or that exclude one another."""
-        start, config, facts = self.config({}), self.config(knobs), self.facts
+        self.check_available(knobs)
+        self.checklist.check_combination(self.config(knobs), self.facts, self.as_written())
+
+    def check_available(self, knobs: Config) -> None:
+        start, config = self.config({}), self.config(knobs)
         for knob in self.checklist:
             reason = self.unavailable(knob)
             if reason and not same(config[knob.name], start[knob.name]):
                 raise WorkbenchError(f"{knob.name} cannot be used with this job. {reason}")
-        self.checklist.check_combination(config, facts, self.as_written())
 
     def available(self) -> frozenset[str]:
         """Return the names of the knobs that this job can use."""
@@ -232,7 +242,7 @@ class Job(ABC):
 
     def refusals(self) -> dict[str, str]:
         """Say why each call that this kind of job lacks is refused."""
-        return {"patch": NO_FILES, "apply": NO_FILES}
+        return {"patch": NO_FILES, "apply": NO_FILES, "verify": NO_PROGRAM}
 
     def code(self, start: Config, knobs: Config, context: JobContext) -> CodeView:
         """Return the text as the user is shown it, without the checks of a hand-over."""

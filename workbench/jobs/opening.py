@@ -14,6 +14,7 @@ from workbench.jobs.generated.own_pipeline import OwnPipelineJob
 from workbench.jobs.image_source import ImageSource
 from workbench.jobs.job import Job
 from workbench.jobs.script.job import ScriptJob
+from workbench.jobs.script.modules import find_module
 from workbench.knobs.values import Integer, checked, optional
 from workbench.outline.hardware import Hardware
 
@@ -23,6 +24,7 @@ def open_job(
     hardware: Hardware,
     *,
     script: Any,
+    module: Any,
     args: Any,
     loop: int | None,
     seed: int,
@@ -33,6 +35,10 @@ def open_job(
     data = parts["data"]
     if isinstance(data, str | os.PathLike) and os.fspath(data).endswith((".py", ".ipynb")):
         raise WorkbenchError(f"data= takes images. For a script, pass script={os.fspath(data)!r}.")
+    if module is not None:
+        if script is not None:
+            raise WorkbenchError("Give script= or module= (SCRIPT or -m), not both.")
+        module, script = find_module(module)
     if script is None:
         if args or loop is not None:
             raise WorkbenchError("args= and loop= go with script=. Give the script too.")
@@ -45,7 +51,7 @@ def open_job(
     if loop != -1:
         loop = optional("loop", Integer(1), loop)
     seed = checked("seed", Integer(0, 2**31 - 1), seed)
-    return ScriptJob(folder, hardware, script, _words(args), loop, seed, preset)
+    return ScriptJob(folder, hardware, script, _words(args), loop, seed, preset, module or "")
 
 
 def _words(args: Any) -> list[str]:

@@ -113,3 +113,8 @@ def one_core(job: JobFacts) -> str | None:
     if job.hardware.cores == 1:
         return "There is one core here, so more threads help only where they wait for storage."
     return None
+
+
+def graphs(job: JobFacts) -> None:
+    if job.runs_functions_eagerly:
+        raise Obstacle("run_functions_eagerly is on, so no graph is made. Turn that off first.")

@@ -1,4 +1,4 @@
-"""Where a whole run's time goes: what is paid once, and what is paid in each epoch."""
+"""Where one loop's time goes: what is paid once, and what is paid in each epoch."""
 
 import math
 from collections import defaultdict
@@ -23,10 +23,9 @@ ALIKE = 1.4  # two timings of one wait can differ by this factor
 
 @dataclass(frozen=True)
 class Account:
-    """The time of an epoch and of a whole run, and the parts that make it up."""
+    """The time of an epoch, and the parts of the loop's first run."""
 
     epoch_seconds: float | None = None
-    run_seconds: float | None = None
     breakdown: Mapping[str, float] | None = None
     notes: tuple[str, ...] = ()
 
@@ -57,9 +56,7 @@ def account_for(first: FirstEpoch | None, blocks: Sequence[Block]) -> Account:
     breakdown = once | {name: seconds * (first.epochs or 1) for name, seconds in parts.items()}
     if not all(block.epoch and block.epoch.whole for block in blocks):
         notes.append("An epoch's time is projected from its start, some steps, and its end.")
-    if first.epochs is None:
-        notes.append("The loop does not say how many epochs it runs, so the breakdown has one.")
-    return Account(epoch, first.epochs and sum(breakdown.values()), breakdown, tuple(notes))
+    return Account(epoch, breakdown, tuple(notes))
 
 
 def parts_from_steps(blocks: Sequence[Block], examples: int | None) -> dict[str, float]:
@@ -81,7 +78,7 @@ def account_from_steps(warmup: Warmup, blocks: Sequence[Block], examples: int | 
     once = {SET_UP: warmup.build_seconds, COMPILING: warmup.compile_seconds}
     if warmup.cache_fill_seconds:
         once[CACHE_FILL] = warmup.cache_fill_seconds
-    return Account(sum(parts.values()), None, once | parts)
+    return Account(sum(parts.values()), once | parts)
 
 
 def with_start(block: Block, seconds: float) -> Block:

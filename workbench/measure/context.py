@@ -11,6 +11,7 @@ from workbench.common.interrupts import uninterrupted
 from workbench.common.stamps import FileStamps
 from workbench.common.writing import tell
 from workbench.diagnostics.gpus import gpu_memory_holder
+from workbench.diagnostics.program_time import ProgramTime
 from workbench.errors import WorkbenchError
 from workbench.measure.arm import Arm
 from workbench.measure.monitor import Monitor
@@ -54,6 +55,7 @@ class RunContext:
     monitor: Monitor = field(default_factory=Monitor)
     warnings: list[str] = field(default_factory=list)
     place: Callable[[Site], str] = str
+    programs: dict[str, ProgramTime] = field(default_factory=dict)  # the latest, by their keys
     _memory_checked: float = 0.0
 
     @contextlib.contextmanager
@@ -118,7 +120,7 @@ class RunContext:
         """Ask a new worker, and end it: what the request runs may leave it in any state."""
 
         def ask() -> tuple[Answer, Worker]:
-            worker = self._start_for(request)
+            worker = self.start_for(request)
             try:
                 return worker.call(request, on_wait), worker
             finally:
@@ -145,7 +147,7 @@ class RunContext:
             contextlib.ExitStack() as ends,
         ):
             for request in requests:
-                workers.append(self._start_for(request, beside=workers))
+                workers.append(self.start_for(request, beside=workers))
                 ends.callback(workers[-1].end)
                 workers[-1].send(request)
             return [worker.result(self.on_wait) for worker in workers]
@@ -154,7 +156,7 @@ class RunContext:
     def release_workers(self) -> None:
         self.pool.release_all()
 
-    def _start_for(self, request: Request[Answer], beside: Sequence[Worker] = ()) -> Worker:
+    def start_for(self, request: Request[Answer], beside: Sequence[Worker] = ()) -> Worker:
         """Start a worker for one request, with the variables that its script sets first."""
         environment = getattr(request, "environment", ())
         return self.pool.start(None, self.while_tensorflow_loads, beside, environment)
@@ -170,6 +172,7 @@ class RunContext:
 
     def start_afresh(self, script: str) -> None:
         self.pool.release_all()
+        self.programs.clear()
         self.pool.guard.begin_with(script)
 
     def held_back(self, only_new: bool = False) -> list[str]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from workbench.common.drawing import Result
+from workbench.diagnostics.program_time import Line, LoopTime
 from workbench.diagnostics.report import Profile
 from workbench.equivalence.findings import Equivalence
 from workbench.jobs.plan import Plan
@@ -13,6 +14,7 @@ from workbench.knobs.knob import Config
 from workbench.measure import sentences
 from workbench.measure.accounting import account_for, account_from_steps
 from workbench.measure.statistics import bounded, throughput
+from workbench.outline.whole_run import Lines
 from workbench.runtime.protocol import Block, Failure, FailureKind, Started, Warmup
 
 R = TypeVar("R", bound=Result)
@@ -41,9 +43,16 @@ class Run(Result):
     warnings: tuple[str, ...] = ()
     error_kind: FailureKind | None = None
     epoch_seconds: float | None = None  # of one after the first, with validation and callbacks
-    run_seconds: float | None = None  # from the script's start to the end of its loop
+    run_seconds: float | None = None  # of a user's program, from its start to its exit
     breakdown: Mapping[str, float] | None = None  # those seconds, by part
     versions: Mapping[str, str] = field(default_factory=dict)  # of what the worker ran on
+    run_low: float | None = None  # the range of `run_seconds`, where that is a projection
+    run_high: float | None = None
+    lines: tuple[Line, ...] = ()  # the costliest first
+    loops: tuple[LoopTime, ...] = ()
+    metrics: Mapping[str, float] = field(default_factory=dict)  # the last ones of a real run
+    output: str = ""  # the last lines that a real run printed
+    _loop: Lines = field(default=(), compare=False)  # of a program, that was timed and profiled
 
     def to_dict(self) -> dict[str, Any]:
         return {**super().to_dict(), "profile": self.profile and self.profile.to_dict()}
@@ -56,7 +65,8 @@ class Run(Result):
 class Comparison(Result):
     """The verdict on a change. `speedup` is after over before, from `low` to `high` at 95%.
 
-    Those two are None while there are too few pairs to bound it.
+    Those two are None while there are too few pairs to bound it. For a user's program they are
+    about an epoch, while `run_speedup`, its range and the verdict are from start to exit.
     """
 
     before: Run
@@ -75,6 +85,9 @@ class Comparison(Result):
     warnings: tuple[str, ...] = ()
     error_kind: FailureKind | None = None
     equivalence: Equivalence | None = None  # where the judge was asked
+    run_speedup: float | None = None
+    run_low: float | None = None
+    run_high: float | None = None
     _plans: tuple[Plan, ...] = field(default=(), compare=False)
     _blocks: tuple[tuple[Block, ...], ...] = field(default=((), ()), compare=False)
 
@@ -135,7 +148,6 @@ def run_from_blocks(
         "notes": notes,
         "warnings": (*plan.warnings, *warnings),
         "epoch_seconds": account.epoch_seconds,
-        "run_seconds": account.run_seconds,
         "breakdown": account.breakdown,
     }
     if not blocks:

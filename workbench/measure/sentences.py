@@ -1,6 +1,7 @@
 """Puts results into words."""
 
 import math
+import textwrap
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -8,8 +9,10 @@ from workbench.measure.statistics import SAME_WITHIN, Estimate, bounded, decidin
 from workbench.outline.parts import CACHE_FILL, COMPILING, SET_UP
 
 if TYPE_CHECKING:
+    from workbench.diagnostics.program_time import LoopTime
     from workbench.measure.results import Comparison, Run
 
+LINES_SHOWN, LONGEST_SOURCE = 5, 60
 SMALLEST_PART = 0.005  # of a run
 SMALLEST_ONE_OFF = 0.5  # seconds. One start of a script differs from the next by about this much.
 ONE_OFF_PURPOSES = {COMPILING: "to compile", CACHE_FILL: "to fill the cache", SET_UP: "to set up"}
@@ -33,23 +36,53 @@ def of_run(run: "Run") -> str:
 
 def of_breakdown(run: "Run") -> list[str]:
     """Return lines that say where the run's time goes, the largest part first."""
-    if not (run.breakdown and run.epoch_seconds):
+    if not (run.breakdown and (run.epoch_seconds or run.lines)):
         return []
     total = sum(run.breakdown.values())
-    head = f"An epoch takes {duration(run.epoch_seconds)}"
-    if run.run_seconds:
-        head = (
-            f"The run takes {duration(run.run_seconds)}, and an epoch {duration(run.epoch_seconds)}"
-        )
     shown = {name: s for name, s in run.breakdown.items() if s >= SMALLEST_PART * total}
     width = max(map(len, shown))
-    return [
-        f"{head}:",
-        *(
-            f"  {name:{width}}  {duration(seconds):>8}  {seconds / total:4.0%}"
-            for name, seconds in sorted(shown.items(), key=lambda part: -part[1])
-        ),
+    rows = [
+        f"  {name:{width}}  {duration(seconds):>8}  {seconds / total:4.0%}"
+        for name, seconds in sorted(shown.items(), key=lambda part: -part[1])
     ]
+    if run.lines:
+        return [*of_lines(run), "By part:", *rows, *of_loops(run)]
+    if run.run_seconds:  # in a study from before programs were run whole
+        return [f"The run takes {duration(run.run_seconds)} to the end of its loop:", *rows]
+    return [f"An epoch takes {duration(run.epoch_seconds or total)}:", *rows]
+
+
+def of_program(run: "Run") -> str:
+    """Say how long a program takes, and whether that is a projection."""
+    if not run.run_seconds:
+        return f"The program takes over {duration(sum((run.breakdown or {}).values()))}."
+    if run.run_low and run.run_high:
+        return (
+            f"The program is projected to take {duration(run.run_seconds)} from start to exit "
+            f"({duration(run.run_low)} to {duration(run.run_high)})."
+        )
+    return f"The program takes {duration(run.run_seconds)} from start to exit."
+
+
+def of_lines(run: "Run") -> list[str]:
+    total, rows, last = sum((run.breakdown or {}).values()), [], None
+    for line in run.lines[:LINES_SHOWN]:
+        source = textwrap.shorten(line.text, LONGEST_SOURCE, placeholder=" ...")
+        rows.append(
+            f"{duration(line.seconds):>8} {line.seconds / total:4.0%}  {line.place}  {source}"
+        )
+        if line.cause:
+            rows.append(f"{'':15}{'As above.' if line.cause == last else line.cause}")
+        last = line.cause
+    return [f"{of_program(run)} Its costliest lines:", *rows]
+
+
+def of_loops(run: "Run") -> list[str]:
+    def one(loop: "LoopTime") -> str:
+        runs = f" runs {loop.runs:,} times, and" if loop.runs > 1 else ""
+        return f"The loop at {loop.place}{runs} takes {duration(loop.seconds)}."
+
+    return [" ".join(map(one, run.loops))] if run.loops else []
 
 
 def of_epochs(before: "Run", after: "Run") -> str:
@@ -57,14 +90,18 @@ def of_epochs(before: "Run", after: "Run") -> str:
     if not (before.epoch_seconds and after.epoch_seconds and before.breakdown and after.breakdown):
         return ""
     saved = before.epoch_seconds - after.epoch_seconds
-    text = f"{duration(abs(saved))} an epoch {'sooner' if saved > 0 else 'later'}"
     extras = {p: after.breakdown.get(p, 0) - before.breakdown.get(p, 0) for p in ONE_OFF_PURPOSES}
-    once = sum(extras.values())
+    once, purpose = sum(extras.values()), ONE_OFF_PURPOSES[max(extras, key=extras.__getitem__)]
+    if before.lines:
+        text = (
+            f"An epoch takes {duration(after.epoch_seconds)}, not {duration(before.epoch_seconds)}"
+        )
+        if once > SMALLEST_ONE_OFF:
+            text += f", and the program needs {duration(once)} more {purpose}"
+        return f"{text}."
+    text = f"{duration(abs(saved))} an epoch {'sooner' if saved > 0 else 'later'}"
     if 0 < saved < once and once > SMALLEST_ONE_OFF:
-        purpose = ONE_OFF_PURPOSES[max(extras, key=extras.__getitem__)]
         text += f", {duration(once)} {purpose}, pays from epoch {math.ceil(once / saved)}"
-    if before.run_seconds and after.run_seconds:
-        text += f". The run takes {duration(after.run_seconds)}, not {duration(before.run_seconds)}"
     return f"{text}."
 
 
@@ -90,6 +127,27 @@ def subject(changes: Mapping[str, tuple[Any, Any]]) -> str:
 
 
 def outcome(result: "Comparison") -> str:
+    """Give the verdict with its figures, which for a program are from its start to its exit."""
+    before, after = result.before.run_seconds, result.after.run_seconds
+    if not (result.before.lines and result.speedup):
+        return of_ratio(result)
+    if not (result.run_speedup and before and after):
+        return f"{result.verdict} as far as the program was followed, which is not to its exit"
+    speedup, low, high = result.run_speedup, result.run_low, result.run_high
+    text = f"unresolved at {factor(speedup)}x"
+    if result.verdict == "same":
+        text = f"no difference above {SAME_WITHIN:.0%}"
+    elif result.verdict == "faster":
+        text = f"{factor(speedup)}x faster"
+    elif result.verdict == "slower":
+        text, low, high = f"{factor(1 / speedup)}x slower", high and 1 / high, low and 1 / low
+    text += " from start to exit" + (f" ({factor_range(low, high)})" if low and high else "")
+    how = "projected" if result.before.run_high or result.after.run_high else "in real runs"
+    return f"{text}, {how}: {duration(after)} against {duration(before)}"
+
+
+def of_ratio(result: "Comparison") -> str:
+    """Give the verdict on the timed blocks alone."""
     speedup, low, high = result.speedup, result.low, result.high
     if result.verdict == "failed":
         return "failed"
@@ -116,10 +174,11 @@ def outcome(result: "Comparison") -> str:
 def explanation(result: "Comparison") -> str:
     if result.error or result.remark:
         return result.error or result.remark
-    differs = result.verdict in ("faster", "slower")
+    in_epochs = result.before.lines and result.low and not result.low <= 1 <= (result.high or 1)
+    differs = result.verdict in ("faster", "slower") or in_epochs
     epochs = of_epochs(result.before, result.after) if differs else ""
     before, after = result.before.input_wait, result.after.input_wait
-    if before is None or after is None or (epochs and result.after.run_seconds):
+    if before is None or after is None or (epochs and result.before.lines):
         return epochs
     if abs(after - before) < 0.05:
         return f"The step waits {after:.0%} of its time for input, much as before."

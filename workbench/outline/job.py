@@ -17,6 +17,16 @@ class FunctionSource:
 
 
 @dataclass(frozen=True)
+class Padding:
+    """The zeros with which a sample of sequences is filled up."""
+
+    length: int
+    share: float
+    shortest: int  # of the sequences themselves
+    usual_longest: int  # without the few that are far longer
+
+
+@dataclass(frozen=True)
 class PipelineFacts:
     """The training or validation data. The branches of a zip stand ahead of it, in turn."""
 
@@ -29,6 +39,10 @@ class PipelineFacts:
     zips_sources: bool = False  # also inside a loader
     options: Mapping[str, Any] = field(default_factory=dict)  # by path in tf.data.Options
     loop: Site | None = None  # where a hand-written loop starts to iterate over it
+    padding: Padding | None = None
+    input_bytes: int = 0  # these three are of arrays
+    label_bytes: int = 0
+    one_hot: int | None = None  # the number of classes, if the labels are
     # The rest is known only where the workbench writes the script.
     input_shape: tuple[int | None, ...] | None = None  # of one example; None for nested inputs
     batch_bytes: int = 0
@@ -89,6 +103,7 @@ class ModelFacts:
     foldable: float = 0.0  # the share of the arithmetic that a frozen batch norm follows
     recurrent_lengths: tuple[int | None, ...] = ()  # 0 where it varies, None where it is unknown
     frozen_layer: Call | None = None  # the largest, where frozen ones hold most of the weights
+    largest_table: Call | None = None  # where embeddings hold most of the trainable weights
     frozen_share: float = 0.0  # of the weights
     base: FrozenBase = FrozenBase()
     steady_base: FrozenBase = FrozenBase()  # if what is random ahead of the head were given up
@@ -113,6 +128,7 @@ class Callback:
     site: Site | None = None
     each_test_batch: bool = False
     is_own: bool = False  # the user's code, which may change anything
+    arguments: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -171,6 +187,7 @@ class JobFacts:
     step: CustomLoop | None = None  # None for fit
     callbacks: tuple[Callback, ...] = ()
     tf_config: Mapping[str, Any] = field(default_factory=dict)  # as it stands at the loop
+    runs_functions_eagerly: bool = False
     argv: tuple[str, ...] = ()
     config_files: tuple[str, ...] = ()  # that it has read
     source: SourceFacts = SourceFacts()

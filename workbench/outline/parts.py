@@ -1,14 +1,25 @@
 """The names of the parts that a run's time is divided into. They are keys of `Run.breakdown`."""
 
-SET_UP = "set-up"
+SET_UP = "set-up"  # all that comes ahead of the first training loop
 COMPILING = "compiling"
 CACHE_FILL = "filling the cache"
+FIT_START = "start of each fit"
 EPOCH_START = "start of each epoch"
 INPUT = "waiting for input"
 STEPS = "training steps"
 VALIDATION = "validation"
 CALLBACK = "callback "
+PREDICT = "predict"
+EVALUATE = "evaluate"
+SAVING = "saving"
+OTHER = "other code"  # between the loops, and after them
+EXIT = "exit"
 ONE_OFF = (SET_UP, COMPILING, CACHE_FILL)
+
+
+def is_in_epochs(part: str) -> bool:
+    """Tell whether a training loop spends this part anew in each epoch."""
+    return part in (EPOCH_START, INPUT, STEPS, VALIDATION) or part.startswith(CALLBACK)
 
 
 def callback_part(name: str) -> str:

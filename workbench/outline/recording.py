@@ -114,7 +114,7 @@ class Recording:
     shortage: FailureKind | None = None  # where the error is a want of memory or disk space
     stopped: bool = False  # it was still running, long after it had trained
     ended_at: tuple[Site, ...] = ()  # the user's lines where it failed or was stopped
-    unseen_fit: Site | None = None  # in a thread
+    unseen_fit: Site | None = None  # in a thread, beside another loop
     draws: frozenset[str] = frozenset()  # how the steps' random numbers would have been made
     ignored_seed: Site | None = None  # a draw under XLA, in a script that sets a seed
     largest_source: int = 0  # of those that were thinned

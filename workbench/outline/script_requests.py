@@ -8,26 +8,60 @@ from workbench.outline.job import JobFacts
 from workbench.outline.recording import Recording
 from workbench.outline.requests import Request
 from workbench.outline.user_script import UserScript
+from workbench.outline.whole_run import Timesheet
+
+
+@dataclass(frozen=True)
+class SurveyedLoop:
+    """A training loop, known by its place."""
+
+    site: Site
+    first: int  # the number of its first run among those of all loops, from 1
+    runs: int  # so far. Calls of `fit` in a row, on one model, count once
+    facts: JobFacts | None = None  # of its first run, if that was captured
 
 
 @dataclass(frozen=True)
 class Survey:
-    """What one run of the script showed. Without `captured`, `error` says why."""
+    """What one run of the script showed. If no loop was captured, `error` says why."""
 
-    captured: JobFacts | None
-    loop: int  # the one that was captured, from 1
-    loops: tuple[Site, ...]
+    loops: tuple[SurveyedLoop, ...]
     counted_all: bool
     files: tuple[str, ...]  # the user's, the script first
     error: str | None = None
 
+    @property
+    def captured(self) -> list[SurveyedLoop]:
+        return [loop for loop in self.loops if loop.facts]
+
+    @property
+    def runs(self) -> int:
+        return sum(loop.runs for loop in self.loops)
+
 
 @dataclass(frozen=True)
 class Capture(Request[Survey]):
-    """Run the script up to its loop, and on from there only if it may have more."""
+    """Run the script up to its first loop, and on from there only if it may have more."""
 
     script: UserScript
-    seconds: float = math.inf  # after which it answers with the loop that it has found
+    seconds: float = math.inf  # after which it answers with the loops that it has found
+    only: int | None = None  # the one loop to capture, by place, from 1. -1 is the last
+
+
+@dataclass(frozen=True)
+class RunWhole(Request[Timesheet]):
+    """Run the script from its start to its exit. The worker then exits as Python would."""
+
+    script: UserScript
+    places: int = 1  # of the training loops that it is known to have
+    runs: int = 1  # of all those
+    seconds: float = math.inf  # if it would take longer, its loops are cut and the rest projected
+    longest: float = math.inf  # after which it answers, if it has trained by then
+
+    @property
+    def environment(self) -> tuple[tuple[str, str], ...]:
+        """The variables that must be set before its worker imports TensorFlow."""
+        return self.script.environment
 
 
 @dataclass(frozen=True)

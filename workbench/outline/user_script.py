@@ -30,7 +30,8 @@ class UserScript(Script):
     written: Mapping[str, str] = field(default_factory=dict, repr=False)  # `texts`, unedited
     arguments: tuple[str, ...] = ()
     folder: str = ""  # the working folder
-    loop: int = 1  # counted from 1, or -1 for the last
+    module: str = ""  # its name, where it is run as under `python -m`
+    loop: int = 1  # the one to time, among all runs of the script's loops, from 1
     seed: int = 0
     notebook: bool = False
     has_cache: bool = False  # which the first epoch fills

@@ -35,7 +35,11 @@ def users_lines(stack: Iterable[tuple[str, int]]) -> ThreadStack:
 def is_own_file(file: str) -> bool:
     """Whether a frame in this file is the user's own code."""
     generated = "__autograph_generated" in file or file.startswith("<frozen")
-    return is_users_file(file) and not file.startswith(_PACKAGE) and not generated
+    return is_users_file(file) and not is_ours(file) and not generated
+
+
+def is_ours(file: str) -> bool:
+    return file.startswith(_PACKAGE)
 
 
 def append(folder: str, name: str, record: object) -> None:

@@ -26,6 +26,13 @@ def adopt_orphans() -> None:
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1))
 
 
+def resident_bytes() -> int:
+    """Return the memory that this process holds, or 0 where the system does not say."""
+    with contextlib.suppress(OSError), open("/proc/self/statm", "rb") as file:
+        return int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+    return 0
+
+
 def children_by_parent() -> dict[int, list[int]]:
     children = defaultdict(list)
     for name in filter(str.isdigit, os.listdir("/proc") if sys.platform == "linux" else ()):

@@ -8,8 +8,9 @@ from workbench.jobs.job import Job
 from workbench.jobs.plan import Plan
 from workbench.knobs.checklist import held_for, names_with
 from workbench.knobs.knob import Config, Purpose, Trait
+from workbench.measure.comparing import JobComparison
 from workbench.measure.context import RunContext
-from workbench.measure.paired import PairedComparison, lasting, unchanged_comparison
+from workbench.measure.paired import lasting, unchanged_comparison
 from workbench.measure.profiling import Profiler
 from workbench.measure.results import Comparison, Run
 from workbench.runtime.protocol import Failure, Stopped
@@ -77,7 +78,7 @@ def compare_plans(
         )
         return replace(result, remark=next(filter(None, cautions), result.remark))
 
-    return PairedComparison(context, before, after, earlier).measure(seconds, profiler, explained)
+    return JobComparison(context, before, after, earlier).measure(seconds, profiler, explained)
 
 
 def compare_settings(
@@ -131,7 +132,7 @@ def compare_with_start(
     if plans[0].script.same_code(plans[1].script):
         return unchanged_comparison(*plans)
     enough = lasting(seconds or TOTAL_SECONDS)
-    return PairedComparison(context, plans[0], plans[1], enough=enough).measure(seconds)
+    return JobComparison(context, plans[0], plans[1], enough=enough).measure(seconds)
 
 
 def _with_profile_of(earlier: Run, run: Run) -> Run:

@@ -36,6 +36,7 @@ from workbench.workers.launcher import POLL_SECONDS, Launcher, log_tail
 OnWait = Callable[[float], None]
 SHORT_MESSAGE_BYTES = 2048
 STACK_SECONDS = 0.5
+EXIT_POLL_SECONDS = 0.02
 
 
 log = logging.getLogger(__name__)
@@ -85,7 +86,7 @@ class Worker:
     @property
     def was_killed(self) -> bool:
         """Whether a signal has ended the process."""
-        if self._status() not in (psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD):
+        if not self._is_dead():
             return False
         with contextlib.suppress(OSError, IndexError):  # a zombie's last field is its exit code
             return os.WIFSIGNALED(int(Path(f"/proc/{self.pid}/stat").read_text().split()[-1]))
@@ -98,7 +99,7 @@ class Worker:
     @property
     def usable(self) -> bool:
         """Whether it is alive, and has loaded no module whose file has changed since."""
-        if self.ended or self._status() in (psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD):
+        if self.ended or self._is_dead():
             return False
         return all(file_stamp(file) == stamp for file, stamp in self.user_files.items())
 
@@ -121,6 +122,14 @@ class Worker:
         """Make a request, and leave the worker suspended."""
         self.send(request, then_suspend=True)
         return self.result(on_wait)
+
+    def await_exit(self, on_wait: OnWait, longest: float) -> float:
+        """Wait for a worker that is exiting by itself, and return how long that took."""
+        began = time.monotonic()
+        while (waited := time.monotonic() - began) < longest and not self._is_dead():
+            on_wait(waited)
+            time.sleep(EXIT_POLL_SECONDS)
+        return waited
 
     def block(self, seconds: float, on_wait: OnWait) -> Block:
         """Train for about `seconds`, and return the timing."""
@@ -242,6 +251,9 @@ class Worker:
     def _signal(self, number: int) -> None:
         with contextlib.suppress(OSError):
             os.killpg(self.pid, number)
+
+    def _is_dead(self) -> bool:
+        return self._status() in (psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD)
 
     def _status(self) -> str:
         try:

@@ -50,10 +50,14 @@ class Cells(Source):
             self._check_syntax("\n".join(cell.lines) + "\n", self._marker_lines[index] + 1)
 
     def place(self, line: int) -> str:
+        cell, number = self.locate(line)
+        return cell if cell == self.path.name else f"{cell}, line {number}"
+
+    def locate(self, line: int) -> tuple[str, int]:
         for index, marker in reversed(self._marker_lines.items()):
             if marker <= line:
-                return f"{self._names[index]}, line {max(1, line - marker)}"
-        return self.path.name
+                return self._names[index], max(1, line - marker)
+        return super().locate(line)
 
     def diff(self, text: str) -> str:
         return "".join(

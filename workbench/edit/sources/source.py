@@ -40,6 +40,10 @@ class Source(abc.ABC):
     def place(self, line: int) -> str:
         """Return where the user finds this line of `text`, counted from 1."""
 
+    def locate(self, line: int) -> tuple[str, int]:
+        """Return the file or the cell that has this line of `text`, and its number there."""
+        return self.path.name, line
+
     @abc.abstractmethod
     def content(self, text: str) -> bytes:
         """Return the file as it would be saved with this edited text."""

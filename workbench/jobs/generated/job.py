@@ -30,6 +30,7 @@ from workbench.knobs.values import same
 from workbench.outline.hardware import Hardware
 from workbench.outline.job import JobFacts
 from workbench.outline.outline import Outline
+from workbench.outline.whole_run import Lines
 
 # Each with the GPU memory in which two ResNet-50 jobs should fit. Reckoned, not measured: 3 GB of
 # activations at 224, which the allocator may double, and 2 GB for weights, context and scratch.
@@ -148,7 +149,7 @@ class GeneratedJob(Job):
     def as_written(self) -> dict[str, Any]:
         return dict(self.state.written)
 
-    def outline(self, knobs: Config) -> Outline:
+    def outline(self, knobs: Config, loop: Lines = ()) -> Outline:
         spec = self.state.spec
         return outline_for(spec, self.config(knobs)) if spec else Outline(self.facts)
 

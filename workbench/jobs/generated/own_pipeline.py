@@ -22,6 +22,7 @@ from workbench.jobs.generated.outlines import as_written, facts_of
 from workbench.knobs.knob import Config, Knob, Trait
 from workbench.outline.job import ModelFacts
 from workbench.outline.outline import Outline
+from workbench.outline.whole_run import Lines
 
 
 class OwnPipelineJob(GeneratedJob):
@@ -40,7 +41,7 @@ class OwnPipelineJob(GeneratedJob):
             return spec.inside.unavailable(knob.name)
         return super().unavailable(knob)
 
-    def outline(self, knobs: Config) -> Outline:
+    def outline(self, knobs: Config, loop: Lines = ()) -> Outline:
         """Return the outline, with the function's own stages in its place."""
         outline, spec = super().outline(knobs), self.state.spec
         if not (spec and spec.inside):

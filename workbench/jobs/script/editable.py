@@ -37,17 +37,24 @@ class EditableScript:
     def outline(self, config: Config) -> Outline:
         return self.checklist.apply(self._plain, {**self._written, **config}, self._written)
 
-    def texts(self, config: Config) -> dict[str, str]:
-        """Return the files that differ from the user's, or raise advice with its line."""
+    def outlines(self, config: Config) -> tuple[Outline, Outline]:
+        """Return the outline as written and with these knobs, or raise advice with its line."""
         config = {**self._written, **config}
         for knob in self.checklist.changed(config, self._written):
             if obstacle := knob.obstacle(self.job):
-                raise WorkbenchError(f"{knob.name} cannot be changed. {self._worded(obstacle)}")
+                raise WorkbenchError(f"{knob.name} cannot be changed. {self.worded(obstacle)}")
         try:
             self.checklist.check_values(outline := self.outline(config), config, self._written)
-            return edited(self._texts, self._plain, outline)
         except Obstacle as obstacle:
-            raise WorkbenchError(self._worded(obstacle)) from None
+            raise WorkbenchError(self.worded(obstacle)) from None
+        return self._plain, outline
+
+    def texts(self, config: Config) -> dict[str, str]:
+        """Return the files that differ from the user's, or raise advice with its line."""
+        try:
+            return edited(self._texts, self.outlines(config))
+        except Obstacle as obstacle:
+            raise WorkbenchError(self.worded(obstacle)) from None
 
     def changes_data(self, knobs: Config) -> bool:
         """Tell whether these change which batches the loop gets."""
@@ -68,7 +75,7 @@ class EditableScript:
         if name not in self._obstacles:
             self._obstacles[name] = self.checklist[name].obstacle(self.job) or self._unplaced(name)
         obstacle = self._obstacles[name]
-        return self._worded(obstacle) if obstacle else None
+        return self.worded(obstacle) if obstacle else None
 
     def by_hand(self, name: str) -> bool:
         """Tell whether the knob applies, and only cannot be placed."""
@@ -79,12 +86,12 @@ class EditableScript:
         first = None
         for value in alternatives(self.checklist[name].values, self._written[name]):
             try:
-                if edited(self._texts, self._plain, self.outline({name: value})):
+                if edited(self._texts, (self._plain, self.outline({name: value}))):
                     return None
             except Obstacle as obstacle:
                 first = first or obstacle
         return first
 
-    def _worded(self, obstacle: Obstacle) -> str:
+    def worded(self, obstacle: Obstacle) -> str:
         site, advice = obstacle.site, obstacle.advice
         return f"{self._place(site)}: {advice}" if site else advice

@@ -19,18 +19,20 @@ from workbench.jobs.context import JobContext
 from workbench.jobs.findings import findings
 from workbench.jobs.job import NO_MODEL, Job, Review
 from workbench.jobs.overview import CodeView
-from workbench.jobs.plan import Plan
+from workbench.jobs.plan import Plan, ProgramLoop
 from workbench.jobs.script import handing_back, review
-from workbench.jobs.script.editable import EditableScript
 from workbench.jobs.script.judging import IN_TIME, Judge, Judgement
+from workbench.jobs.script.loops import EditableLoops
+from workbench.jobs.script.program import program_of
 from workbench.knobs.checklist import BUILT_IN, Checklist, changes_between
 from workbench.knobs.knob import Config, Knob
 from workbench.outline.code import Site
 from workbench.outline.hardware import Hardware
 from workbench.outline.job import JobFacts
 from workbench.outline.outline import Outline
-from workbench.outline.script_requests import Capture, Survey
+from workbench.outline.script_requests import Capture, Survey, SurveyedLoop
 from workbench.outline.user_script import UserScript
+from workbench.outline.whole_run import Lines
 
 LONGEST_READING_SECONDS, SHORT_EPOCHS_SECONDS = 2, 4
 
@@ -42,7 +44,7 @@ class _Surveyed:
     script: UserScript  # as written
     sources: dict[str, Source]
     survey: Survey
-    editable: EditableScript
+    editable: EditableLoops
     stamps: FileStamps
 
 
@@ -58,16 +60,23 @@ class ScriptJob(Job):
         loop: int | None,
         seed: int,
         preset: str | None = None,
+        module: str = "",
     ) -> None:
-        """Open `script`, a path or a `Source`. `loop` counts from 1, and -1 is the last."""
+        """Open `script`, a path or a `Source`, which is the file of any `module`.
+
+        `loop` narrows the work to one loop. It counts from 1, and -1 is the last.
+        """
         super().__init__(folder, hardware, preset)
         self._main = script if isinstance(script, Source) else open_source(script)
         self._arguments, self._loop, self._seed = tuple(arguments), loop, seed
-        self._folders = _working_folders(self._main, self._arguments)
+        self._module = module
+        self._folders = [os.getcwd()] if module else _working_folders(self._main, self._arguments)
         self._surveyed: _Surveyed | None = None
         self._measured: _Surveyed | None = None
+        self._objections: dict[str, str | None] = {}  # from whole runs, by the script's key
         self._told: set[str] = set()
-        self._title = " ".join([self._main.path.name, *mask_arguments(self._arguments)])
+        name = f"-m {module.removesuffix('.__main__')}" if module else self._main.path.name
+        self._title = " ".join([name, *mask_arguments(self._arguments)])
         remember(self._main.text)
         stem, suffix = self._main.path.stem.replace(" ", "_"), self._main.path.suffix or ".py"
         self.export_name = f"{stem}_tuned{suffix}"
@@ -92,32 +101,38 @@ class ScriptJob(Job):
     @property
     def facts(self) -> JobFacts:
         if self._surveyed:
-            return self._surveyed.editable.job
+            return self._surveyed.editable.first.job
         return JobFacts(self.hardware, "script", looked_at=False)
 
     def as_written(self) -> dict[str, Any]:
         return self._surveyed.editable.as_written() if self._surveyed else self.checklist.defaults()
 
     def unavailable(self, knob: Knob) -> str | None:
-        return self._surveyed.editable.unavailable(knob.name) if self._surveyed else None
+        return (
+            known.editable.owner(knob.name).unavailable(knob.name)
+            if (known := self._surveyed)
+            else None
+        )
 
     def by_hand(self, knob: Knob) -> bool:
-        return bool(self._surveyed and self._surveyed.editable.by_hand(knob.name))
+        known = self._surveyed
+        return bool(known and known.editable.owner(knob.name).by_hand(knob.name))
 
     def check(self, knobs: Config) -> None:
         if self._surveyed:
-            super().check(knobs)
-            self._surveyed.editable.texts(self.config(knobs))
+            self.check_available(knobs)
+            self._surveyed.editable.shares(self.config(knobs))
 
     def describe(self) -> tuple[str, Sequence[str]]:
         title = self._title
         if not (surveyed := self._surveyed):
             return title, ()
         survey = surveyed.survey
-        loop = f"loop at {self.place(survey.loops[survey.loop - 1])}"
-        return title, [
-            f"{loop} ({survey.loop} of {len(survey.loops)})" if survey.loops[1:] else loop
-        ]
+        places = [self.place(loop.site) for loop in survey.captured]
+        text = f"loop{'s' if places[1:] else ''} at {', '.join(places)}"
+        if self._loop and survey.loops[1:]:
+            text += f" ({survey.loops.index(survey.captured[0]) + 1} of {len(survey.loops)})"
+        return title, [text]
 
     def refresh(self, context: JobContext) -> None:
         if self._surveyed and all(file_stamp(f) == s for f, s in self._surveyed.stamps.items()):
@@ -132,48 +147,62 @@ class ScriptJob(Job):
             path=path,
             texts={path: self._main.text},
             arguments=self._arguments,
-            loop=self._loop or 1,
+            module=self._module,
             seed=self.seed,
             notebook=self._main.is_notebook,
         )
         script, survey, stamps = self._survey(script, context)
-        assert survey.captured
+        jobs = [loop.facts for loop in survey.loops if loop.facts]
         sources = {path: self._main} | {file: open_source(file) for file in survey.files[1:]}
         texts = {file: source.text for file, source in sources.items()}
-        script = replace(script, texts=texts, loop=survey.loop, has_cache=survey.captured.has_cache)
-        facts = survey.captured
+        script, facts = replace(script, texts=texts, loop=survey.captured[0].first), jobs[0]
         stamps = {**stamps, path: stamp, **{file: file_stamp(file) for file in facts.config_files}}
         configs = {
             file: ConfigFile(Path(file)) for file in facts.config_files if os.path.isfile(file)
         }
         texts = {file: source.text for file, source in (sources | configs).items()}
         remember(*texts.values())
-        free = min(facts.free_memory or 0, context.memory_limit or sys.maxsize)
-        facts = replace(facts, hardware=self.hardware, free_memory=free)
-        editable = EditableScript(facts, texts, self.place)
+        free = min(*(job.free_memory or 0 for job in jobs), context.memory_limit or sys.maxsize)
+        jobs = [replace(job, hardware=self.hardware, free_memory=free) for job in jobs]
+        editable = EditableLoops(jobs, texts, self.place)
         self._surveyed = _Surveyed(script, sources | configs, survey, editable, stamps)
 
-    def outline(self, knobs: Config) -> Outline:
-        return self._known.editable.outline(self.config(knobs))
+    def outline(self, knobs: Config, loop: Lines = ()) -> Outline:
+        lines = [_line_of(each) for each in self._known.survey.captured]
+        editable, at = self._known.editable, lines.index(loop) if loop else 0
+        return editable.loops[at].outline(editable.shares(self.config(knobs))[at])
 
     def plan(self, knobs: Config, context: JobContext) -> Plan:
+        """Return the plan of the first loop, with the program that has those of all."""
         self.check(knobs)
-        config, facts = self.config(knobs), self.facts
-        return Plan(
-            config,
-            self._script(config),
-            unit="examples",
-            notes=tuple(self._notes()),
-            warnings=tuple(f"{self.place(site)}: {text}" for site, text in findings(facts)),
-            available=self.available(),
-            outline=self.outline(knobs),
-            obstacles=self.obstacles(),
-            layer_places={
-                call.name: self.place(call.site) for call in facts.model.layers if call.site
-            },
-            examples=facts.train.examples,
-            total_examples=facts.train.examples,
-        )
+        config, known = self.config(knobs), self._known
+        script, editables, loops = self._script(config), known.editable.loops, []
+        found = (each for loop in editables for each in findings(loop.job))
+        warnings = tuple(dict.fromkeys(f"{self.place(site)}: {text}" for site, text in found))
+        shares = known.editable.shares(config)
+        for loop, editable, share in zip(known.survey.captured, editables, shares, strict=True):
+            facts, outline = editable.job, editable.outline(share)
+            obstacles = {
+                x.name: why for x in self.checklist if (why := editable.unavailable(x.name))
+            }
+            plan = Plan(
+                config,
+                replace(script, loop=loop.first, has_cache=_has_cache(outline)),
+                unit="examples",
+                notes=tuple(self._notes()),
+                warnings=warnings,
+                available=frozenset(config.keys() - obstacles.keys()),
+                outline=outline,
+                obstacles=obstacles,
+                layer_places={
+                    call.name: self.place(call.site) for call in facts.model.layers if call.site
+                },
+                examples=facts.train.examples,
+                total_examples=facts.train.examples,
+            )
+            loops.append(ProgramLoop(_line_of(loop), facts, plan, share))
+        program = program_of(script, known.survey, loops, known.sources)
+        return replace(loops[0].plan, program=program)
 
     def review(self, knobs: Config, context: JobContext) -> Review | None:
         config, written = self.config(knobs), self.as_written()
@@ -183,14 +212,16 @@ class ScriptJob(Job):
         changed = [self.checklist[name] for name in changes_between(written, config)]
         learning = [knob for knob in changed if knob.card.changes_learning]
         asked = {knob.name: config[knob.name] for knob in learning}
-        accepted = review.accepted_for(learning, self._known.editable.changes_data(asked))
+        owners = self._known.editable.owner
+        changes_data = any(owners(name).changes_data({name: x}) for name, x in asked.items())
+        accepted = review.accepted_for(learning, changes_data)
         # What one knob may change must not excuse the others, so they are judged on top of it.
         between = edited
         with contextlib.suppress(WorkbenchError):  # unless it needs them
             self.check({**written, **asked})
             between = self._script({**written, **asked})
         parts = ((original, between, accepted), (between, edited, Aspect.NONE))
-        loops = len(self._known.survey.loops)
+        loops = self._known.survey.runs
         try:
             judged = [
                 (self._judge.judge(old, new, context, loops, allowed), allowed)
@@ -246,6 +277,9 @@ class ScriptJob(Job):
         sources = known.sources.values() if known else ()
         return [source.path for source in sources if source.changed_on_disk]
 
+    def mark_verified(self, knobs: Config, objection: str | None) -> None:
+        self._objections[self._script(self.config(knobs)).key] = objection
+
     def mark_measured(self) -> None:
         self._measured = self._surveyed
 
@@ -257,13 +291,14 @@ class ScriptJob(Job):
     def _script(self, config: Config) -> UserScript:
         script, editable = self._known.script, self._known.editable
         # A config file is part of the text only once it has been edited.
-        outline, texts = editable.outline(config), {**script.texts, **editable.texts(config)}
+        texts, shares = {**script.texts, **editable.texts(config)}, editable.shares(config)
+        outlines = [loop.outline(x) for loop, x in zip(editable.loops, shares, strict=True)]
         return replace(
             script,
             texts=texts,
             written={file: self._known.sources[file].text for file in texts},
-            environment=tuple(outline.environment.items()),
-            has_cache=script.has_cache or any(each.kind == "cache" for each in outline.train),
+            environment=tuple(outlines[0].environment.items()),
+            has_cache=any(map(_has_cache, outlines)),
         )
 
     def _survey(
@@ -272,8 +307,9 @@ class ScriptJob(Job):
         errors = []
         for folder in self._folders:
             tried = replace(script, folder=folder)
+            request = Capture(tried, IN_TIME * context.time_limit, self._loop)
             try:
-                survey, stamps = context.inspect(Capture(tried, IN_TIME * context.time_limit))
+                survey, stamps = context.inspect(request)
             except WorkbenchError as refusal:
                 raise WorkbenchError(self._with_places(str(refusal))) from None
             if survey.captured:
@@ -295,25 +331,27 @@ class ScriptJob(Job):
         return f"There is no loop {self._loop} in {name}. It has {self._listed(survey)}."
 
     def _listed(self, survey: Survey) -> str:
-        count = len(survey.loops)
-        places = ", ".join(f"{n} at {self.place(site)}" for n, site in enumerate(survey.loops, 1))
-        least = "" if survey.counted_all else "at least "
-        return f"{least}{count} training loop{'s' if count > 1 else ''}: {places}"
+        count, least = len(survey.loops), "" if survey.counted_all else "at least "
+        places = []
+        for number, loop in enumerate(survey.loops, 1):
+            runs = f", which runs {least}{loop.runs} times" if loop.runs > 1 else ""
+            places.append(f"{f'{number} ' if count > 1 else ''}at {self.place(loop.site)}{runs}")
+        loops = f"{count} training loops:" if count > 1 else "1 training loop,"
+        return f"{least}{loops} {'; '.join(places)}"
 
     def _notes(self) -> list[str]:
         survey, notes = self._known.survey, []
-        if len(survey.loops) > 1:
-            note = f"The script has {self._listed(survey)}. This is loop {survey.loop}"
-            other = "" if self._loop else "; choose another with loop= or --loop"
-            notes.append(f"{note}{other}.")
+        if self._loop and survey.loops[1:]:
+            number = survey.loops.index(survey.captured[0]) + 1
+            notes.append(f"The script has {self._listed(survey)}. Knobs edit loop {number} only.")
         if self._loop == -1 and not survey.counted_all:
             notes.append("The script did not end within the time limit, and may have a later loop.")
-        if survey.loop > 1:
-            notes.append("Earlier loops are cut short, so set-up leaves out most of their time.")
         return notes
 
     def _checked_edits(self, knobs: Config, context: JobContext) -> list[tuple[Source, str]]:
         self.check(knobs)
+        if objection := self._objections.get(self._script(self.config(knobs)).key):
+            raise WorkbenchError(objection)
         found = self.review(knobs, context)
         assert found
         if found.objection:
@@ -327,12 +365,16 @@ class ScriptJob(Job):
 
     def _unchanged_batch(self, judgement: Judgement, knobs: Config) -> str | None:
         """Object if asking for another size has had no effect on the loop's batches."""
-        wanted, number = self.outline(knobs).batch_size, self._known.survey.loop
+        editable = self._known.editable
+        owner = editable.owner("batch_size")
+        at = editable.loops.index(owner)
+        wanted = owner.outline(editable.shares(self.config(knobs))[at]).batch_size
+        number = self._known.survey.captured[at].first
         old, new = (
             [each.batch_sizes for loop in run.loops[number - 1 : number] for each in loop.train[:1]]
             for run in (judgement.old, judgement.new)
         )
-        if wanted == self.facts.train.batch_size or not old or old != new:
+        if wanted == owner.job.train.batch_size or not old or old != new:
             return None
         if len(old[0]) < 2 or (size := old[0][0]) == wanted:
             return None
@@ -350,6 +392,14 @@ class ScriptJob(Job):
             lambda found: self._main.place(int(found[1])),
             traceback,
         )
+
+
+def _line_of(loop: SurveyedLoop) -> Lines:
+    return ((loop.site.file, loop.site.line),)
+
+
+def _has_cache(outline: Outline) -> bool:
+    return outline.job.has_cache or any(each.kind == "cache" for each in outline.train)
 
 
 def _working_folders(main: Source, arguments: Sequence[str]) -> list[str]:

@@ -19,6 +19,7 @@ def check(job: JobFacts) -> None:
     if job.kind != "script":
         return
     fit = needs.fit_call(job)
+    needs.graphs(job)
     for callback in job.callbacks:
         if callback.each_batch:
             advice = f"{callback.name} acts on each batch, so each call must run one step."

@@ -17,7 +17,7 @@ def apply(outline: Outline, value: int) -> Outline:
 
 
 def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
-    if not (size := outline.batch_size):
+    if not (size := outline.batch_size) or found.steps == 1:  # one batch holds it all
         return
     larger = max(32, 2 ** math.ceil(math.log2(size * 2)))
     factor, reason = larger / size, ""

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from workbench.knobs import requirements as needs
 from workbench.knobs.knob import Card, Conflict, Knob, Purpose, Trait
 from workbench.knobs.proposal import Findings, Proposal
 from workbench.knobs.step import GROUP
@@ -11,6 +12,7 @@ from workbench.outline.outline import Outline
 
 
 def check(job: JobFacts) -> None:
+    needs.graphs(job)
     if job.model.without_xla:
         raise Obstacle(f"XLA cannot compile the layer {job.model.without_xla!r}.")
 

@@ -66,6 +66,7 @@ def describe_model(model: Any, calls: Calls, optimizer: Any) -> ModelFacts:
         run_eagerly=model.compiled and bool(model.run_eagerly),
         steps_per_execution=getattr(model, "steps_per_execution", 1),
         frozen_layer=None if base is None else call(base),
+        largest_table=call(table) if (table := _largest_table(model, layers)) else None,
         frozen_share=1 - _size(model.trainable_weights) / max(_size(model.weights), 1),
         augments=any(type(x).__name__.startswith(AUGMENTING) for x in layers),
         without_cudnn=tuple(fault for fault in faults.values() if fault[1]),
@@ -94,6 +95,7 @@ def describe_callbacks(callbacks: Any, calls: Calls) -> tuple[Callback, ...]:
             calls.of(each).site,
             each_test_batch=any("test" in name for name in _own_hooks(each)),
             is_own=_runs_users_code(each),
+            arguments=calls.of(each).arguments,
         )
         for each in keras.tree.flatten(callbacks)
         if each is not None
@@ -146,6 +148,14 @@ def _frozen_base(model: Any) -> Any:
     if not frozen or 2 * sum(_size(layer.weights) for layer in frozen) < _size(model.weights):
         return None
     return max(frozen, key=lambda layer: _size(layer.weights))
+
+
+def _largest_table(model: Any, layers: list[Any]) -> Any:
+    tables = [layer for layer in layers if isinstance(layer, keras.layers.Embedding)]
+    sizes = [_size(table.trainable_weights) for table in tables]
+    return (
+        tables[sizes.index(max(sizes))] if 2 * sum(sizes) > _size(model.trainable_weights) else None
+    )
 
 
 def _cudnn_faults(layer: Any) -> str:

@@ -13,7 +13,7 @@ from workbench.common import machine
 from workbench.outline.code import Call, Site
 from workbench.outline.job import JobFacts
 from workbench.runtime import keras_internals
-from workbench.runtime.capture import hooks, models
+from workbench.runtime.capture import contents, hooks, models
 from workbench.runtime.capture.calls import Calls
 from workbench.runtime.capture.pipelines import describe_arrays, describe_data
 from workbench.runtime.capture.steps import StepWatcher
@@ -58,6 +58,7 @@ class Recorder:
             kept = int(train.examples * (1 - arguments["validation_split"]))
             validation = describe_arrays(train.examples - kept, held_out_size)
             train = describe_arrays(kept, size)
+        train = contents.with_contents(train, model, arguments.get("x"), arguments.get("y"))
         callbacks = models.describe_callbacks(arguments.get("callbacks"), self.calls)
         job = JobFacts(train=train, validation=validation, fit=fit, callbacks=callbacks)
         job = self._completed(job, model, getattr(model, "optimizer", None))
@@ -103,6 +104,7 @@ class Recorder:
                 "inter_op_parallelism": threading.get_inter_op_parallelism_threads(),
                 "tensor_float_32": tf.config.experimental.tensor_float_32_execution_enabled(),
             },
+            runs_functions_eagerly=tf.config.functions_run_eagerly(),
             argv=tuple(map(str, sys.argv[1:])),
             free_memory=machine.available_memory(),
             free_disk=shutil.disk_usage(".").free,

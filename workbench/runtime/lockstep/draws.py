@@ -19,6 +19,7 @@ from tensorflow.python.ops import gen_stateless_random_ops_v2 as stateless
 
 from workbench.outline.code import Site
 from workbench.runtime.guard.trial import running_lines
+from workbench.runtime.loop.loop import training_thread
 
 _PHILOX, _LEVELS = 1, 2**23
 _WITHIN_TWO_SIGMA = 0.9544997
@@ -69,14 +70,14 @@ class Draws:
 
         @functools.wraps(draw)
         def pinned(*args: Any, **kwargs: Any) -> Any:
-            on_main = threading.current_thread() is threading.main_thread()
+            trains = threading.current_thread() is training_thread()
             given = signature.bind(*args, **kwargs).arguments
             if _in_pipeline():
                 if module is stateless or self._is_seeded or self._has_own_seed:
                     return draw(*args, **kwargs)
                 # Under the workbench's seed it would start over in each epoch, and look frozen.
                 return make(**given, key=self._running_key(), counter=tf.zeros(2, tf.uint64))
-            if not (on_main and self._is_training()):
+            if not (trains and self._is_training()):
                 return draw(*args, **kwargs)
             self._note(module is stateful)
             return make(**given)

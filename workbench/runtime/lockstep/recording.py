@@ -59,7 +59,7 @@ def record(
             shortage.kind if shortage else None,
             stopped,
             tuple(Site(*line) for line in (main_threads_lines() if stopped else failed_at)),
-            run.fit_in_thread,
+            run.unseen_fit,
             frozenset(draws.generators),
             draws.ignored_seed,
             thinning.largest,

@@ -1,5 +1,6 @@
 """Why a user's script ended, as Python would have printed it."""
 
+import contextlib
 import os
 import re
 import sys
@@ -30,7 +31,7 @@ def error_of(error: BaseException) -> str:
     if isinstance(error, WorkbenchError):
         return str(error)
     if isinstance(error, SystemExit):
-        said = _last_output() if isinstance(error.code, int) else error.code
+        said = last_output() if isinstance(error.code, int) else error.code
         return (
             f"The script exited with an error:\n{said}\n"
             "Its arguments go in args=, or after -- on the command line."
@@ -58,9 +59,10 @@ def shortage_of(error: BaseException | None) -> Failure | None:
     return failure if isinstance(failure, Failure) and failure.kind in ("memory", "disk") else None
 
 
-def _last_output() -> str:
-    """Return the end of the worker's standard error, which is a file."""
-    sys.stderr.flush()
+def last_output(lines: int = LAST_LINES) -> str:
+    """Return the end of the worker's output, which is a file."""
+    with contextlib.suppress(ValueError):  # the script may have closed it
+        sys.stderr.flush()
     with open(f"/dev/fd/{sys.__stderr__.fileno()}", "rb") as log:  # type: ignore[union-attr]
         log.seek(max(0, log.seek(0, os.SEEK_END) - 2000))
-        return "\n".join(log.read().decode(errors="replace").splitlines()[-LAST_LINES:])
+        return "\n".join(log.read().decode(errors="replace").splitlines()[-lines:])

@@ -53,6 +53,7 @@ class FitLoop(Loop):
         )
         asked, available = arguments.get("steps_per_epoch"), _batches_in(arguments.get("x"))
         self.keeps_iterator = bool(asked and (available is None or available >= 2 * asked))
+        self.may_stop_early = any(map(_may_stop, self.callbacks))
         self.fetches = fetches
         self.logs: Any = {}
         # A request may set these. Its two callbacks then stand around the user's, in place of the
@@ -148,6 +149,7 @@ class _Steering(keras.callbacks.Callback):
         ]
         self._train: Any = None
         self._test: Any = None
+        self._stopped = False  # by us, to cut a pass
         self._repeated: Any = None
         self._iterator: Any = None
 
@@ -183,7 +185,10 @@ class _Steering(keras.callbacks.Callback):
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         self._retire_training_iterator()
         self._loop.epoch_logs = logs  # the user's callbacks may add to them
-        self._loop.model.stop_training = self._loop.leaving
+        # A callback's own stop in mid-epoch, as on a NaN, still counts.
+        asked = self._loop.model.stop_training and not (self._stopped or self._loop.endless)
+        self._loop.model.stop_training = self._loop.leaving or asked
+        self._stopped = False
 
     def _retire_training_iterator(self) -> None:
         if self._cut or not self._loop.arguments.get("steps_per_epoch"):
@@ -203,19 +208,25 @@ class _Steering(keras.callbacks.Callback):
             iterator = self._repeated = self._repeated or iter(
                 synthetic.repeated(iterator.get_next(), iterator.element_spec)
             )
-        fetched, timed = Fetched(), loop.steps_per_call == 1
+        loop.logs = self._watched(iterator) if loop.watches_steps else self._train(iterator)
+        if not loop.notify(LoopEvent.STEP):
+            if loop.keeps_iterator:
+                loop.model.stop_training = self._stopped = True
+            else:
+                self._cut = True
+        return loop.logs
+
+    def _watched(self, iterator: Any) -> Any:
+        loop, fetched = self._loop, Fetched()
         try:
-            loop.logs, _ = watched_step(self._train, iterator, timed=timed, fetched=fetched)
+            logs, _ = watched_step(
+                self._train, iterator, timed=loop.steps_per_call == 1, fetched=fetched
+            )
         finally:  # in Keras 3.5, an epoch's last call trains and then raises
             loop.examples += fetched.examples
         if fetched.in_graph and fetched.seconds is not None:  # where `fetches` cannot see
             loop.fetches.add(fetched.seconds)
-        if not loop.notify(LoopEvent.STEP):
-            if loop.keeps_iterator:
-                loop.model.stop_training = True
-            else:
-                self._cut = True
-        return loop.logs
+        return logs
 
     def _test_step(self, iterator: Any) -> Any:
         if not self._validating:  # a callback's own call of evaluate
@@ -243,6 +254,13 @@ def _carrying_on(hook: Callable[..., Any]) -> Callable[..., None]:
                 raise
 
     return carrying_on
+
+
+def _may_stop(callback: Any) -> bool:
+    """Tell whether a callback has code that ends the training by how it is going."""
+    code = getattr(callback.on_epoch_end, "__code__", None)
+    stops = code is not None and "stop_training" in code.co_names
+    return stops or isinstance(callback, keras.callbacks.EarlyStopping)
 
 
 def _share_validated(frequency: Any, first_epoch: int, epochs: int) -> float:

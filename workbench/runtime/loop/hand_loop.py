@@ -4,6 +4,7 @@ A loop trains if an optimizer's step count rises during one of its turns. The st
 innermost such loop, or the nearest around it that reads tf.data. The one around that counts epochs.
 """
 
+import collections
 import contextlib
 import functools
 import itertools
@@ -20,6 +21,7 @@ import tensorflow as tf
 from tensorflow.python.eager.record import could_possibly_record
 
 from workbench.outline.code import Site
+from workbench.outline.whole_run import Lines
 from workbench.runtime.fetching import count_examples, is_array
 from workbench.runtime.loop.loop import (
     Fetches,
@@ -33,6 +35,8 @@ from workbench.runtime.loop.loop import (
 Place = tuple[str, int, int, int, int]  # a Site's fields
 ONCE = (None,)
 FIRST_TURNS = 8  # each is checked for training, and then every power of two
+# Ahead of any optimizer, loops this quick only prepare data, and following them would slow them.
+QUICK_TURNS, QUICK_RUNS, QUICK_SECONDS = 512, 32, 0.0001
 
 
 @dataclass(eq=False)
@@ -48,6 +52,10 @@ class Running:
     reads_dataset: bool = False
     first_items: list[Any] = field(default_factory=list)
 
+    @property
+    def lines(self) -> Lines:
+        return (self.place[:2],)
+
 
 class HandLoop(Loop):
     """A hand-written training loop in the user's script."""
@@ -60,6 +68,8 @@ class HandLoop(Loop):
         self.began = (epochs or steps).began
         self.steps = None if steps.may_break else steps.length
         self.epochs = epochs.length if epochs else 1
+        self.may_stop_early = bool(epochs and epochs.may_break)
+        self.has_equal_epochs = steps.reads_dataset
         self.first_items = steps.first_items
         self.optimizer = hooks.busiest_optimizer()
         self.keeps_iterator = not steps.reads_dataset
@@ -83,6 +93,10 @@ class LoopHooks:
         self.paused = False  # inside `fit`
         self.follows_loss = False  # in graphs too, which adds an operation to them
         self.running: list[Running] = []
+        # A request may follow the loops that do not train. False ends one.
+        self.on_other_turn: Callable[[Running], bool] = lambda running: True
+        self.on_other_end: Callable[[Running], None] = lambda running: None
+        self._quick_runs = collections.Counter[Place]()
         self._loop: HandLoop | None = None
         self._optimizers: list[weakref.ref[Any]] = []
         self._counts: dict[int, int] = {}  # the steps of each, which outlast it
@@ -162,11 +176,13 @@ class LoopHooks:
             running.updates = self._updates()
 
     def passes(self, place: Place) -> Iterable[None]:
-        if self.paused or self._loop or not is_training_thread():
+        if self._only_prepares(place) or self.paused or self._loop or not is_training_thread():
             return ONCE
         return self._passes(place)
 
     def items(self, place: Place, iterable: Any, sized: tuple, may_break: bool) -> Any:
+        if self._only_prepares(place):
+            return iterable
         loop = self._loop
         others = loop is not None and place not in (loop.step_place, loop.epoch_place)
         if loop and others and self.running and loop.step_place != self.running[-1].place:
@@ -218,10 +234,23 @@ class LoopHooks:
                 if not self._after_turn(running):
                     self._skip(items)
                     return
+                if running.turns == QUICK_TURNS and self._is_quick(running):
+                    yield from items
+                    return
         finally:
             self.running.remove(running)
+            self.on_other_end(running)
+            if self._is_quick(running):
+                self._quick_runs[running.place] += 1
             if self._loop and self._loop.endless and isinstance(iterable, tf.data.Dataset):
                 self._loop.spent_iterators.append(items)
+
+    def _is_quick(self, running: Running) -> bool:
+        seconds = time.monotonic() - running.began
+        return seconds < QUICK_SECONDS * running.turns and not (self._optimizers or self._gradients)
+
+    def _only_prepares(self, place: Place) -> bool:
+        return not self._optimizers and self._quick_runs.get(place, 0) >= QUICK_RUNS
 
     def _before_turn(self, running: Running, item: Any) -> bool:
         loop = self._loop
@@ -247,8 +276,10 @@ class LoopHooks:
         if self._loop:
             return running.place != self._loop.step_place or self._after_step(self._loop)
         due = running.turns <= FIRST_TURNS or running.turns.bit_count() == 1
-        if not due or self._updates() == running.updates:
+        if self.paused:  # for a fit in another thread
             return True
+        if not due or self._updates() == running.updates:
+            return self.on_other_turn(running)
         around = self.running[: self.running.index(running) + 1]
         steps = next((each for each in reversed(around) if each.reads_dataset), running)
         depth = around.index(steps)

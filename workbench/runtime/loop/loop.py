@@ -10,12 +10,13 @@ import enum
 import functools
 import threading
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from typing import Any, TypeVar
 
 import tensorflow as tf
 
 from workbench.outline.code import Site
+from workbench.outline.whole_run import Lines
 
 
 class LoopEvent(enum.Enum):
@@ -38,6 +39,9 @@ class Loop:
 
     def __init__(self, site: Site, notify: Notify) -> None:
         self.site, self.notify = site, notify
+        self.lines: Lines = ((site.file, site.line),)  # for a fit, those of its callers too
+        self.may_stop_early = False
+        self.has_equal_epochs = True
         self.began = time.monotonic()
         self.epochs: int | None = None
         self.steps: int | None = None
@@ -56,6 +60,7 @@ class Loop:
         # Set by the request:
         self.endless = False
         self.leaving = False  # this epoch is the last
+        self.watches_steps = True  # for their examples and their input, which costs a little
         self.synthetic = False  # steps take one batch over and over
 
     def loss(self) -> float | None:
@@ -94,8 +99,26 @@ class Fetches:
         return tf.autograph.experimental.do_not_convert(timed)
 
 
+_in_fit: threading.Thread | None = None
+
+
+@contextlib.contextmanager
+def training_here() -> Iterator[None]:
+    """Make this thread the one that trains, in place of the main one."""
+    global _in_fit
+    _in_fit = threading.current_thread()
+    try:
+        yield
+    finally:
+        _in_fit = None
+
+
+def training_thread() -> threading.Thread:
+    return _in_fit or threading.main_thread()
+
+
 def is_training_thread() -> bool:
-    return threading.current_thread() is threading.main_thread() and tf.executing_eagerly()
+    return threading.current_thread() is training_thread() and tf.executing_eagerly()
 
 
 def length_of(data: Any) -> int | None:

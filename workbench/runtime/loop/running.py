@@ -3,8 +3,10 @@
 import ast
 import asyncio
 import builtins
+import contextlib
 import functools
 import importlib.machinery
+import importlib.util
 import inspect
 import io
 import linecache
@@ -26,6 +28,7 @@ import tensorflow as tf
 from workbench.outline.code import Site
 from workbench.outline.user_script import UserScript
 from workbench.runtime import guard, guard_records
+from workbench.runtime.guard.trial import lines_of
 from workbench.runtime.guard_records import is_own_file
 from workbench.runtime.guard_settings import GuardSettings
 from workbench.runtime.loop import shell
@@ -33,7 +36,7 @@ from workbench.runtime.loop.config_files import serve_edited
 from workbench.runtime.loop.fit_loop import FitLoop
 from workbench.runtime.loop.hand_loop import LoopHooks
 from workbench.runtime.loop.instrumenting import HOOK, compile_with_hooks
-from workbench.runtime.loop.loop import Fetches, Loop, LoopEvent, is_training_thread
+from workbench.runtime.loop.loop import Fetches, Loop, LoopEvent, training_here
 
 THREAD_SECONDS = 10
 
@@ -50,8 +53,14 @@ class ScriptRun:
         self.sites: list[Site] = []  # of each loop so far
         self.files = [script.path]  # the user's, as they are imported
         self.error: BaseException | None = None  # that ended the script
-        self.fit_in_thread: Site | None = None
+        self.unseen_fit: Site | None = None  # in a thread, while another loop was running
+        self.exits_at_once = False  # by `os._exit`
         self.began = 0.0
+        # A request may set these.
+        self.before_start: Callable[[], None] = lambda: None
+        self.joins_threads = False  # at the end, as Python does
+        self._training = threading.RLock()
+        self._package: str | None = None
         self._last_fit: tuple[Site, Any] | None = None
 
     def run(self, program: Generator[Any, LoopEvent, Any]) -> Any:
@@ -70,8 +79,11 @@ class ScriptRun:
         module.__file__ = self.script.path
         module.__package__ = self._package
         self._own_main, sys.modules["__main__"] = sys.modules["__main__"], module
+        self.before_start()
         self.began = time.monotonic()
         try:
+            if self.script.module:
+                module.__spec__ = importlib.util.find_spec(self.script.module)  # after its package
             # Code that awaits outside a function gives a coroutine.
             if awaiting := eval(self._compiled(self.script.path), vars(module)):
                 asyncio.new_event_loop().run_until_complete(awaiting)
@@ -83,6 +95,7 @@ class ScriptRun:
         self._end()
 
     def _end(self) -> NoReturn:
+        self._training.acquire()  # a fit in a thread has the request until it ends
         guard.keep_downloads(training=False)
         if self.error and not self.sites:
             guard_records.append(str(self._scratch), guard_records.FAILED_EARLY, True)
@@ -92,12 +105,14 @@ class ScriptRun:
     def _wait_for_threads(self) -> None:
         """Wait for the script's threads, as Python would: one may be about to train."""
         deadline = time.monotonic() + THREAD_SECONDS
-        while not (self.sites or self.error or self.fit_in_thread) and time.monotonic() < deadline:
+        while not (self.sites or self.error) and time.monotonic() < deadline:
             if all(
                 each.daemon or each is threading.main_thread() for each in threading.enumerate()
             ):
                 return
             time.sleep(0.05)
+        if self.joins_threads:
+            threading._shutdown()  # type: ignore[attr-defined]
 
     def _hook_exit(self) -> None:
         """Make `os._exit` end the script, with no clean-up, and leave the worker alive."""
@@ -106,7 +121,7 @@ class ScriptRun:
         def hooked(status: int) -> NoReturn:
             if os.getpid() != worker:
                 exit_now(status)
-            self.error = SystemExit(status) if status else None
+            self.error, self.exits_at_once = SystemExit(status) if status else None, True
             self._end()
 
         os._exit = hooked
@@ -137,8 +152,13 @@ class ScriptRun:
         script = self.script
         os.chdir(script.folder)
         sys.argv = [script.path, *script.arguments]
-        root, self._package = _package_of(Path(script.path).resolve(), script.text)
-        sys.path.insert(0, str(root))
+        if script.module:
+            self._package = script.module.rpartition(".")[0]
+            sys.path.insert(0, script.folder)
+        else:
+            root, self._package = _package_of(Path(script.path).resolve(), script.text)
+            sys.path.insert(0, str(root))
+            sys.path.append(script.folder)  # for a package there, as an IDE would
         guard.install(self._scratch, self._settings)
         if script.notebook:
             shell.install()
@@ -187,26 +207,37 @@ class ScriptRun:
 
         @functools.wraps(fit)
         def hooked(model: Any, *args: Any, **kwargs: Any) -> Any:
-            if threading.current_thread() is not threading.main_thread():
-                self.fit_in_thread = self.fit_in_thread or _callers_site()
-            if self.hooks.paused or self.hooks.in_loop or not is_training_thread():
-                return fit(model, *args, **kwargs)
+            in_thread = threading.current_thread() is not threading.main_thread()
             try:
                 _, *given = signature.bind(model, *args, **kwargs).arguments.items()
             except TypeError:
                 return fit(model, *args, **kwargs)  # which says what is wrong
-            loop = FitLoop(_callers_site(), self._notify, self.fetches, fit, model, dict(given))
-            self.hooks.paused = True
-            try:
-                self._found(loop)
-                history = loop.run()
-            finally:
-                self.hooks.paused = False
-                self.hooks.forget_updates()
-            self._notify(LoopEvent.LEFT)
-            return history
+            with contextlib.ExitStack() as held:
+                if is_free := self._training.acquire(blocking=False):
+                    held.callback(self._training.release)
+                is_nested = self.hooks.paused or self.hooks.in_loop or not tf.executing_eagerly()
+                if is_free and not is_nested:
+                    self.joins_threads |= in_thread
+                    return self._steered_fit(fit, model, dict(given))
+            if in_thread or not is_free:
+                self.unseen_fit = self.unseen_fit or _callers_site()
+            return fit(model, *args, **kwargs)
 
         keras.Model.fit = hooked
+
+    def _steered_fit(self, fit: Callable[..., Any], model: Any, arguments: dict[str, Any]) -> Any:
+        loop = FitLoop(_callers_site(), self._notify, self.fetches, fit, model, arguments)
+        loop.lines = lines_of(sys._getframe()) or loop.lines
+        self.hooks.paused = True
+        try:
+            with training_here():
+                self._found(loop)
+                history = loop.run()
+        finally:
+            self.hooks.forget_updates()
+            self.hooks.paused = False
+        self._notify(LoopEvent.LEFT)
+        return history
 
 
 def _package_of(file: Path, text: str) -> tuple[Path, str | None]:

@@ -1,5 +1,6 @@
 """Answers requests about a user's own script. A worker runs one script, once."""
 
+import ctypes
 from collections.abc import Generator
 from os import _exit  # a script's own call of this is replaced
 from pathlib import Path
@@ -7,15 +8,17 @@ from typing import Any, NoReturn
 
 from workbench.errors import WorkbenchError
 from workbench.outline.requests import Request
-from workbench.outline.script_requests import Capture, Record
+from workbench.outline.script_requests import Capture, Record, RunWhole
 from workbench.outline.user_script import UserScript
 from workbench.runtime import failures, requests, steps
 from workbench.runtime.guard_settings import GuardSettings
 from workbench.runtime.kernel import Kernel
 from workbench.runtime.lockstep.recording import record
+from workbench.runtime.loop.loop import Steering
 from workbench.runtime.loop.running import ScriptRun
 from workbench.runtime.loop.surveying import survey
 from workbench.runtime.loop.timing import TimedLoop
+from workbench.runtime.whole.running import run_whole
 
 
 def serve(kernel: Kernel, script: UserScript, folder: Path, settings: GuardSettings) -> None:
@@ -29,10 +32,18 @@ def serve(kernel: Kernel, script: UserScript, folder: Path, settings: GuardSetti
             kernel.fail(refusal)
         _exit(0)
 
+    def to_the_exit(request: RunWhole) -> Steering[None]:
+        kernel.reply((yield from run_whole(run, request, answer_now)))
+        if run.exits_at_once:
+            _exit(0)
+        ctypes.pythonapi.Py_Exit(0)  # with `atexit` and all the clean-up, which the kernel times
+
     def handle(request: Request[Any]) -> Any:
         match request:
-            case Capture(_, seconds):
-                return survey(run, seconds, answer_now)
+            case Capture():
+                return survey(run, request, answer_now)
+            case RunWhole():
+                return to_the_exit(request)
             case Record():
                 return record(run, request, answer_now)
             case requests.Start():

@@ -1,18 +1,23 @@
-"""The first run of a script: finds its loops, and captures the outline of one."""
+"""The first run of a script: finds its loops, and captures their outlines."""
 
+import contextlib
 import linecache
 import os
 import re
 import sys
 import time
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
+from workbench.common.user_files import is_users_file
 from workbench.errors import WorkbenchError
+from workbench.outline.code import Site
 from workbench.outline.job import JobFacts
-from workbench.outline.script_requests import Survey
+from workbench.outline.script_requests import Capture, Survey, SurveyedLoop
 from workbench.runtime.capture.recorder import Recorder
-from workbench.runtime.guard_records import is_own_file
+from workbench.runtime.guard_records import is_ours, is_own_file
 from workbench.runtime.loop.config_files import ConfigReads
 from workbench.runtime.loop.errors import KERAS_2, error_of, shortage_of
 from workbench.runtime.loop.fit_loop import FitLoop
@@ -27,78 +32,82 @@ TRAINS = re.compile(r"\.fit\(|GradientTape\(|train_on_batch\(")
 
 
 def survey(
-    run: ScriptRun, seconds: float, answer_now: Callable[[Survey], None]
+    run: ScriptRun, request: Capture, answer_now: Callable[[Survey], None]
 ) -> Steering[Survey]:
-    """Run the script and capture its loop. `answer_now` ends the worker if the rest takes long."""
-    recorder, wanted = Recorder(is_own_file), run.script.loop
+    """Run the script and capture its loops. `answer_now` ends the worker if the rest takes long."""
+    recorder, only = Recorder(is_own_file), request.only
     recorder.install()
     configs = ConfigReads()
-    captured: JobFacts | None = None
-    number = 0
-    deadline = time.monotonic() + seconds
+    captured: dict[Site, JobFacts] = {}
+    seen: list[Site] = []
+    deadline = time.monotonic() + request.seconds
     watchdog = Watchdog(lambda: answer_now(so_far(counted_all=False)))
 
     def so_far(counted_all: bool, error: str | None = None) -> Survey:
-        job = captured and replace(captured, config_files=configs.files())
-        return Survey(job, number, tuple(run.sites), counted_all, tuple(run.files), error)
+        sites, files = list(run.sites), configs.files()
+        facts = {site: replace(job, config_files=files) for site, job in list(captured.items())}
+        loops = (
+            SurveyedLoop(site, sites.index(site) + 1, runs, facts.get(site))
+            for site, runs in Counter(sites).items()
+        )
+        return Survey(tuple(loops), counted_all, tuple(run.files), error)
 
-    def capture_by_hand(epoch: int) -> None:
-        nonlocal captured
-        if epoch == 1 and isinstance(loop, HandLoop):
-            captured = recorder.capture_loop(loop.site, loop.epoch_site)
-            stop_or_count()
-
-    def stop_or_count() -> None:
-        if wanted == -1:
+    def capture(describe: Callable[..., JobFacts], *arguments: Any) -> None:
+        assert loop
+        if only == -1:
+            captured.clear()
+        # The other loops can be tuned without a later one that defies description.
+        with contextlib.suppress(Exception) if captured else contextlib.nullcontext():
+            captured[loop.site] = describe(*arguments)
+        if only == -1:
             return watchdog.start(deadline, when_idle=False)
-        if in_plain_sight and not _trains_elsewhere(run):
+        if in_plain_sight and len(TRAINS.findall(_source_of(run))) <= 1:
             answer_now(so_far(counted_all=True))
         watchdog.start(min(deadline, time.monotonic() + COUNTING_SECONDS), when_idle=False)
+
+    def capture_by_hand(epoch: int) -> None:
+        if epoch == 1 and isinstance(loop, HandLoop):
+            capture(recorder.capture_loop, loop.site, loop.epoch_site)
 
     event = yield run
     while event is LoopEvent.FOUND:
         loop = run.loop
         assert loop
         _check_backend()
-        if len(run.sites) == number or wanted not in (-1, len(run.sites)):
+        is_new = loop.site not in seen
+        if is_new:
+            seen.append(loop.site)
+        if not (is_new and only in (None, -1, len(seen))):
             event = yield from cut_short(loop)
             continue
-        number = len(run.sites)
         in_plain_sight = _runs_once(run, loop_depth=0 if isinstance(loop, FitLoop) else 2)
         if isinstance(loop, FitLoop):
-            captured = recorder.capture_fit(loop.model, loop.arguments)
-            stop_or_count()
+            capture(recorder.capture_fit, loop.model, loop.arguments)
         event = yield from cut_short(loop, after_epoch=capture_by_hand)
     watchdog.cancel()
-    if captured is None and (shortage := shortage_of(run.error)):
+    if not captured and (shortage := shortage_of(run.error)):
         raise shortage
-    if not run.sites and run.fit_in_thread:
-        raise WorkbenchError(
-            f"{run.fit_in_thread.file}:{run.fit_in_thread.line} calls fit in a thread, which is "
-            "not supported. Call it from the main thread while you tune."
-        )
     error = error_of(run.error) if run.error else None
-    if captured is None and error is None and "tf_keras" in sys.modules:
+    if not captured and error is None and "tf_keras" in sys.modules:
         error = KERAS_2
     return so_far(run.error is None, error)
 
 
 def _runs_once(run: ScriptRun, loop_depth: int) -> bool:
     """Tell whether no loop is around this one, and each function on the way has one caller."""
-    if len(run.hooks.running) > loop_depth:
+    if len(run.hooks.running) > loop_depth or run.joins_threads:
         return False
     source = _source_of(run)
-    frame = sys._getframe()
+    frame, in_library = sys._getframe(), False
     while frame := frame.f_back:  # type: ignore[assignment]
         code = frame.f_code
         is_function = is_own_file(code.co_filename) and code.co_name != "<module>"
+        if is_own_file(code.co_filename) and in_library:
+            return False  # which may call it again, as a search does for each trial
+        in_library |= not is_users_file(code.co_filename) and not is_ours(code.co_filename)
         if is_function and len(re.findall(rf"\b{re.escape(code.co_name)}\b", source)) != 2:
             return False
     return True
-
-
-def _trains_elsewhere(run: ScriptRun) -> bool:
-    return len(TRAINS.findall(_source_of(run))) > 1
 
 
 def _source_of(run: ScriptRun) -> str:

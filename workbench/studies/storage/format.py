@@ -19,6 +19,7 @@ from workbench.studies.scaling.result import Scaling
 from workbench.studies.storage.study import Study
 from workbench.studies.sweep import Sweep
 from workbench.studies.tuning.result import Tuning
+from workbench.studies.verification import Verification
 
 FORMAT, VERSION = "tuning-workbench-study", 1
 VERDICTS = ("faster", "slower", "same", "unresolved", "failed")
@@ -30,6 +31,7 @@ KINDS: dict[str, type[Result]] = {
     "sweep": Sweep,
     "race": Race,
     "tuning": Tuning,
+    "verification": Verification,
     "scaling": Scaling,
     "inference": Inference,
 }

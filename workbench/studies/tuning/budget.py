@@ -7,6 +7,7 @@ from workbench.measure.results import Comparison, Run
 
 FEWEST_PAIRS = 8
 BEST_BETS = 2
+SHORT_SHARE = 1 / 3  # which leaves time to search between its two runs
 SPARE_SECONDS = 1.5  # a block may finish after a deadline
 
 
@@ -20,7 +21,8 @@ class Budget:
     retrace_seconds: float = 5.0
     pair_seconds: float = 0.15
     slowest_pair_seconds: float = 0.0  # which the total against the start will have again
-    proof_seconds: float = 0.0  # for running the edited job from top to bottom
+    review_seconds: float = 0.0  # for the judge
+    whole_seconds: float = 0.0  # for timing the edited program from start to exit
     restarts: bool = False  # two jobs do not fit together, so every turn loads one
     trials: int = 0  # so far
     offers: int = 0  # trials that are kept back for what `allow` would add
@@ -29,7 +31,7 @@ class Budget:
         self.began = self.now()
 
     def learn_from_pairs(self, result: Comparison) -> None:
-        if result.pairs and (result.after.run_seconds or self.proof_seconds or self.restarts):
+        if result.pairs and (self.review_seconds or self.restarts):
             # Its pairs are more than steps.
             self.pair_seconds = result.seconds / result.pairs
             self.slowest_pair_seconds = max(self.slowest_pair_seconds, self.pair_seconds)
@@ -37,7 +39,7 @@ class Budget:
     def learn_from(self, run: Run) -> None:
         if warmup := run.warmup:
             self.retrace_seconds = 1 + warmup.build_seconds + warmup.compile_seconds
-        if run.examples_per_second and not (self.proof_seconds or self.restarts):
+        if run.examples_per_second and not (self.review_seconds or self.restarts):
             examples = run.config["batch_size"] * run.config["steps_per_execution"]
             self.pair_seconds = 2 * max(0.075, examples / run.examples_per_second)
 
@@ -56,7 +58,13 @@ class Budget:
 
     @property
     def end(self) -> float:
-        return self.began + self.seconds - SPARE_SECONDS
+        """The time by which all must end but a program's last run."""
+        return self.began + self.seconds - SPARE_SECONDS - self.whole_seconds
+
+    @property
+    def short_seconds(self) -> float:
+        """The time of a program up to which it is run whole, and not projected."""
+        return SHORT_SHARE * self.seconds
 
     @property
     def end_of_checks(self) -> float:
@@ -65,10 +73,10 @@ class Budget:
         A short budget keeps enough for the first total only.
         """
         one = 1.5 * self.trial_seconds + self.retrace_seconds
-        if not self.proof_seconds:
+        if not self.review_seconds:
             return self.end - min((3 + self.offers) * one + 4, 0.3 * self.seconds)
         total = 2 * self.retrace_seconds + FEWEST_PAIRS * self.slowest_pair_seconds
-        needed = self.proof_seconds + total
+        needed = self.review_seconds + total
         wanted = min(needed + self.offers * one, 0.3 * self.seconds)
         return self.end - max(wanted, min(needed, 0.5 * self.seconds))
 
@@ -89,11 +97,11 @@ class Budget:
 
         The time for checking a script's patch is then better spent on trials.
         """
-        return bool(self.proof_seconds) and not knobs_kept and self.trials < BEST_BETS
+        return bool(self.review_seconds) and not knobs_kept and self.trials < BEST_BETS
 
     def end_of_search(self, knobs_kept: int) -> float:
         if self._has_found_nothing(knobs_kept):
-            return max(self.end_of_checks, self.end - min(self.proof_seconds, 0.1 * self.seconds))
+            return max(self.end_of_checks, self.end - min(self.review_seconds, 0.1 * self.seconds))
         return self.end_of_checks - min(self._check_seconds(knobs_kept), 0.15 * self.seconds)
 
     def _check_seconds(self, knobs_kept: int) -> float:

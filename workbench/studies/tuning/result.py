@@ -1,6 +1,5 @@
 """What tuning gives back."""
 
-import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -9,10 +8,9 @@ from workbench.common.drawing import Result
 from workbench.equivalence.findings import Equivalence
 from workbench.jobs.plan import Plan
 from workbench.measure import sentences
-from workbench.measure.history import gains_since_start
 from workbench.measure.results import Comparison, Run
 from workbench.runtime.protocol import FailureKind
-from workbench.studies.tuning.gains import holds_up
+from workbench.studies.verification import Verification
 
 RACE_IT = "That may change what is learnt: race it first."
 JUDGED = {
@@ -61,42 +59,31 @@ class Tuning(Result):
     notes: tuple[str, ...] = ()
     error_kind: FailureKind | None = None
     start: Run | None = None  # the job as it was, with where its time went
-    run_speedup: float | None = None  # of the whole run, one-off costs included
+    run_speedup: float | None = None  # of a program's patch, from start to exit
     offers: tuple[Trial, ...] = ()  # measured on top of the winner, and kept back for `allow`
     stopped: bool = False  # by the user, so this is the best so far
     outdated: tuple[str, ...] = ()  # the user's files that changed while it ran
     equivalence: Equivalence | None = None  # of the tuned script and the user's own
+    whole_runs: Verification | None = None  # behind `run_speedup`, real or projected
+    verified: Verification | None = None  # real runs, also of a patch that they ruled out
     _plans: tuple[Plan, ...] = field(default=(), compare=False)  # of the start and the winner
-    _gains: tuple[Comparison, ...] = field(default=(), compare=False)  # as the search measured
 
     def as_one_toggle(self) -> Comparison:
-        if self.against_start:
-            return self.against_start
+        if (total := self.against_start) and (proof := self.whole_runs):
+            return _with_whole_runs(total, proof)
+        if total:
+            return total
         start = {**self.config, **{name: old for name, (old, _) in self.changes.items()}}
         remark = "Tuning ended before it could measure the total."
         diff = self._plans[1].script.diff_from(self._plans[0].script) if self._plans else ""
-        toggle = Comparison(
+        return Comparison(
             Run(start), Run(self.config), "unresolved",
             changes=self.changes, diff=diff, remark=remark, equivalence=self.equivalence,
             _plans=self._plans,
         )  # fmt: skip
-        kept = [_settled(x) for x in self._gains if x.changes.keys() & self.changes.keys()]
-        if not kept:
-            return toggle
-        total = gains_since_start(kept)[-1]
-        return replace(
-            toggle,
-            verdict="faster" if any(each.verdict == "faster" for each in kept) else "unresolved",
-            speedup=total.speedup,
-            low=total.low,
-            high=total.high,
-            seconds=sum(each.seconds for each in kept),
-            pairs=sum(each.pairs for each in kept),
-            remark=f"{remark} This is the product of the kept trials.",
-        )
 
     def to_dict(self) -> dict[str, Any]:
-        nested = ("against_start", "against_keras_defaults", "start")
+        nested = ("against_start", "against_keras_defaults", "start", "whole_runs", "verified")
         totals = {name: getattr(self, name) for name in nested}
         return super().to_dict() | {name: each and each.to_dict() for name, each in totals.items()}
 
@@ -111,22 +98,20 @@ class Tuning(Result):
             lines = [f"No change was tried in {self.seconds:.0f} s."]
         elif not self.changes:
             lines = [f"Nothing was clearly faster, of {tried}."]
+        elif self.whole_runs:
+            lines = [f"The patch is {self.whole_runs.outcome}."]
         elif self.against_start:
             lines = [f"Tuned, against the start: {sentences.outcome(self.against_start)}."]
             if epochs := sentences.of_epochs(self.against_start.before, self.against_start.after):
                 lines[0] += f" {epochs}"
         else:
-            kept = [x for x in self.trials if x.kept and x.changes.keys() & self.changes.keys()]
-            # A saved tuning has only its trials.
-            gain = self.as_one_toggle().speedup or math.prod(x.speedup or 1.0 for x in kept)
-            lines = [
-                f"Tuned so far: about {sentences.factor(gain)}x, by the kept trials. The total was "
-                "not measured afresh."
-            ]
+            lines = ["Tuning ended before it could measure what the kept changes gain together."]
         if self.changes:
             lines.append(f"Kept, of {tried}: {sentences.subject(self.changes)}.")
         if self.changes and self.equivalence:
             lines.append(JUDGED[self.equivalence.verdict])
+        if self.changes and self.verified:
+            lines += self.verified.table()
         if self.against_keras_defaults:
             lines.append(
                 f"Against Keras's defaults: {sentences.outcome(self.against_keras_defaults)}."
@@ -136,16 +121,23 @@ class Tuning(Result):
                 f"The job runs at {self.ceiling_share:.0%} of its speed on synthetic data."
             )
         lines += [_offered(trial) for trial in self.offers]
-        start = self.against_start.before if self.against_start else self.start
+        start = self.start if self.start and self.start.lines else None
+        start = start or (self.against_start.before if self.against_start else self.start)
         account = sentences.of_breakdown(start) if start else []
         return "\n".join([*account, *lines, *self.notes])
 
 
-def _settled(trial: Comparison) -> Comparison:
-    """Return the trial as a comparison. Its gain may be beyond doubt without an interval."""
-    if trial.verdict == "unresolved" and holds_up(trial):
-        return replace(trial, verdict="faster", low=None, high=None)
-    return trial
+def _with_whole_runs(total: Comparison, proof: Verification) -> Comparison:
+    """Return the comparison with the program's times as they were run, if of the same change."""
+    if total.changes != proof.changes:
+        return total
+    names = ("run_seconds", "run_low", "run_high", "breakdown", "lines", "loops")
+    before, after = (
+        replace(run, **{name: getattr(whole, name) for name in names})
+        for run, whole in ((total.before, proof.before), (total.after, proof.after))
+    )
+    figures: dict[str, Any] = {"run_speedup": proof.run_speedup, "run_low": None, "run_high": None}
+    return replace(total, before=before, after=after, verdict=proof.verdict, remark="", **figures)
 
 
 def allowing(knobs: Iterable[str]) -> str:

@@ -9,11 +9,13 @@ from workbench.knobs.checklist import changes_between, names_with
 from workbench.knobs.knob import Config, Trait
 from workbench.knobs.of_model import YOURS
 from workbench.measure import sentences
+from workbench.measure.comparing import SMALLEST_LOOP, JobComparison
 from workbench.measure.context import RunContext
-from workbench.measure.paired import PairedComparison
 from workbench.measure.profiling import Profiler
 from workbench.measure.results import Comparison, Run
 from workbench.measure.single import run_alone
+from workbench.measure.whole_run import known_time, time_program, with_program
+from workbench.outline.whole_run import Lines
 from workbench.runtime.protocol import Failure
 from workbench.studies import losses
 from workbench.studies.tuning.budget import FEWEST_PAIRS, Budget
@@ -28,6 +30,7 @@ from workbench.studies.tuning.gains import (
 from workbench.studies.tuning.moves import Permissions
 
 DIAGNOSIS_SECONDS = 0.6
+LIKELY_SHARE = 0.8  # of a program's time, that is left once it is tuned
 CHANGES_THE_LOSS = (
     "It changes the loss, or what is trained. To accept that, name it in allow= or --allow."
 )
@@ -50,6 +53,8 @@ class TrialRunner:
         """Prepare to measure. `keep` is given each result as it arrives."""
         self._job, self._permissions, self._budget = job, permissions, budget
         self._context, self._keep = context, keep
+        self._loops: list[Lines] = []  # of a program, the costliest first
+        self._loop: Lines = ()  # that was diagnosed last
 
     def has_time(self, knobs_kept: int, long_shot: bool = False) -> bool:
         return self._budget.has_time(knobs_kept, long_shot)
@@ -57,17 +62,38 @@ class TrialRunner:
     def raise_if_stopped(self) -> None:
         self._context.monitor.check()
 
-    def diagnose(self, knobs: Config) -> Run:
+    def loops(self, knobs: Config) -> int:
+        """Run a program whole, and return how many of its loops are worth tuning."""
+        context = self._context.part("Tuning: running the program", self._budget.share)
+        if not (program := self._job.plan(knobs, context).program):
+            return 1
+        time = time_program(context, program, self._budget.short_seconds)
+        self._budget.whole_seconds = min(
+            LIKELY_SHARE * time.sheet.ran_seconds, self._budget.short_seconds
+        )
+        first, *others = time.costliest_first()
+        large = [x for x in others if time.in_epochs(x.line) >= SMALLEST_LOOP * time.total]
+        self._loops = [loop.line for loop in (first, *large)]
+        return len(self._loops)
+
+    def diagnose(self, knobs: Config, loop: int = 0) -> Run:
         context = self._context.part(
             "Tuning: diagnosing", self._budget.share, self._budget.end_of_checks
         )
-        run = run_alone(context, self._job.plan(knobs, context), Profiler(), DIAGNOSIS_SECONDS)
+        plan = self._job.plan(knobs, context)
+        if plan.program:
+            self._loop, time = self._loops[loop], known_time(context, plan.program)
+            timed = plan.program.loop_at(self._loop).plan
+            run = run_alone(context, timed, Profiler(), DIAGNOSIS_SECONDS)
+            run = with_program(run, time, self._loop)
+        else:
+            run = run_alone(context, plan, Profiler(), DIAGNOSIS_SECONDS)
         self._keep(run)
         self._budget.learn_from(run)
         self._budget.offers = int(not self._permissions.allowed)
         if run.epoch_seconds:
             start = self._budget.retrace_seconds
-            self._budget.proof_seconds = self._job.review_seconds(start, run.epoch_seconds)
+            self._budget.review_seconds = self._job.review_seconds(start, run.epoch_seconds)
         return run
 
     def compare(self, old: Config, new: Config, knobs_kept: int) -> tuple[Comparison, str] | None:
@@ -82,7 +108,7 @@ class TrialRunner:
         before, after = job.plan(old, context), job.plan(new, context)
         if before.script.same_code(after.script):
             return None
-        paired = PairedComparison(context, before, after, enough=self._is_decided)
+        paired = JobComparison(context, before, after, enough=self._is_decided, screens=self._loop)
         result = paired.measure(longest)
         surprised = paired.by_restart and not budget.restarts
         budget.trials += 1

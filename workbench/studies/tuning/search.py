@@ -29,7 +29,11 @@ class TrialMeasurer(Protocol):
     def raise_if_stopped(self) -> None:
         """Raise `Stopped` if the user has stopped the tuning. A deadline does not count."""
 
-    def diagnose(self, knobs: Config) -> Run: ...
+    def loops(self, knobs: Config) -> int:
+        """Return how many training loops are worth tuning."""
+
+    def diagnose(self, knobs: Config, loop: int = 0) -> Run:
+        """Diagnose one of those, counted from the costliest. Comparisons then go by that one."""
 
     def compare(self, old: Config, new: Config, knobs_kept: int) -> tuple[Comparison, str] | None:
         """Return the result, and any reason not to keep a gain. None if the code is the same."""
@@ -49,15 +53,28 @@ class Search:
         self._job, self._permissions, self._runner = job, permissions, runner
         self._start = job.config(knobs)
         self._diagnosis: Diagnosis | None = None
+        self._loop = 0
         self._tried: set[str] = set()
         self._follow_ups: list[Proposal] = []
         self._lost_together = False
 
     def run(self) -> None:
-        self.diagnose()
-        while moves := list(self._untried()):
+        """Tune one loop after the other, the costliest first. Long shots come after them all."""
+        loops = range(self._runner.loops(self.knobs))
+        for least in (LONG_SHOT, 0.0) if loops[1:] else (0.0,):
+            for self._loop in loops:
+                if self.first_run and not self._runner.has_time(self._knobs_kept, not least):
+                    return
+                self.diagnose()
+                if not self._try_all(least):
+                    return
+        self.exhausted = True
+
+    def _try_all(self, least: float) -> bool:
+        """Try the moves that may save so much of an epoch. Tell whether there was time for all."""
+        while moves := [move for move in self._untried() if move.saving >= least]:
             if not self._runner.has_time(self._knobs_kept, moves[0].saving < LONG_SHOT):
-                return
+                return False
             together = None if self._lost_together else self._together(moves)
             move, earlier = together or moves[0], self.knobs
             self._tried.add(self._key(move))
@@ -73,10 +90,10 @@ class Search:
                     self.trials[-1] = replace(self.trials[-1], kept=False, reason=reason)
                     self.gains.pop()
             self._lost_together |= together is not None and self.knobs is earlier
-        self.exhausted = True
+        return True
 
     def diagnose(self) -> None:
-        run = self._runner.diagnose(self.knobs)
+        run = self._runner.diagnose(self.knobs, self._loop)
         self.last_run, self._diagnosis = run, run.profile.diagnosis if run.profile else None
         self.first_run = self.first_run or run
 
@@ -100,7 +117,9 @@ class Search:
         job = self._job
         config = effective_config(job.config(self.knobs), job.facts.hardware)
         found = (self._diagnosis and self._diagnosis._findings) or Findings()
-        return moves_from(config, job.checklist, job.outline(self.knobs), found, permissions)
+        loop = self.last_run._loop if self.last_run else ()
+        outline = job.outline(self.knobs, loop)
+        return moves_from(config, job.checklist, outline, found, permissions)
 
     def _untried(self) -> Iterator[Proposal]:
         start = effective_config(self._start, self._job.facts.hardware)
@@ -128,7 +147,9 @@ class Search:
         """Return what identifies a tried move. It changes with the bottleneck and related knobs."""
         config = self._job.config(self.knobs)
         bottleneck = None if any_bottleneck else self._diagnosis and self._diagnosis.verdict
-        return repr((move.knobs, [config[name] for name in move.depends_on], bottleneck))
+        return repr(
+            (move.knobs, [config[name] for name in move.depends_on], bottleneck, self._loop)
+        )
 
     def _try(self, move: Proposal) -> bool:
         knobs = {**self.knobs, **move.knobs}

@@ -13,6 +13,8 @@ from workbench.jobs.job import Job, Review
 from workbench.jobs.plan import Plan
 from workbench.knobs.checklist import changes_between
 from workbench.knobs.knob import Config
+from workbench.measure import sentences
+from workbench.measure.comparing import JobComparison
 from workbench.measure.context import RunContext
 from workbench.measure.paired import PairedComparison, has_verdict, lasting
 from workbench.measure.results import Comparison
@@ -26,10 +28,10 @@ from workbench.studies.tuning.gains import (
     errors_above,
     holds_up,
     is_worth_it,
-    run_speedup,
     unpaid,
 )
 from workbench.studies.tuning.moves import DOMINANT, PAID_WELL
+from workbench.studies.tuning.proof import prove
 from workbench.studies.tuning.result import RACE_IT, Trial, Tuning, allowing
 from workbench.studies.tuning.search import Search
 
@@ -69,7 +71,8 @@ class Tuner:
                     self._finished.append(stage)
         except KeyboardInterrupt:
             self._context.monitor.stop()
-        if "speedup" not in self._found and not any(map(holds_up, search.gains)):
+        is_measured = self._found.keys() & {"speedup", "run_speedup"}
+        if not (is_measured or any(map(holds_up, search.gains))):
             search.knobs = self._start  # likely gains only, and no time to confirm them
         self._add_review()
         self._note_what_is_missing()
@@ -93,7 +96,6 @@ class Tuner:
             stopped=self._context.monitor.stopped,
             outdated=outdated,
             _plans=plans,
-            _gains=tuple(search.gains),
             **self._found,
         )
 
@@ -107,7 +109,7 @@ class Tuner:
 
     @property
     def _stages(self) -> tuple[Callable[[], None], ...]:
-        totals = self._total, self._against_defaults, self._ceiling
+        totals = self._total, self._prove, self._against_defaults, self._ceiling
         return self._drop_the_worthless, self._drop_the_unsafe, *totals, self._offer
 
     def _changes(self) -> dict[str, tuple[Any, Any]]:
@@ -186,8 +188,7 @@ class Tuner:
                 self._notes.append(f"{name}={value!r} is left out. {why}")
             else:
                 search.knobs = knobs
-        kept = self._changes().keys()
-        self._worth = [t for t in self._worth if not t.kept or t.changes.keys() <= kept]
+        self._worth = [t for t in self._worth if not t.kept]  # it was measured with the others on
 
     def _objection(self, knobs: Config, context: RunContext) -> str | None:
         """Say why these knobs must not be kept, or else keep their review for the result."""
@@ -218,7 +219,7 @@ class Tuner:
             context.monitor.check()
             old = self._job.plan(search.knobs, context)
             new = self._job.plan({**search.knobs, **move.knobs}, context)
-            result = PairedComparison(context, old, new, enough=enough).measure(budget.seconds)
+            result = JobComparison(context, old, new, enough=enough).measure(budget.seconds)
             if holds_up(result) and not unpaid(result):
                 self._offers.append(Trial.of(result, False))
             elif context.monitor.stopped and not has_verdict(result):
@@ -238,17 +239,53 @@ class Tuner:
         if total.error or (context.monitor.stopped and not (has_verdict(total) or holds_up(total))):
             return
         if not holds_up(total) or unpaid(total):
-            self._notes.append("The best change found did not hold up when measured afresh.")
-            self._search.knobs = self._start
-            return self._total()
+            return self._give_up("The best change found did not hold up when measured afresh.")
         if (run := self._search.last_run) and run.config == total.after.config:
             total = replace(total, after=replace(total.after, profile=run.profile))
         self._found.update(speedup=total.speedup, low=total.low, high=total.high)
         if len(total.changes) == 1 and not any(t.changes == total.changes for t in self._worth):
             self._worth.append(Trial.of(total, True))
-        self._found.update(against_start=total, run_speedup=run_speedup(total))
-        self._notes += [*total.warnings, *total.notes]
+        self._found.update(against_start=total)
+        self._notes += [*total.warnings, *(() if total.before.lines else total.notes)]
         self._check_loss(context, *total._plans)
+
+    def _prove(self) -> None:
+        """Time a program's patch from start to exit, and keep it only if it is faster."""
+        job, knobs, total = self._job, self._search.knobs, self._found.get("against_start")
+        if not (self._changes() and (first := self._search.first_run) and first.lines):
+            return
+        if first.run_seconds is None:
+            self._notes.append(f"The gain from start to exit is not known. {self._how_to_verify()}")
+            return
+        try:
+            proof = prove(job, knobs, total and total.run_speedup, self._budget, self._context)
+        except Failure as failure:
+            return self._give_up(f"{sentences.subject(self._changes())} is left out. {failure}")
+        finally:
+            self._budget.whole_seconds = 0.0
+        if not proof.is_projected:
+            self._found["verified"] = proof
+        if proof.verdict != "faster":
+            subject = sentences.subject(proof.changes)
+            return self._give_up(f"{subject} is not handed over: {proof.outcome}.")
+        self._found.update(run_speedup=proof.run_speedup, whole_runs=proof)
+        if proof.is_projected:
+            self._notes += [*proof.after.notes, self._how_to_verify()]
+
+    def _how_to_verify(self) -> str:
+        changes = changes_between(self._job.as_written(), self._job.config(self._search.knobs))
+        settings = " ".join(f"--set {name}={new}" for name, (_, new) in changes.items())
+        return (
+            "Real runs of both versions did not fit in the time. For those, call verify(), or "
+            f"repeat the command as `workbench verify` with {settings}."
+        )
+
+    def _give_up(self, why: str) -> None:
+        """Go back to the start, and forget the figures of what was kept."""
+        self._notes.append(why)
+        self._search.knobs, self._worth = self._start, []
+        self._found.pop("against_start", None)
+        self._found.update(speedup=1.0, low=1.0, high=1.0)
 
     def _check_loss(self, context: RunContext, start: Plan, tuned: Plan) -> None:
         """Note how the loss of the first steps has moved. The batches may come in another order."""
@@ -288,7 +325,7 @@ class Tuner:
     ) -> Comparison:
         context.monitor.check()
         plans = self._job.plan(other, context), self._job.plan(self._search.knobs, context)
-        return PairedComparison(context, *plans, enough=enough).measure(self._budget.seconds)
+        return JobComparison(context, *plans, enough=enough).measure(self._budget.seconds)
 
     def _note_what_is_missing(self) -> None:
         for trial in self._search.trials:

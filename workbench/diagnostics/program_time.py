@@ -1,0 +1,160 @@
+"""Where a program's time goes, from its start to its exit: by line, by loop and by part."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from workbench.jobs.plan import Program, ProgramLoop
+from workbench.outline import parts
+from workbench.outline.whole_run import Activity, Count, Ending, Event, Lines, Timesheet
+
+IMPORT = "import"  # as an activity's call
+K = TypeVar("K", bound=Hashable)
+
+
+@dataclass(frozen=True)
+class Line:
+    """A line of the user's code, and the seconds that the program spends on it.
+
+    Those leave out the user's other lines that it calls. In a notebook, `file` names the cell, and
+    `line` counts within that. `cause` is None where the workbench does not know it.
+    """
+
+    file: str
+    line: int
+    seconds: float
+    cause: str | None = None
+    text: str = ""  # the source
+
+    @property
+    def place(self) -> str:
+        is_cell = "cell" in self.file and not self.file.endswith((".py", ".pyw"))
+        return f"{self.file}, line {self.line}" if is_cell else f"{self.file}:{self.line}"
+
+
+@dataclass(frozen=True)
+class LoopTime:
+    """A training loop, how often it runs, and the seconds of all those runs."""
+
+    place: str
+    runs: int
+    seconds: float
+
+
+@dataclass(frozen=True)
+class ProgramTime:
+    """One version's timesheet, with its import and exit, and with the lines as the user has them.
+
+    A loop is known by one line.
+    """
+
+    sheet: Timesheet
+    program: Program
+    estimated: bool = False  # from another version's, by comparing their loops
+
+    @classmethod
+    def of(cls, sheet: Timesheet, exit_seconds: float, program: Program) -> "ProgramTime":
+        written = program.as_written
+        made = {
+            (loop.line, parts.callback_part(each.name)): ((each.site.file, each.site.line),)
+            for loop in program.loops
+            for each in loop.facts.callbacks
+            if each.site
+        }
+        seconds: dict[Activity, float] = defaultdict(float)
+        for activity, spent in sheet.seconds.items():
+            lines, loop = written(activity.lines) or program.last_line, written(activity.loop)[:1]
+            if lines[:1] == loop:  # a library's callback has no line but the one that made it
+                lines = made.get((loop, activity.part), lines)
+            seconds[activity._replace(lines=lines, loop=loop)] += spent
+        seconds[Activity(program.import_line, parts.SET_UP, call=IMPORT)] = sheet.import_seconds
+        seconds[Activity(program.last_line, parts.EXIT)] = exit_seconds
+        counts: dict[Count, float] = defaultdict(float)
+        for (event, lines), count in sheet.counts.items():
+            counts[Count(event, written(lines)[:1])] += count
+        renumbered = replace(
+            sheet,
+            seconds=dict(seconds),
+            counts=dict(counts),
+            ran_seconds=sheet.ran_seconds + exit_seconds,
+            ended_at=written(sheet.ended_at)[:1],
+            unknowns=tuple((written(lines)[:1], what) for lines, what in sheet.unknowns),
+            traced={written(lines)[:1]: each for lines, each in sheet.traced.items()},
+            growth=tuple(
+                each._replace(loop=written(each.loop)[:1], growing=written(each.growing)[:1])
+                for each in sheet.growth
+            ),
+        )
+        return cls(renumbered, program)
+
+    @property
+    def total(self) -> float:
+        """The seconds that are accounted for, which is all of them unless `is_open_ended`."""
+        return sum(self.sheet.seconds.values())
+
+    @property
+    def is_open_ended(self) -> bool:
+        return self.sheet.ending is Ending.UNFINISHED
+
+    @property
+    def is_projected(self) -> bool:
+        return self.estimated or Count(Event.TOO_SHORT) in self.sheet.counts
+
+    @property
+    def range(self) -> tuple[float, float]:
+        least = self.total - self.count(Event.TOO_LONG)
+        if not self.estimated:
+            least = max(least, min(self.total, self.sheet.ran_seconds + self.sheet.import_seconds))
+        return max(least, self.sheet.import_seconds), self.total + self.count(Event.TOO_SHORT)
+
+    def count(self, event: Event, lines: Lines = ()) -> float:
+        return self.sheet.counts.get(Count(event, lines), 0.0)
+
+    def seconds(self, wanted: Callable[[Activity], object]) -> float:
+        return sum(seconds for each, seconds in self.sheet.seconds.items() if wanted(each))
+
+    def by(self, key: Callable[[Activity], K]) -> dict[K, float]:
+        """Return the seconds for each value of `key`, the largest first."""
+        sums: dict[K, float] = defaultdict(float)
+        for activity, seconds in self.sheet.seconds.items():
+            sums[key(activity)] += seconds
+        return dict(sorted(sums.items(), key=lambda item: -item[1]))
+
+    def in_epochs(self, loop: Lines) -> float:
+        """Return the seconds of all of a loop's epochs, without what it spends once in a run."""
+        return self.seconds(lambda each: each.loop == loop and parts.is_in_epochs(each.part))
+
+    def costliest_first(self) -> list[ProgramLoop]:
+        """Return the loops that can be timed and edited."""
+        return sorted(self.program.loops, key=lambda loop: -self.in_epochs(loop.line))
+
+    def loops(self) -> tuple[LoopTime, ...]:
+        """Return the training loops, in the order in which they first run."""
+        seconds = self.by(lambda each: each.loop)
+        return tuple(
+            LoopTime(self.place(lines), round(runs), seconds.get(lines, 0.0))
+            for (event, lines), runs in self.sheet.counts.items()
+            if event is Event.RUN
+        )
+
+    def line(self, lines: Lines, seconds: float = 0.0, cause: str | None = None) -> Line:
+        file, number, text = self.program.locate(*(lines or self.program.last_line)[0])
+        return Line(file, number, seconds, cause, text)
+
+    def place(self, lines: Lines) -> str:
+        return self.line(lines).place
+
+    def notes(self) -> Iterator[str]:
+        """Yield what the figures leave out, or cannot know."""
+        sheet, where = self.sheet, self.place(self.sheet.ended_at)
+        for lines, what in sheet.unknowns:
+            yield f"The loop at {self.place(lines)} {what}."
+        if sheet.ending is Ending.WAITS:
+            yield f"It then waits at {where}, and was not seen to exit. The time is up to there."
+        elif sheet.ending is Ending.UNFINISHED:
+            yield f"It was still at work at {where}, and nothing says how much is left."
+        elif sheet.ending is Ending.FAILED:
+            after = ", perhaps as its loops were cut short" if self.is_projected else ""
+            cause = (sheet.error or "").strip().rpartition("\n")[2]
+            yield f"It failed at {where}{after}, so the time is up to there: {cause}"

@@ -1,0 +1,89 @@
+"""Runs a user's program from its start to its exit, or as much of it as a projection needs."""
+
+import math
+from dataclasses import replace
+
+from workbench.diagnostics.causes import warnings_on
+from workbench.diagnostics.explaining import explained
+from workbench.diagnostics.program_time import ProgramTime
+from workbench.jobs.plan import Plan, Program
+from workbench.measure.context import RunContext
+from workbench.measure.profiling import Profiler
+from workbench.measure.results import Run
+from workbench.measure.single import run_alone
+from workbench.outline.whole_run import Lines
+
+SHORT_SECONDS = 60  # a program that takes no longer is run, not projected
+QUICK_SECONDS = 20  # the same, where a comparison needs only the shares of its loops
+IN_TIME = 0.9  # of the time limit
+LONGEST_EXIT = 30
+
+
+def time_program(context: RunContext, program: Program, seconds: float) -> ProgramTime:
+    """Run the program, and cut its loops if it would take longer than `seconds`."""
+    limit = math.inf if math.isinf(seconds) else context.time_limit + seconds
+    request = replace(program.request, seconds=seconds, longest=IN_TIME * limit)
+    patient = replace(context, time_limit=limit)
+
+    def run() -> ProgramTime:
+        if context.hardware.gpu:  # a suspended worker keeps its memory there
+            context.pool.release_all()
+        worker = context.start_for(request)
+        try:
+            worker.send(request)
+            sheet = worker.result(patient.on_wait)
+            return ProgramTime.of(sheet, worker.await_exit(patient.on_wait, LONGEST_EXIT), program)
+        finally:
+            worker.end()
+
+    with context.device_lock(scripts=[request.script]):
+        context.monitor.report("timing", "Running the program from start to exit")
+        context.programs[program.key] = time = context.with_room(run, request.script)
+    return time
+
+
+def known_time(context: RunContext, program: Program) -> ProgramTime:
+    """Return the program's time as last measured or estimated, or else measure it."""
+    return context.programs.get(program.key) or time_program(context, program, QUICK_SECONDS)
+
+
+def run_job(context: RunContext, plan: Plan, profiler: Profiler) -> Run:
+    """Measure and profile a job. A program is run whole first, to find its costliest loop."""
+    if not plan.program:
+        return run_alone(context, plan, profiler)
+    time = time_program(context, plan.program, SHORT_SECONDS)
+    loop = time.costliest_first()[0]
+    return with_program(run_alone(context, loop.plan, profiler), time, loop.line)
+
+
+def with_program(run: Run, time: ProgramTime, loop: Lines = ()) -> Run:
+    """Return the run of one loop, with the figures of the whole program."""
+    lines, profile = explained(time, run.profile, loop)
+    low, high = time.range if time.is_projected and not time.is_open_ended else (None, None)
+    return replace(
+        run,
+        run_seconds=None if time.is_open_ended else time.total,
+        run_low=low,
+        run_high=high,
+        breakdown=time.by(lambda each: each.part),
+        lines=lines,
+        loops=time.loops(),
+        profile=profile,
+        _loop=loop,
+        notes=tuple(dict.fromkeys((*time.notes(), *run.notes))),
+        warnings=tuple(dict.fromkeys((*run.warnings, *warnings_on(time)))),
+    )
+
+
+def whole_run(plan: Plan, time: ProgramTime) -> Run:
+    """Return the result of a program that was only run whole."""
+    sheet = time.sheet
+    run = Run(
+        plan.config,
+        unit=plan.unit,
+        peak_memory=sheet.peak_memory,
+        peak_gpu_memory=sheet.peak_gpu_memory,
+        metrics={} if time.is_projected else dict(sheet.metrics),
+        output="" if time.is_projected else sheet.output,
+    )
+    return with_program(run, time)

@@ -1,0 +1,79 @@
+"""The samples and counts of a run in their order, so that a stretch of them can be repeated."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from workbench.outline.whole_run import Activity, Count
+
+Key = Activity | Count
+
+
+class Mark(NamedTuple):
+    """A moment of the run."""
+
+    entries: int  # in the ledger by then
+    real: float
+    projected: float  # the seconds that had been skipped by then
+
+    @property
+    def clock(self) -> float:
+        """The time that it would be if nothing had been skipped."""
+        return self.real + self.projected
+
+
+class Ledger:
+    """Seconds by `Activity`, and numbers by `Count`. Any thread may add to it."""
+
+    def __init__(self, now: Callable[[], float] = time.monotonic) -> None:
+        self.now = now
+        self.projected = 0.0
+        self._entries: list[tuple[Key, float]] = []
+        self._keys: dict[Key, Key] = {}  # one copy of each, since a run may take hours
+
+    def add(self, key: Key, amount: float = 1.0) -> None:
+        self._entries.append((self._keys.setdefault(key, key), amount))
+
+    def mark(self) -> Mark:
+        return Mark(len(self._entries), self.now(), self.projected)
+
+    def totals(self, start: Mark | None = None, end: Mark | None = None) -> dict[Key, float]:
+        totals: dict[Key, float] = defaultdict(float)
+        for key, amount in self._entries[start and start.entries : end and end.entries]:
+            totals[key] += amount
+        return totals
+
+    def repeat(self, start: Mark, end: Mark, seconds: float, times: float) -> None:
+        """Add a stretch again: its samples scaled to `seconds`, and its counts `times` over."""
+        totals = self.totals(start, end)
+        sampled = sum(amount for key, amount in totals.items() if isinstance(key, Activity))
+        for key, amount in totals.items():
+            self.add(key, amount * (seconds / sampled if isinstance(key, Activity) else times))
+        self.projected += seconds
+
+    def samples(self, start: Mark) -> Iterator[tuple[int, Activity, float]]:
+        """Yield the samples since then, each with its position."""
+        for at, (key, amount) in enumerate(self._entries[start.entries :], start.entries):
+            if isinstance(key, Activity):
+                yield at, key, amount
+
+    def samples_outside_loops(self, seconds: float) -> Iterator[tuple[int, Activity]]:
+        """Yield the samples of the last seconds, the latest first, back to a training loop."""
+        for at in reversed(range(len(self._entries))):
+            key, amount = self._entries[at]
+            if isinstance(key, Activity):
+                if key.loop or (seconds := seconds - amount) < 0:
+                    return
+                yield at, key
+
+    def relabel(self, at: int, activity: Activity) -> None:
+        self._entries[at] = (self._keys.setdefault(activity, activity), self._entries[at][1])
+
+    def drop_wait(self) -> None:
+        """Remove the samples at the end that are all of one outermost line."""
+        entries, last = self._entries, None
+        while entries and isinstance(key := entries[-1][0], Activity):
+            if (last := last or key.lines[-1:]) != key.lines[-1:] or key.loop:
+                break
+            entries.pop()

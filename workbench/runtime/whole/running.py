@@ -1,0 +1,88 @@
+"""Answers the request to run a script from its start to its exit."""
+
+import gc
+import math
+import time
+import traceback
+from collections.abc import Callable
+
+from workbench.outline.script_requests import RunWhole
+from workbench.outline.whole_run import Activity, Count, Ending, Timesheet
+from workbench.runtime import steps
+from workbench.runtime.guard.trial import main_threads_lines
+from workbench.runtime.guard_records import users_lines
+from workbench.runtime.loop.errors import error_of, failure_of, last_output, shortage_of
+from workbench.runtime.loop.loop import LoopEvent, Steering
+from workbench.runtime.loop.running import ScriptRun
+from workbench.runtime.loop.timing import IMPORT_SECONDS, LONGEST_FIRST_EPOCH
+from workbench.runtime.loop.watchdog import Watchdog
+from workbench.runtime.whole.following import Follower
+from workbench.runtime.whole.ledger import Ledger
+from workbench.runtime.whole.sampler import Sampler
+
+# Past its allowance, a script still has each loop to compile and to watch.
+OVERRUN, OVERRUN_SECONDS = 2, 30
+OUTPUT_LINES = 2
+
+
+def run_whole(
+    run: ScriptRun, request: RunWhole, answer_now: Callable[[Timesheet], None]
+) -> Steering[Timesheet]:
+    """Run the script under the profiler. `answer_now` ends the worker, if it does not end."""
+    ledger = Ledger()
+    follower = Follower(run, ledger, request.seconds - IMPORT_SECONDS, request.places)
+    sampler = Sampler(ledger, follower.position)
+    run.joins_threads = run.hooks.follows_loss = True
+
+    def begin() -> None:  # under the guard, which must be installed before any thread starts
+        follower.calls.install()
+        gc.unfreeze()  # a script's own collections go through all of TensorFlow
+        sampler.start()
+
+    def timesheet(ending: Ending) -> Timesheet:
+        sampler.stop()
+        if ending is Ending.WAITS:
+            ledger.drop_wait()
+        frames = traceback.extract_tb(run.error.__traceback__) if run.error else []
+        failed_at = users_lines((each.filename, each.lineno or 0) for each in reversed(frames))
+        totals, memory = ledger.totals(), steps.peak_memory()
+        evaluated = {f"evaluate {name}": x for name, x in follower.calls.evaluated.items()}
+        return Timesheet(
+            {key: seconds for key, seconds in totals.items() if isinstance(key, Activity)},
+            {key: count for key, count in totals.items() if isinstance(key, Count)},
+            time.monotonic() - run.began,
+            IMPORT_SECONDS,
+            ending,
+            failed_at or main_threads_lines(),
+            error_of(run.error) if run.error else None,
+            tuple(follower.unknowns),
+            dict(follower.calls.traced),
+            tuple(follower.growth.values()),
+            memory.host,
+            memory.gpu,
+            follower.metrics | evaluated,
+            last_output(OUTPUT_LINES),
+        )
+
+    def give_up() -> None:
+        answer_now(timesheet(Ending.UNFINISHED if time.monotonic() >= deadline else Ending.WAITS))
+
+    watchdog, deadline = Watchdog(give_up), math.inf
+    run.before_start = begin
+    event = yield run
+    while event is LoopEvent.FOUND:
+        assert run.loop
+        if math.isinf(deadline):
+            filling = LONGEST_FIRST_EPOCH if run.script.has_cache else 0
+            overrun = OVERRUN * request.seconds + OVERRUN_SECONDS + filling
+            deadline = min(time.monotonic() + overrun, run.began + request.longest)
+        watchdog.start(deadline, when_idle=False)
+        event = yield from follower.follow(run.loop)
+        if event is LoopEvent.LEFT:
+            is_last = len(run.sites) >= request.runs or ledger.projected > 0
+            watchdog.start(deadline, when_idle=is_last and follower.has_trained_everywhere)
+            event = yield True
+    watchdog.cancel()
+    if run.error and (shortage_of(run.error) or not run.sites):
+        raise failure_of(run.error)
+    return timesheet(Ending.FAILED if run.error else Ending.EXITED)

@@ -1,0 +1,174 @@
+"""Runs a program as written and with its edits, both from start to exit, and compares them."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from statistics import fmean
+from typing import Any
+
+from workbench.common.drawing import Result
+from workbench.diagnostics.program_time import ProgramTime
+from workbench.errors import Failure, FailureKind, WorkbenchError, format_bytes
+from workbench.jobs.job import Job
+from workbench.jobs.plan import Plan
+from workbench.knobs.checklist import changes_between
+from workbench.knobs.knob import Config
+from workbench.measure import sentences
+from workbench.measure.context import RunContext
+from workbench.measure.results import Run
+from workbench.measure.statistics import SAME_WITHIN
+from workbench.measure.whole_run import time_program, whole_run
+from workbench.outline.whole_run import Ending
+
+# Two runs of one program differ by about this much, so a ratio this near to 1 is run again.
+IN_DOUBT = 1.15
+QUICK_SECONDS = 240  # for both versions, up to which a doubt is worth a second round
+
+
+@dataclass(frozen=True, repr=False)
+class Verification(Result):
+    """Whole runs of a program as written (`before`) and with its edits (`after`).
+
+    Each has its `run_seconds`, `peak_memory`, final `metrics` and last `output`. `run_speedup` is
+    the ratio of their times. The verdict is "same" unless that is more than 5% from 1.
+    """
+
+    before: Run
+    after: Run
+    verdict: str = "failed"  # or faster, slower or same
+    run_speedup: float | None = None
+    changes: Mapping[str, tuple[Any, Any]] = field(default_factory=dict)
+    rounds: int = 0  # of both versions. The times are their means
+    error: str | None = None
+    error_kind: FailureKind | None = None
+
+    @property
+    def is_projected(self) -> bool:
+        return bool(self.before.run_high or self.after.run_high)
+
+    @property
+    def outcome(self) -> str:
+        """The verdict with both times, as a clause."""
+        old, new = (sentences.duration(run.run_seconds or 0) for run in (self.before, self.after))
+        ratio, verdict = self.run_speedup or 1.0, f"no difference above {SAME_WITHIN:.0%}"
+        if self.verdict != "same":
+            verdict = f"{sentences.factor(max(ratio, 1 / ratio))}x {self.verdict}"
+        how = "in real runs"
+        if self.is_projected:
+            ends = [(x.run_low or x.run_seconds, x.run_high or x.run_seconds) for x in self._runs]
+            new, old = (
+                f"{text} ({' to '.join(sentences.duration(x or 0) for x in end)})"
+                if end[0] != end[1]
+                else text
+                for text, end in ((new, ends[1]), (old, ends[0]))
+            )
+            how = "projected from runs with their loops cut short"
+        return f"{verdict} from start to exit, {how}: {new} against {old}"
+
+    @property
+    def _runs(self) -> tuple[Run, Run]:
+        return self.before, self.after
+
+    def table(self) -> list[str]:
+        """Return rows with the peak memory and the final metrics of both versions."""
+        rows = [("", "as written", "patched")]
+        for name, key in (("peak memory", "peak_memory"), ("peak GPU memory", "peak_gpu_memory")):
+            old, new = (getattr(run, key) for run in self._runs)
+            if old and new:
+                rows.append((name, format_bytes(old), format_bytes(new)))
+        for name in {**self.before.metrics, **self.after.metrics}:
+            old, new = (f"{x.metrics[name]:.5g}" if name in x.metrics else "" for x in self._runs)
+            rows.append((name, old, new))
+        width = max(len(name) for name, _, _ in rows)
+        lines = [f"  {name:{width}}  {old:>10}  {new:>10}" for name, old, new in rows]
+        for name, run in zip(("As written", "Patched"), self._runs, strict=True):
+            if run.output.strip():
+                lines.append(f"{name}, it printed last: {run.output.strip().splitlines()[-1]}")
+        return lines
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {"before": self.before.to_dict(), "after": self.after.to_dict()}
+
+    def __str__(self) -> str:
+        if self.error:
+            return str(self.error) if self.error_kind == "stopped" else f"Failed: {self.error}"
+        head = f"{sentences.subject(self.changes)}: {self.outcome}."
+        notes = dict.fromkeys((*self.before.notes, *self.after.notes))
+        return "\n".join([head, *self.table(), *notes])
+
+
+def verify_edits(job: Job, knobs: Config, context: RunContext) -> Verification:
+    """Run the user's text and the edited one to their ends, and tell the job what that showed."""
+    before, after = job.plan(job.as_written(), context), job.plan(knobs, context)
+    if before.script.same_code(after.script):
+        raise WorkbenchError("There are no edits to verify. Toggle a knob, or tune, first.")
+    result = run_both(context, before, after)
+    for_learning = any(job.checklist[name].card.changes_learning for name in result.changes)
+    objection = (
+        f"verify() found {result.outcome}.\nSo these edits are not handed over. Turn them off, "
+        "or verify again."
+    )
+    job.mark_verified(knobs, None if result.verdict == "faster" or for_learning else objection)
+    return result
+
+
+def run_both(
+    context: RunContext,
+    before: Plan,
+    after: Plan,
+    seconds: float = math.inf,
+    known: ProgramTime | None = None,
+    spare_seconds: float = math.inf,
+) -> Verification:
+    """Run both versions, each cut short if it would take longer than `seconds`.
+
+    A run of the first that is `known` already counts. A result in doubt gets a second round, if
+    that fits in the `spare_seconds` that are there for all of this.
+    """
+    assert before.program and after.program
+    began = context.monitor.clock.now()
+    old = [known or time_program(context, before.program, seconds)]
+    new = [time_program(context, after.program, seconds)]
+    _check_ends(old[0], new[0])
+    again = sum(each.sheet.ran_seconds for each in (*old, *new))
+    left = spare_seconds - (context.monitor.clock.now() - began)
+    if 1 - SAME_WITHIN < _ratio(old, new) < IN_DOUBT and again < min(left, QUICK_SECONDS):
+        new.append(time_program(context, after.program, seconds))
+        old.append(time_program(context, before.program, seconds))
+        _check_ends(old[1], new[1])
+    ratio = _ratio(old, new)
+    verdict = "same" if abs(ratio - 1) <= SAME_WITHIN else "faster" if ratio > 1 else "slower"
+    runs = (_mean_run(plan, times) for plan, times in ((before, old), (after, new)))
+    return Verification(
+        next(runs),
+        next(runs),
+        verdict,
+        ratio,
+        changes_between(before.config, after.config),
+        len(old),
+    )
+
+
+def _ratio(old: Sequence[ProgramTime], new: Sequence[ProgramTime]) -> float:
+    return fmean(each.total for each in old) / fmean(each.total for each in new)
+
+
+def _mean_run(plan: Plan, times: Sequence[ProgramTime]) -> Run:
+    seconds = {each: fmean(x.sheet.seconds.get(each, 0.0) for x in times) for time in times
+               for each in time.sheet.seconds}  # fmt: skip
+    last = max(times, key=lambda each: each.is_projected)
+    return whole_run(plan, replace(last, sheet=replace(last.sheet, seconds=seconds)))
+
+
+def _check_ends(old: ProgramTime, new: ProgramTime) -> None:
+    """Raise unless both have got equally far, since their times then mean the same."""
+    if old.is_open_ended or new.is_open_ended:
+        raise Failure("The program was not followed to its exit in the time.", "timeout")
+    ends = [
+        (x.sheet.ending, x.sheet.ending is Ending.FAILED and x.sheet.ended_at) for x in (old, new)
+    ]
+    if ends[0] == ends[1]:
+        return
+    if new.sheet.error:
+        raise Failure(f"The patched program fails.\n{new.sheet.error}")
+    raise Failure(" ".join(["The two versions did not end alike.", *old.notes(), *new.notes()]))
