@@ -49,8 +49,13 @@ def account_for(first: FirstEpoch | None, blocks: Sequence[Block]) -> Account:
         return Account()
     epoch, notes = sum(parts.values()), []
     once = {SET_UP: first.set_up, COMPILING: max(0.0, first.excess - parts[EPOCH_START])}
-    if first.steps == 1:  # no other step to hold the first against
-        once[COMPILING] = max(0.0, first.seconds - epoch)
+    training = sum(parts.get(part, 0.0) for part in (EPOCH_START, INPUT, STEPS))
+    for lone, later in (
+        (first.lone_step, training),
+        (first.lone_validation, parts.get(VALIDATION)),
+    ):
+        if lone:
+            once[COMPILING] += max(0.0, lone - (later or 0.0))
     if first.fills_cache:
         once[CACHE_FILL] = max(0.0, first.seconds - once[COMPILING] - epoch)
     breakdown = once | {name: seconds * (first.epochs or 1) for name, seconds in parts.items()}

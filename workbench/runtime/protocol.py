@@ -30,6 +30,9 @@ class FirstEpoch:
     fills_cache: bool
     epochs: int | None
     steps: int | None
+    # The seconds of a pass that is one call, which has no other to be held against.
+    lone_step: float | None = None
+    lone_validation: float | None = None
 
 
 @dataclass(frozen=True)

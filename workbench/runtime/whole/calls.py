@@ -18,6 +18,7 @@ from workbench.runtime.capture import hooks
 from workbench.runtime.guard.trial import lines_of
 from workbench.runtime.loop.loop import is_training_thread
 from workbench.runtime.whole.ledger import Ledger, Mark
+from workbench.runtime.whole.replay import Replay
 
 COUNTED = ("fit", "predict", "evaluate", "train_on_batch", "predict_on_batch", "test_on_batch")
 # A first call also optimises its graph, or has XLA compile it. Beyond this many times the
@@ -30,7 +31,7 @@ class ModelCalls:
 
     def __init__(self, ledger: Ledger, on_trace: Callable[[], None]) -> None:
         self._ledger, self._on_trace = ledger, on_trace
-        self.count = 0
+        self.count, self.replay = 0, Replay(ledger)
         self.evaluated: dict[str, float] = {}  # by the last call of evaluate
         self.traced: dict[Lines, Traced] = {}
         self._arguments: dict[Lines, dict[str, set[Any]]] = defaultdict(lambda: defaultdict(set))
@@ -45,7 +46,10 @@ class ModelCalls:
         if kwargs.get("_use_cached_eval_dataset"):  # the validation of a fit
             return method(model, *args, **kwargs)
         self.count += 1
-        self._ledger.add(Count(Event.CALL, lines_of(sys._getframe())))
+        self._ledger.add(Count(Event.CALL, lines := lines_of(sys._getframe())))
+        if name.startswith("predict"):
+            call = functools.partial(method, model, *args, **kwargs)
+            return self.replay.predict(lines, model, args[0] if args else kwargs.get("x"), call)
         result = method(model, *args, **kwargs)
         if name == "evaluate":
             self.evaluated = numbers_in(model.get_metrics_result())

@@ -45,6 +45,7 @@ class Follower:
         self.growth: dict[Lines, Growth] = {}
         self.metrics: dict[str, float] = {}
         self._position = Position(parts.SET_UP)
+        self._replaying: Running | None = None
         self._others: dict[Running, _Other] = {}
         self._models: weakref.WeakSet[object] = weakref.WeakSet()
         self._runs, self._traced = 0, False
@@ -167,24 +168,26 @@ class Follower:
             repeat.done = running.turns - 1
             other = self._others[running] = _Other(repeat, self._runs, self.calls.count)
         repeat = other.repeat
-        if not (repeat.turn() and self._may_cut(running, other)):
+        if not (repeat.turn() and self._allowance.cuts(repeat, 0, running.may_break)):
             return True
-        if not self._allowance.cuts(repeat, 0, running.may_break):
+        if not self._allowance.is_much(repeat.left * repeat.turn_seconds):
+            return True  # not worth the risk that later code misses its results
+        if self._runs == other.runs:
+            # Its course may depend on the predictions, if it can break off.
+            if not (running.may_break or self._replaying):
+                self._replaying, self.calls.replay.is_on = running, True
+            return True
+        if (running.length or 0) <= FEW_TURNS and not self._allowance.is_spent:
             return True
         repeat.project(repeat.left, running.may_break)
         self.unknowns[running.lines, EARLY_BREAK if running.may_break else UNLIKE_TURNS] = None
         return False
 
-    def _may_cut(self, running: Running, other: _Other) -> bool:
-        if self._runs > other.runs:
-            return self._allowance.is_spent or (running.length or 0) > FEW_TURNS
-        # It only runs a model, and a later loop may train on all of its results.
-        around = (self._others.get(x) for x in self._run.hooks.running if x is not running)
-        is_last = self.has_trained_everywhere and not any(x and self._runs > x.runs for x in around)
-        return is_last and self.calls.count > other.calls
-
     def _other_end(self, running: Running) -> None:
-        if (other := self._others.pop(running, None)) and self.calls.count > other.calls:
+        other = self._others.pop(running, None)
+        if running is self._replaying:
+            self._replaying, self.calls.replay.is_on = None, False
+        elif other and self.calls.count > other.calls:
             self._note_growth(other.repeat, running.lines, "turn")
 
     def _note_growth(self, repeat: Repeat, loop: Lines, turn: str) -> None:

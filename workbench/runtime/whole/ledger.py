@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from workbench.outline.whole_run import Activity, Count
@@ -47,14 +47,24 @@ class Ledger:
     def repeat(self, start: Mark, end: Mark, seconds: float, times: float) -> None:
         """Add a stretch again: its samples scaled to `seconds`, and its counts `times` over."""
         totals = self.totals(start, end)
-        sampled = sum(amount for key, amount in totals.items() if isinstance(key, Activity))
-        for key, amount in totals.items():
-            self.add(key, amount * (seconds / sampled if isinstance(key, Activity) else times))
+        self.project({key: x for key, x in totals.items() if isinstance(key, Activity)}, seconds)
+        for key, count in totals.items():
+            if isinstance(key, Count):
+                self.add(key, times * count)
+
+    def project(self, shares: Mapping[Activity, float], seconds: float) -> None:
+        """Add seconds that were skipped, divided among these activities."""
+        whole = sum(shares.values())
+        for activity, share in shares.items():
+            self.add(activity, seconds * share / whole)
         self.projected += seconds
 
-    def samples(self, start: Mark) -> Iterator[tuple[int, Activity, float]]:
-        """Yield the samples since then, each with its position."""
-        for at, (key, amount) in enumerate(self._entries[start.entries :], start.entries):
+    def samples(
+        self, start: Mark, end: Mark | None = None
+    ) -> Iterator[tuple[int, Activity, float]]:
+        """Yield the samples of a stretch, each with its position."""
+        entries = self._entries[start.entries : end and end.entries]
+        for at, (key, amount) in enumerate(entries, start.entries):
             if isinstance(key, Activity):
                 yield at, key, amount
 

@@ -13,6 +13,7 @@ MARK_SECONDS = 0.02  # quicker turns share a mark
 # Shares of the run's allowance, for which a loop is watched before it is cut.
 WATCHED, WATCHED_WHEN_LATE = 0.1, 0.04
 SHORTEST_WATCH = 0.2  # seconds, which hold enough samples to say where they went
+MUCH_SECONDS = 10
 DRIFT = 0.15  # by which a machine's speed may change over a run
 SLOWING, SLOWING_SECONDS = 1.4, 0.5  # the last third against the first, and its excess
 GROWING_BYTES = 100_000_000
@@ -123,6 +124,9 @@ class Allowance:
     @property
     def is_spent(self) -> bool:
         return self._now() - self._began > self._seconds
+
+    def is_much(self, seconds: float) -> bool:
+        return seconds > max(self._seconds / 2, MUCH_SECONDS)
 
     def cuts(self, repeat: Repeat, again: float = 0, may_stop_early: bool = False) -> bool:
         """Tell whether to leave out the rest of a loop that is to run so many times `again`."""
