@@ -16,6 +16,7 @@ from benchmarks import (
     tuning,
     users_scripts,
     verdicts,
+    whole_programs,
 )
 from benchmarks.common import RESULTS, log, table
 
@@ -45,6 +46,8 @@ TABLES = {
     "script_verdicts": (TARGETS, (users_scripts.identical_scripts,)),
     "script_tuning": (users_scripts.TUNING_COLUMNS, (users_scripts.tuned_scripts,)),
     "script_retuning": (TARGETS, (users_scripts.retuned_scripts,)),
+    "programs": (whole_programs.COLUMNS, (whole_programs.programs,)),
+    "claims": (TARGETS, (whole_programs.claims,)),
     "checking": (TARGETS, (checking.check_time,)),
     "diagnoses": (diagnoses.COLUMNS, (diagnoses.planted_bottlenecks,)),
     "scaling": (TARGETS, (scaling.weak_scaling, scaling.traffic)),

@@ -48,7 +48,7 @@ def accounts():
         yield (
             f"`{name}`",
             f"{alone.seconds:.0f} s",
-            f"{run.run_seconds / alone.to_loop_end:.2f}" if run.run_seconds else "",
+            f"{run.run_seconds / alone.seconds:.2f}" if run.run_seconds else "",
             f"{run.epoch_seconds / alone.epoch_seconds:.2f}",
             f"±{run.high / run.examples_per_second - 1:.0%}" if run.high else "none",
             max(repeated, key=repeated.get),
@@ -92,7 +92,6 @@ def tuned_scripts():
         ]
         versions = list(zip(*rounds, strict=True))
         plain, expert, ours = (median(run.seconds for run in runs) for runs in versions)
-        before, _, after = (median(run.to_loop_end for run in runs) for runs in versions)
         ratios.append(expert / ours)
         yield (
             f"`{name}`",
@@ -100,7 +99,7 @@ def tuned_scripts():
             f"{plain / expert:.2f}x",
             f"{plain / ours:.2f}x",
             f"{expert / ours:.2f}",
-            f"{(tuning.run_speedup or 1) / (before / after):.2f}",
+            f"{(tuning.run_speedup or 1) / (plain / ours):.2f}",
             ", ".join(_spread([run.score for run in runs]) for runs in versions[::2]),
             ", ".join(f"`{knob}`" for knob in tuning.changes),
         )

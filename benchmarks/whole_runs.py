@@ -49,7 +49,6 @@ runpy.run_path(sys.argv[0], run_name="__main__")
 @dataclass
 class WholeRun:
     seconds: float  # from start to exit
-    to_loop_end: float
     epoch_seconds: float  # the mean of those after the first
     score: float
 
@@ -82,4 +81,4 @@ def run_whole(name: str, text: str | None = None) -> WholeRun:
         raise RuntimeError(done.stderr[-1000:])
     ends = [float(line) for line in (file.parent / ".epoch-ends").read_text().split()]
     score = float(done.stdout.split("score")[-1].split()[0])
-    return WholeRun(seconds, ends[-1] - began, (ends[-1] - ends[0]) / (len(ends) - 1), score)
+    return WholeRun(seconds, (ends[-1] - ends[0]) / (len(ends) - 1), score)

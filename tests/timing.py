@@ -8,7 +8,7 @@ import random
 from dataclasses import replace
 from unittest import mock
 
-from workbench.measure import arm, paired, profiling, single
+from workbench.measure import arm, paired, profiling, single, whole_run
 from workbench.studies.inference import study
 
 SHORT_WINDOWS = {
@@ -17,6 +17,7 @@ SHORT_WINDOWS = {
     profiling: {"PIPELINE_SECONDS": 0.05},
     arm: {"CEILING_BLOCK_SECONDS": 0.02},
     arm.Arm: {"sampled_seconds": 0.3},
+    whole_run: {"QUICK_SECONDS": 0},
     study: {"TRAIN_SECONDS": 1},
 }
 STEP_SECONDS, INPUT_SECONDS = 0.001, 0.002

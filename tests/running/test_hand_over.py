@@ -112,9 +112,8 @@ def test_a_long_set_up_is_named_with_the_seconds_needed(machine):
     assert int(re.search(r"--seconds (\d+)", output)[1]) > 8 * 4
 
 
-def test_fit_in_a_thread_is_named(machine):
-    output = machine.export(machine.case("fit_in_thread.py"), status=2)
-    assert "fit_in_thread.py:16 calls fit in a thread" in output
+def test_fit_in_a_thread_gets_its_patch(machine):
+    assert ".prefetch(" in machine.export(machine.case("fit_in_thread.py"))
 
 
 def test_untouched_lines_keep_their_bytes(machine):

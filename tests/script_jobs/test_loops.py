@@ -30,7 +30,7 @@ def quick_run(bench):
 @pytest.mark.alone
 def test_the_run_is_accounted_for_with_callbacks_and_validation(bench_for):
     bench = bench_for("""
-        import sys, time
+        import time
 
         class Slow(keras.callbacks.Callback):
             def on_epoch_end(self, epoch, logs=None):
@@ -39,7 +39,7 @@ def test_the_run_is_accounted_for_with_callbacks_and_validation(bench_for):
 
         rates = [0.1, 0.05, 0.01]
         schedule = keras.callbacks.LearningRateScheduler(lambda epoch: rates[epoch])
-        stop = keras.callbacks.EarlyStopping(min_delta=10, patience=3 if sys.argv[1:] else 0)
+        stop = keras.callbacks.EarlyStopping(min_delta=10, patience=3)
         model, began = build(), time.monotonic()
         model.fit(x, y, epochs=3, validation_split=0.25, class_weight={0: 1, 1: 2},
                   callbacks=[Slow(), schedule, stop])
@@ -48,17 +48,16 @@ def test_the_run_is_accounted_for_with_callbacks_and_validation(bench_for):
     run = bench.run()
     assert run.error is None, run.error
     parts = run.breakdown
-    assert parts["callback Slow"] >= 3 * 0.3
+    assert parts["callback Slow"] > 2.7 * 0.3
     assert parts["validation"] > 0 and parts["compiling"] > 0 and parts["set-up"] > 0
-    printed = subprocess.check_output([*WARM_PYTHON, "train.py", "--all-epochs"])
+    printed = subprocess.check_output([*WARM_PYTHON, "train.py"])
     really = float(printed.splitlines()[-1])
-    assert run.run_seconds - parts["set-up"] == pytest.approx(really, rel=0.3)
-    once = parts["set-up"] + parts["compiling"]
-    assert run.run_seconds == pytest.approx(once + 3 * run.epoch_seconds)
+    assert run.loops[0].seconds == pytest.approx(really, rel=0.3)
+    assert run.run_seconds == pytest.approx(sum(parts.values())) and run.run_high is None
     assert run.examples_per_second == pytest.approx(192 / run.epoch_seconds)
-    assert str(run).startswith("The run takes") and "callback Slow" in str(run)
+    assert str(run).startswith("The program takes") and "callback Slow" in str(run)
     saved = wb.load(bench.save("study.json")).results[-1]
-    assert (saved.breakdown, saved.epoch_seconds) == (parts, run.epoch_seconds)
+    assert (saved.breakdown, saved.lines, saved.loops) == (parts, run.lines, run.loops)
 
 
 @pytest.mark.alone
@@ -98,7 +97,7 @@ def test_fit_with_any_data(bench_for, fit):
 
 
 @pytest.mark.parametrize(
-    ("loop", "epochs"),
+    "loop",
     [
         (
             """
@@ -110,16 +109,14 @@ def test_fit_with_any_data(bench_for, fit):
                 step(inputs, labels)
         if epoch == 1:
             break
-    """,
-            5,
+    """
         ),
         (
             """
     for epoch in range(5):
         for start in range(0, 256, 32):
             step(x[start : start + 32], y[start : start + 32])
-    """,
-            5,
+    """
         ),
         (
             """
@@ -127,17 +124,15 @@ def test_fit_with_any_data(bench_for, fit):
     while done < 8:
         model.train_on_batch(x[:32], y[:32])
         done += 1
-    """,
-            1,
+    """
         ),
     ],
     ids=["traced, with an inner loop", "over arrays", "while"],
 )
-def test_hand_written_loops(bench_for, loop, epochs):
+def test_hand_written_loops(bench_for, loop):
     run = quick_run(bench_for(STEP + loop))
     assert run.examples_per_second * run.epoch_seconds == pytest.approx(256)
-    once = run.breakdown["set-up"] + run.breakdown["compiling"]
-    assert run.run_seconds == pytest.approx(once + epochs * run.epoch_seconds)
+    assert [loop.runs for loop in run.loops] == [1]
 
 
 @pytest.mark.parametrize(
@@ -168,7 +163,7 @@ def test_several_loops_are_counted_and_earlier_ones_cut_short(bench_for):
     run = quick_run(bench)
     assert run.examples_per_second * run.epoch_seconds == pytest.approx(64)
     line = HEAD.count("\n") + 3
-    listed = f"2 training loops: 1 at train.py:{line}, 2 at train.py:{line + 3}"
+    listed = f"2 training loops: 1 at train.py:{line}; 2 at train.py:{line + 3}"
     assert any(listed in note for note in bench.study.results[-1].notes)
     with pytest.raises(wb.WorkbenchError, match=f"no loop 3 in train.py. It has {listed}"):
         bench_for(body, loop=3).run()

@@ -52,7 +52,12 @@ def test_one_off_costs_are_kept_apart_from_epochs():
         "start of each epoch": 5,
         "training steps": 20,
     }
-    assert (account.epoch_seconds, account.run_seconds) == (2.5, 42)
+    assert account.epoch_seconds == 2.5
+
+
+def test_a_pass_of_one_call_shows_its_compiling_against_later_epochs():
+    first = FirstEpoch(7, 9, excess=0, fills_cache=False, epochs=1, steps=32, lone_step=9)
+    assert account_for(first, [block(())]).breakdown["compiling"] == 9 - 2.5
 
 
 class PassiveHooks:

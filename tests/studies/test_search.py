@@ -1,7 +1,11 @@
 """The search and its moves, on made-up timings."""
 
+import itertools
 import math
+import re
+from dataclasses import replace
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 
@@ -9,6 +13,7 @@ import workbench as wb
 from tests.generate.made_up import CPU, on_images
 from workbench.diagnostics.diagnosis import Diagnosis, diagnose
 from workbench.diagnostics.evidence import Evidence
+from workbench.diagnostics.program_time import Line
 from workbench.equivalence.findings import Equivalence
 from workbench.jobs.generated.job import JobState
 from workbench.jobs.job import Review
@@ -27,8 +32,10 @@ from workbench.studies.tuning.moves import Permissions, larger_values, likely_to
 from workbench.studies.tuning.result import Trial, Tuning
 from workbench.studies.tuning.search import Search
 from workbench.studies.tuning.tuner import Tuner
+from workbench.studies.verification import Verification
 
 CHECKLIST = Checklist(BUILT_IN)
+LINES = (Line("train.py", 1, 1.0),)  # which mark a run as a whole program's
 
 
 class MadeUp:
@@ -47,7 +54,10 @@ class MadeUp:
         if len(self.tried) >= self.stops_after:
             raise Stopped
 
-    def diagnose(self, knobs):
+    def loops(self, knobs):
+        return 1
+
+    def diagnose(self, knobs, loop=0):
         feeding, step = self.seconds(self.job.config(knobs))
         cost = max(0.0, 1 - step / feeding)
         verdict = "input-bound" if cost > 0.2 else "compute-bound"
@@ -55,7 +65,7 @@ class MadeUp:
         diagnosis = Diagnosis(verdict, "", (), None, (), cost, found)
         parts = {"set-up": self.set_up, "training steps": max(feeding, step)}
         profile = SimpleNamespace(diagnosis=diagnosis)
-        return Run({}, profile=profile, run_seconds=sum(parts.values()), breakdown=parts)
+        return Run({}, profile=profile, breakdown=parts, lines=LINES)
 
     def compare(self, old, new, knobs_kept):
         self.raise_if_stopped()
@@ -131,38 +141,55 @@ def test_it_ends_with_its_time(search):
     assert len(found.trials) == 1 and found.knobs == {"cache": True} and not found.exhausted
 
 
-def test_the_total_after_a_stop_has_the_kept_gains(search):
+def test_a_total_that_was_not_measured_has_no_figure(search):
     found, runner = search(decoding_then_kernels, stops_after=2)
     with pytest.raises(Stopped):
         found.run()
     config = runner.job.config(found.knobs)
     changes = changes_between(runner.job.config({}), config)
-    toggle = Tuning(config, changes, _gains=tuple(found.gains)).as_one_toggle()
-    assert gains_since_start([toggle])[-1].speedup == pytest.approx(8)
-    assert "8.0" in toggle.sentence and "product of the kept trials" in toggle.sentence
+    tuning = Tuning(config, changes, trials=tuple(found.trials))
+    toggle = tuning.as_one_toggle()
+    assert (toggle.verdict, toggle.speedup, tuning.run_speedup) == ("unresolved", None, None)
+    assert str(gains_since_start([toggle])[-1]) == "not measured"
+    assert not re.search(r"\dx", f"{tuning} {toggle}")
 
 
-@pytest.mark.parametrize(("speedup", "total"), [(2.7, 2.7), (1.1, 1.0)])
-def test_the_total_after_a_stop_has_a_plain_gain_that_has_no_interval_yet(speedup, total):
-    changes = {"cache": (False, True)}
-    runs = Run({"cache": False}), Run({"cache": True})
-    trial = Comparison(*runs, "unresolved", speedup, pairs=3, changes=changes)
-    toggle = Tuning({"cache": True}, changes, _gains=(trial,)).as_one_toggle()
-    assert gains_since_start([toggle])[-1].speedup == pytest.approx(total)
+def test_each_loop_is_searched_and_long_shots_come_last(search):
+    found, runner = search(decoding_then_kernels)
+    order, diagnose_one = [], runner.diagnose
+    runner.loops = lambda knobs: 2
+    runner.diagnose = lambda knobs, loop: order.append(loop) or diagnose_one(knobs)
+    found.run()
+    assert [loop for loop, _ in itertools.groupby(order)] == [0, 1, 0, 1] and found.exhausted
 
 
-def test_the_total_that_is_printed_after_a_stop_is_the_historys():
-    def trial(name, verdict, speedup):
-        runs = Run({name: False}), Run({name: True})
-        return Comparison(*runs, verdict, speedup, pairs=3, changes={name: (False, True)})
+def whole_runs(ratio, projected=False):
+    before = Run({}, run_seconds=30.0, run_high=35.0 if projected else None, lines=LINES)
+    verdict = "faster" if ratio > 1.05 else "same"
+    return Verification(before, Run({}, run_seconds=30 / ratio), verdict, ratio, {"cache": (0, 1)})
 
-    clear, likely = trial("cache", "faster", 3.0), trial("prefetch", "unresolved", 1.2)
-    gains = clear, likely, trial("xla", "faster", 1.5)  # which was dropped later
-    trials = tuple(Trial.of(each, True) for each in gains)
-    config, changes = {"cache": True, "prefetch": True}, {**clear.changes, **likely.changes}
-    tuning = Tuning(config, changes, trials=trials, _gains=gains)
-    assert gains_since_start([tuning.as_one_toggle()])[-1].speedup == pytest.approx(3)
-    assert "about 3.0" in str(tuning)
+
+@pytest.mark.parametrize(
+    ("proof", "kept", "verified"),
+    [
+        (whole_runs(1.5), True, True),
+        (whole_runs(1.5, projected=True), True, False),
+        (whole_runs(1.02), False, True),
+        (Failure("The patched program fails."), False, False),
+    ],
+)
+def test_a_patch_is_kept_only_if_the_whole_program_is_faster(search, proof, kept, verified):
+    found, runner = search(decoding_then_kernels)
+    tuner = Tuner(runner.job, found, Budget(9, lambda: 0.0), None)
+    found.run()
+    found.first_run = replace(found.first_run, run_seconds=30.0)
+    tuner._found.update(speedup=8.0)  # of its epochs
+    with mock.patch("workbench.studies.tuning.tuner.prove", side_effect=[proof]):
+        tuner._prove()
+    assert bool(found.knobs) == kept and ("verified" in tuner._found) == verified
+    assert tuner._found.get("run_speedup") == (1.5 if kept else None)
+    assert tuner._found["speedup"] == (8.0 if kept else 1.0)
+    assert any("verify()" in note for note in tuner._notes) == (kept and not verified)
 
 
 @pytest.mark.parametrize("wait", [0.0, 0.3, 0.8])
@@ -227,12 +254,12 @@ def test_a_count_that_pays_well_is_raised_for_as_long_as_it_does(search):
 def test_compiling_is_set_against_the_epochs(epochs, pays):
     def run(compiling, epoch):
         parts = {"set-up": 5, "compiling": compiling, "training steps": epochs * epoch}
-        return Run({}, epoch_seconds=epoch, run_seconds=sum(parts.values()), breakdown=parts)
+        return Run({}, epoch_seconds=epoch, breakdown=parts, lines=LINES)
 
     result = Comparison(run(1, 8), run(12, 4), "faster", 2, 1.9, 2.1, pairs=6)
-    assert "4.0 s an epoch sooner, 11 s to compile, pays from epoch 3" in result.sentence
+    assert "4.0 s, not 8.0 s, and the program needs 11 s more to compile" in result.sentence
     assert unpaid(result) == (
-        "" if pays else "It saves 8.0 s over all epochs, and costs 11 s once."
+        "" if pays else "It saves 8.0 s over all epochs, and costs 11 s to compile and to set up."
     )
 
 
@@ -246,7 +273,7 @@ def test_what_changes_learning_is_withheld_to_be_offered(search):
 
 def test_a_slow_scripts_best_bets_get_the_time_that_is_kept_for_checks():
     now = [0.0]
-    budget = Budget(80, lambda: now[0], retrace_seconds=6, pair_seconds=4, proof_seconds=16)
+    budget = Budget(80, lambda: now[0], retrace_seconds=6, pair_seconds=4, review_seconds=16)
     now[0] = 35
     assert budget.has_time(knobs_kept=0) and not budget.has_time(knobs_kept=1)
     budget.trials = 2

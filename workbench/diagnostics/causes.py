@@ -66,8 +66,6 @@ def plain_causes(time: ProgramTime) -> dict[Lines, str]:
             texts[line] = "Importing TensorFlow."
         elif part == parts.COMPILING:
             texts[line] = "Tracing and compiling."
-        elif part == parts.EXIT:
-            texts[line] = "Python's exit, which follows this line."
         elif part in (parts.EPOCH_START, parts.VALIDATION) and line in over_data:
             texts[line] = "Starting and ending a pass over the dataset, in each epoch."
     return texts

@@ -34,9 +34,9 @@ def explained(
     texts |= {line: _sentences(cause.text, cause.remedy) for line, cause in causes.items()}
     lines = tuple(
         time.line(line, spent, texts.get(line))
-        for line, spent in list(seconds.items())[:MOST_LINES]
-        if spent >= SMALLEST_LINE * time.total
-    )
+        for line, spent in seconds.items()
+        if line and spent >= SMALLEST_LINE * time.total
+    )[:MOST_LINES]
     if profile and diagnosis and (limit := _leading(time, causes, diagnosis, loop)):
         summary = f"{limit.verdict.capitalize()}: {limit.cause}."
         led = replace(diagnosis, verdict=limit.verdict, summary=summary, _limit=limit)

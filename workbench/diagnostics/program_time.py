@@ -64,12 +64,12 @@ class ProgramTime:
         }
         seconds: dict[Activity, float] = defaultdict(float)
         for activity, spent in sheet.seconds.items():
-            lines, loop = written(activity.lines) or program.last_line, written(activity.loop)[:1]
+            lines, loop = written(activity.lines), written(activity.loop)[:1]
             if lines[:1] == loop:  # a library's callback has no line but the one that made it
                 lines = made.get((loop, activity.part), lines)
             seconds[activity._replace(lines=lines, loop=loop)] += spent
         seconds[Activity(program.import_line, parts.SET_UP, call=IMPORT)] = sheet.import_seconds
-        seconds[Activity(program.last_line, parts.EXIT)] = exit_seconds
+        seconds[Activity((), parts.EXIT)] = exit_seconds
         counts: dict[Count, float] = defaultdict(float)
         for (event, lines), count in sheet.counts.items():
             counts[Count(event, written(lines)[:1])] += count
@@ -139,7 +139,7 @@ class ProgramTime:
         )
 
     def line(self, lines: Lines, seconds: float = 0.0, cause: str | None = None) -> Line:
-        file, number, text = self.program.locate(*(lines or self.program.last_line)[0])
+        file, number, text = self.program.locate(*(lines or self.program.import_line)[0])
         return Line(file, number, seconds, cause, text)
 
     def place(self, lines: Lines) -> str:

@@ -54,8 +54,8 @@ def _source_facts(patches: Patches, job: JobFacts) -> SourceFacts:
         for node in (each for each in file.calls if each is not own):
             arguments = {each.arg: _value(names, each.value) for each in node.keywords if each.arg}
             calls.append(Call(names.called(node), (file.site(node),), arguments))
-        for node in (each for each in file.nodes if isinstance(each, ast.FunctionDef)):
-            functions.append((node.name, replace(file.site(node), end_line=node.end_lineno or 0)))
+        for made in (each for each in file.nodes if isinstance(each, ast.FunctionDef)):
+            functions.append((made.name, replace(file.site(made), end_line=made.end_lineno or 0)))
         for _, name, node in settings_in(names, file.nodes):
             if isinstance(name, str) and isinstance(value := _value(names, node), str):
                 environment[name] = value

@@ -51,7 +51,6 @@ class Program:
     as_written: Callable[[Lines], Lines]
     locate: Callable[[str, int], tuple[str, int, str]]  # the file or cell, its line, and the text
     import_line: Lines  # that loads TensorFlow
-    last_line: Lines
 
     @property
     def key(self) -> str:

@@ -18,12 +18,15 @@ class Gain:
     speedup: float = 1.0
     low: float | None = 1.0
     high: float | None = 1.0
+    known: bool = True  # or else a change since then has no figure, and `speedup` is from before it
 
     @property
     def measured(self) -> bool:
         return self.low is not None
 
     def __str__(self) -> str:
+        if not self.known:
+            return "not measured"
         text = f"{sentences.factor(self.speedup)}x"
         if self.low is None or self.high is None:
             return f"about {text}"
@@ -55,10 +58,12 @@ def gains_since_start(
             key = config_key(result.after.config)
             if known := measured.get(key) or (_gain_of(result) if at_start else None):
                 gain = measured[key] = known
-            elif result.verdict in ("faster", "slower") and result.speedup:
-                gain = Gain(min(gain.speedup * result.speedup, MOST_GAIN), None, None)
+            elif (ratio := result._gain[0]) is None:
+                gain = Gain(gain.speedup, None, None, known=False)
+            elif result.verdict in ("faster", "slower"):
+                gain = Gain(min(gain.speedup * ratio, MOST_GAIN), None, None, gain.known)
             elif result.pairs or result.verdict != "same":  # or else the script is unchanged
-                gain = Gain(gain.speedup, None, None)
+                gain = Gain(gain.speedup, None, None, gain.known)
             at_start = key == start
         gains.append(gain)
     return gains
@@ -90,6 +95,9 @@ def _key_of(value: object) -> object:
 
 
 def _gain_of(result: Comparison) -> Gain | None:
-    if result.speedup and sentences.is_bounded(result.low, result.high):
-        return Gain(result.speedup, result.low, result.high)
+    speedup, low, high = result._gain
+    if speedup and sentences.is_bounded(low, high):
+        return Gain(speedup, low, high)
+    if speedup and result.run_speedup and result.verdict != "unresolved":
+        return Gain(speedup, speedup, speedup)  # whole runs give no interval
     return None

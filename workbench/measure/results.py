@@ -96,6 +96,13 @@ class Comparison(Result):
         return sentences.of_comparison(self)
 
     @property
+    def _gain(self) -> tuple[float | None, float | None, float | None]:
+        """The speed-up that the verdict is about, and its ends."""
+        if self.before.lines:
+            return self.run_speedup, self.run_low, self.run_high
+        return self.speedup, self.low, self.high
+
+    @property
     def script(self) -> str | None:
         """The whole text that ran on the second side. A saved study keeps only `diff`."""
         return self._plans[1].script.text if self._plans else None

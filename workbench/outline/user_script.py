@@ -1,14 +1,18 @@
 """A user's own script, perhaps edited, as a worker runs it. Needs only the standard library."""
 
+import ast
+import functools
 import os
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from workbench.common import syntax
 from workbench.common.diffs import unified_diff
 from workbench.outline.script import Script, digest, digest_of_text
 
+FIT_WRAPPERS = ("group_steps", "fit_on_features")  # helpers that call `fit` for the user's line
 FORMER_FIELDS = (
     *("head", "setup", "data", "model", "training", "stamp", "environment", "tasks", "cores"),
     *("may_use_every_gpu", "path", "texts", "arguments", "folder", "loop", "seed", "notebook"),
@@ -43,6 +47,11 @@ class UserScript(Script):
     def text(self) -> str:
         return self.texts[self.path]
 
+    def helper_lines(self, file: str) -> frozenset[int]:
+        """Return the lines of the functions that edits have put into a file, now or earlier."""
+        text = self.texts.get(file, "") if file.endswith(".py") or file == self.path else ""
+        return _helper_lines(text, self.written.get(file, text))
+
     @property
     def worker_key(self) -> str:
         return digest_of_text(repr(self))
@@ -71,3 +80,17 @@ class UserScript(Script):
             old, new = (each.texts.get(path, written.get(path, "")) for each in (before, self))
             diff += unified_diff(old, new, name, name, context=2)
         return diff.removesuffix("\n")
+
+
+@functools.lru_cache(64)
+def _helper_lines(text: str, written: str) -> frozenset[int]:
+    old, new = (
+        {
+            x.name: x
+            for x in syntax.parse(each).body
+            if isinstance(x, ast.FunctionDef | ast.ClassDef)
+        }
+        for each in (written, text)
+    )
+    helpers = (node for name, node in new.items() if name not in old or name in FIT_WRAPPERS)
+    return frozenset(n for node in helpers for n in range(node.lineno, (node.end_lineno or 0) + 1))

@@ -9,8 +9,9 @@ from workbench.errors import WorkbenchError
 from workbench.jobs.job import Job
 from workbench.knobs.knob import Config
 from workbench.knobs.values import Number, optional
+from workbench.measure.comparing import JobComparison
 from workbench.measure.context import RunContext
-from workbench.measure.paired import PairedComparison, has_verdict
+from workbench.measure.paired import has_verdict
 from workbench.measure.profiling import Profiler
 from workbench.measure.results import Comparison
 from workbench.measure.statistics import FEWEST_PAIRS
@@ -41,7 +42,8 @@ class Gate(Result):
     def __str__(self) -> str:
         parts = [str(self.comparison), self.comparison.diff]
         if self._is_judged:
-            limit = f"a slowdown of more than {self.percent:g}%"
+            of = "an epoch's slowdown" if self.comparison.before.lines else "a slowdown"
+            limit = f"{of} of more than {self.percent:g}%"
             outcomes = {
                 True: f"The gate fails: {limit} is established.",
                 False: f"The gate passes: {limit} is ruled out.",
@@ -86,7 +88,7 @@ def compare_versions(
         base = job.with_other(**base_parts)
         base.refresh(context)
     plans = base.plan(before, context), job.plan(after, context)
-    result = PairedComparison(context, *plans, enough=enough).measure(seconds, Profiler())
+    result = JobComparison(context, *plans, enough=enough).measure(seconds, Profiler())
     versions = {part: (base.name_of(part), job.name_of(part)) for part in base_parts}
     return replace(result, changes={**versions, **result.changes})
 

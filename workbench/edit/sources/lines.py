@@ -3,15 +3,10 @@
 Lines are as Python counts them. `str.splitlines` also breaks at form feeds and U+2028.
 """
 
-import ast
 import difflib
 import functools
 import re
 from collections import Counter
-
-from workbench.common import syntax
-
-_DEFINITIONS = (ast.FunctionDef, ast.ClassDef)
 
 
 def split_lines(text: str) -> list[str]:
@@ -83,17 +78,6 @@ def line_before_edit(before: str, after: str, line: int) -> int:
     """Return the number that a line had. A new line counts as the nearest that it came from."""
     numbers = _numbers_before_edit(before, after)
     return numbers[line - 1] if 0 < line <= len(numbers) else line
-
-
-@functools.lru_cache(16)
-def added_definitions(before: str, after: str) -> frozenset[int]:
-    """Return the lines of the functions and classes that an edit has added at the top level."""
-    old, new = (
-        {node.name: node for node in syntax.parse(text).body if isinstance(node, _DEFINITIONS)}
-        for text in (before, after)
-    )
-    added = (node for name, node in new.items() if name not in old)
-    return frozenset(n for node in added for n in range(node.lineno, (node.end_lineno or 0) + 1))
 
 
 @functools.lru_cache(16)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from workbench.edit.sources import Source
-from workbench.edit.sources.lines import added_definitions, bare_lines, line_before_edit
+from workbench.edit.sources.lines import bare_lines, line_before_edit
 from workbench.jobs.plan import Program, ProgramLoop
 from workbench.outline.script_requests import RunWhole, Survey
 from workbench.outline.user_script import UserScript
@@ -25,7 +25,7 @@ def program_of(
         return tuple(
             (file, line_before_edit(old[file], new[file], line) if file in edited else line)
             for file, line in lines
-            if file not in edited or line not in added_definitions(old[file], new[file])
+            if line not in script.helper_lines(file)
         )
 
     def locate(file: str, line: int) -> tuple[str, int, str]:
@@ -51,5 +51,4 @@ def program_of(
         as_written,
         locate,
         import_line=(next(importing, (script.path, 1)),),
-        last_line=((script.path, len(texts[script.path])),),
     )

@@ -27,8 +27,9 @@ import tensorflow as tf
 
 from workbench.outline.code import Site
 from workbench.outline.user_script import UserScript
+from workbench.outline.whole_run import Lines
 from workbench.runtime import guard, guard_records
-from workbench.runtime.guard.trial import lines_of
+from workbench.runtime.guard.trial import running_lines
 from workbench.runtime.guard_records import is_own_file
 from workbench.runtime.guard_settings import GuardSettings
 from workbench.runtime.loop import shell
@@ -220,14 +221,20 @@ class ScriptRun:
                     self.joins_threads |= in_thread
                     return self._steered_fit(fit, model, dict(given))
             if in_thread or not is_free:
-                self.unseen_fit = self.unseen_fit or _callers_site()
+                self.unseen_fit = self.unseen_fit or Site(*self._callers()[0])
             return fit(model, *args, **kwargs)
 
         keras.Model.fit = hooked
 
+    def _callers(self) -> Lines:
+        """Return the user's own lines that have led here, the innermost first."""
+        lines = tuple(x for x in running_lines() if x[1] not in self.script.helper_lines(x[0]))
+        return lines or ((self.script.path, 1),)
+
     def _steered_fit(self, fit: Callable[..., Any], model: Any, arguments: dict[str, Any]) -> Any:
-        loop = FitLoop(_callers_site(), self._notify, self.fetches, fit, model, arguments)
-        loop.lines = lines_of(sys._getframe()) or loop.lines
+        lines = self._callers()
+        loop = FitLoop(Site(*lines[0]), self._notify, self.fetches, fit, model, arguments)
+        loop.lines = lines
         self.hooks.paused = True
         try:
             with training_here():
@@ -256,10 +263,3 @@ def _remember(path: str, text: str) -> list[str]:
     lines = io.StringIO(text, newline=None).readlines()
     linecache.cache[path] = (len(text), None, lines, path)
     return lines
-
-
-def _callers_site() -> Site:
-    frame: Any = sys._getframe()
-    while frame.f_back and not is_own_file(frame.f_code.co_filename):
-        frame = frame.f_back
-    return Site(frame.f_code.co_filename, frame.f_lineno)

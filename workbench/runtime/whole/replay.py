@@ -42,7 +42,7 @@ class Replay:
         )
         if not shapes or any(shape is None for shape in shapes):
             return call()
-        if self._key.get(lines) != (key := (id(model), list(map(tuple, shapes)))):
+        if self._key.get(lines) != (key := (id(model), repr(shapes))):
             self._key[lines], self._calls[lines] = key, _Calls()
         calls = self._calls[lines]
         calls.count += 1

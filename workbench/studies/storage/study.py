@@ -62,7 +62,7 @@ class History(list[Comparison]):
             yield (
                 sentences.subject(result.changes),
                 *(getattr(result, name) for name in COLUMNS[1:6]),
-                gain.speedup,
+                gain.speedup if gain.known else None,
                 *(getattr(run, n) for run in (result.before, result.after) for n in RUN_COLUMNS),
                 result.error,
             )

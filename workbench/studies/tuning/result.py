@@ -22,7 +22,10 @@ JUDGED = {
 
 @dataclass(frozen=True)
 class Trial:
-    """One measured change. In `Tuning.worth`, it is turning one knob on, with all others on."""
+    """One measured change. In `Tuning.worth`, it is turning one knob on, with all others on.
+
+    For a user's program, the figures are an estimate from start to exit.
+    """
 
     changes: Mapping[str, tuple[Any, Any]]
     kept: bool
@@ -34,7 +37,7 @@ class Trial:
     @classmethod
     def of(cls, result: Comparison, kept: bool, reason: str = "") -> "Trial":
         reason = reason or (result.error or "").partition("\n")[0]
-        return cls(result.changes, kept, result.speedup, result.low, result.high, reason)
+        return cls(result.changes, kept, *result._gain, reason)
 
 
 @dataclass(frozen=True, repr=False)
@@ -124,6 +127,8 @@ class Tuning(Result):
         start = self.start if self.start and self.start.lines else None
         start = start or (self.against_start.before if self.against_start else self.start)
         account = sentences.of_breakdown(start) if start else []
+        if start and start.lines:
+            return "\n".join([*lines, *self.notes, "", *account])
         return "\n".join([*account, *lines, *self.notes])
 
 

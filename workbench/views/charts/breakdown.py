@@ -33,7 +33,7 @@ def breakdown_figure(after: Run, before: Run | None = None) -> Figure | None:
     axes.set(xticks=[], ylim=(len(rows) - 0.5, -0.5))
     axes.margins(x=0.22)
     whole = sentences.duration(sum(after.breakdown.values()))
-    what = f"the run's {whole} go" if after.run_seconds else "the time goes"
+    what = f"the program's {whole} go" if after.run_seconds else "the time goes"
     chart.style(axes, f"Where {what}", grid=None)
     axes.spines["bottom"].set_visible(False)
     if len(sides) > 1:

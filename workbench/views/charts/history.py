@@ -17,7 +17,7 @@ LINES = ((chart.BLUE, "o-"), (chart.ORANGE, "s--"), (chart.GREEN, "^:"), (chart.
 def history_figure(history: History) -> Figure | None:
     """Draw utilisation, and throughput against the start, since the machine's speed drifts."""
     pairs = zip(history, history.since_start(), strict=True)
-    rows = [(result, gain) for result, gain in pairs if result.pairs]
+    rows = [(result, gain) for result, gain in pairs if result.pairs and gain.known]
     if not rows:
         return None
     points = [("start", rows[0][0].before, Gain())]
@@ -35,7 +35,8 @@ def history_figure(history: History) -> Figure | None:
     speed.yaxis.set_major_locator(MaxNLocator(4))
     speed.yaxis.set_major_formatter("{x:g}x")
     estimated = "" if all(gain.measured for gain in gains) else "hollow: an estimate"
-    chart.style(speed, "Throughput against the start", estimated, grid="y")
+    what = "Speed of the program" if every[0].lines else "Throughput"
+    chart.style(speed, f"{what} against the start", estimated, grid="y")
     for (name, values), (colour, line) in zip(runs.shares_of(every).items(), LINES, strict=False):
         shares = [math.nan if value is None else value for value in values]
         use.plot(

@@ -15,7 +15,9 @@ from workbench.studies.race import Race
 from workbench.studies.scaling.result import Scaling
 from workbench.studies.sweep import Sweep
 from workbench.studies.tuning.result import Tuning
+from workbench.studies.verification import Verification
 from workbench.views.charts import checks, inference, learning, race, runs, scaling, sweep, tuning
+from workbench.views.charts.breakdown import breakdown_figure
 from workbench.views.charts.diagnosis import diagnosis_figure
 from workbench.views.charts.timeline import timeline_figure
 from workbench.views.charts.utilisation import utilisation_figure
@@ -46,6 +48,8 @@ def figure_of(result: Result) -> Figure | None:
             return race.race_figure(result)
         case Tuning() if any(trial.speedup for trial in result.trials):
             return tuning.tuning_figure(result)
+        case Verification() if result.run_speedup:
+            return breakdown_figure(result.after, result.before)
         case Scaling() if result.measured:
             return scaling.scaling_figure(result)
         case Inference() if result.measured:

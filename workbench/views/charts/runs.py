@@ -58,14 +58,20 @@ def bars_of(result: Comparison) -> list[Bar]:
 
 
 def _draw_change(axes: Axes, result: Comparison) -> None:
-    speedup, colour = result.speedup or 1.0, VERDICT_COLOURS.get(result.verdict, chart.GREY)
-    low, high, level = result.low, result.high, "95%"
-    if result.verdict == "unresolved" and low and sentences.is_bounded(low, high):
-        low, high = deciding_interval(speedup, low, result.pairs)  # as in its sentence
-        level = "99%"
+    colour, title = VERDICT_COLOURS.get(result.verdict, chart.GREY), "Speed-up"
+    speedup, low, high, level = result.speedup or 1.0, result.low, result.high, " at 95%"
     interval = "no interval yet"
+    if result.run_speedup:
+        speedup, low, high, level = result.run_speedup, result.run_low, result.run_high, ""
+        title = "Speed-up from start to exit"
+        interval = interval if result.verdict == "unresolved" else "in whole runs"
+    elif result.before.lines:
+        title = "Speed-up of an epoch"
+    elif result.verdict == "unresolved" and low and sentences.is_bounded(low, high):
+        low, high = deciding_interval(speedup, low, result.pairs)  # as in its sentence
+        level = " at 99%"
     if low and high and sentences.is_bounded(low, high):
-        interval = f"{low:.2f} to {high:.2f} at {level}"
+        interval = f"{low:.2f} to {high:.2f}{level}"
     else:
         low = high = speedup
     left, right = min(low, 1 - 2 * SAME_WITHIN), max(high, 1 + 2 * SAME_WITHIN)
@@ -82,7 +88,7 @@ def _draw_change(axes: Axes, result: Comparison) -> None:
     axes.set_xticks(ticks, [f"{tick:g}x" for tick in ticks])
     axes.xaxis.set_minor_locator(NullLocator())
     axes.set(xlim=(left / margin, right * margin), yticks=[])
-    chart.style(axes, f"Speed-up: {speedup:.2f}x ({interval})")
+    chart.style(axes, f"{title}: {speedup:.2f}x ({interval})")
     axes.spines["left"].set_visible(False)
 
 

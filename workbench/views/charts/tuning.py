@@ -13,7 +13,7 @@ WORTH = "What each knob is worth, with all the others on"
 
 
 def tuning_figure(tuning: Tuning) -> Figure:
-    kept = [trial for trial in tuning.trials if trial.kept] if tuning.changes else []
+    kept = [x for x in tuning.trials if x.kept and x.changes.keys() & tuning.changes.keys()]
     lists = {
         WORTH: tuning.worth if kept else (),
         "Tried, and left out": [t for t in tuning.trials if t.speedup and t not in kept],
@@ -40,13 +40,21 @@ def _draw_waterfall(axes: Axes, kept: Sequence[Trial], tuning: Tuning) -> None:
         axes.barh(row, level * (gain - 1), left=level, color=chart.GREEN)
         level *= gain
         _write(axes, level, row, f"{gain:.2f}x")
-    if tuning.speedup and tuning.low and tuning.high:
+    if tuning.whole_runs and tuning.run_speedup:
+        axes.barh(row := len(labels), tuning.run_speedup, color=chart.AFTER)
+        _write(axes, tuning.run_speedup, row, f"{tuning.run_speedup:.2f}x")
+        labels.append("the patch, from start to exit")
+        level = max(level, tuning.run_speedup)
+    elif (
+        tuning.speedup and tuning.low and tuning.high and not (tuning.start and tuning.start.lines)
+    ):
         axes.barh(row := len(labels), tuning.speedup, color=chart.AFTER)
         axes.hlines(row, tuning.low, tuning.high, color=chart.INK, linewidth=1)
         _write(axes, tuning.high, row, f"{tuning.speedup:.2f}x")
+        level = max(level, tuning.high)
         labels.append("total, measured afresh")
     axes.set_yticks(range(len(labels)), labels)
-    axes.set(xlim=(0, 1.15 * max(level, tuning.high or 0)), ylim=(len(labels) - 0.5, -0.5))
+    axes.set(xlim=(0, 1.15 * level), ylim=(len(labels) - 0.5, -0.5))
     chart.style(axes, "Speed-up from each change")
 
 

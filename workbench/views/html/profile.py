@@ -12,7 +12,7 @@ from workbench.diagnostics.spans import Spans
 from workbench.diagnostics.trace import Timeline
 from workbench.measure import sentences
 from workbench.measure.results import Run
-from workbench.outline.parts import INPUT, STEPS
+from workbench.outline.parts import INPUT, STEPS, is_in_epochs
 from workbench.views.charts.breakdown import breakdown_figure
 from workbench.views.charts.chart import to_svg
 from workbench.views.charts.diagnosis import diagnosis_figure
@@ -35,13 +35,25 @@ def run_sections(after: Run, before: Run | None = None) -> dict[str, Callable[[]
 
     def diagnosis() -> Markup:
         figure = to_svg(breakdown_figure(after, before), "Where the run's time goes")
-        return block(figure, warnings(after.warnings)) + _diagnosis(profile, earlier)
+        top = block(_lines_table(after), figure, warnings(after.warnings))
+        return top + _diagnosis(profile, earlier)
 
     def timeline() -> Markup:
         old, new = before and _as_timed(before), _as_timed(after)
         return _timeline(new, old, RESCALED) if old and new else _timeline(profile, None)
 
     return {**profile_sections(profile), "Diagnosis": diagnosis, "Timeline": timeline}
+
+
+def _lines_table(run: Run) -> Markup:
+    if not run.lines:
+        return Markup()
+    source = Markup("<code>{}</code><br>{}")
+    rows = [
+        (line.place, source.format(line.text, line.cause or ""), sentences.duration(line.seconds))
+        for line in run.lines[: sentences.LINES_SHOWN]
+    ]
+    return heading(sentences.of_program(run)) + table(("Line", "Code, and cause", "Time"), rows, 2)
 
 
 def _as_timed(run: Run) -> Profile | None:
@@ -52,9 +64,9 @@ def _as_timed(run: Run) -> Profile | None:
     if not (then.step_seconds and then.examples_per_second and run.examples_per_second):
         return None
     step = then.step_seconds * then.examples_per_second / run.examples_per_second
-    if whole := run.breakdown:  # its throughput is that of whole epochs
-        once = sum(whole.get(part, 0) for part in sentences.ONE_OFF_PURPOSES)
-        step *= (whole.get(STEPS, 0) + whole.get(INPUT, 0)) / (sum(whole.values()) - once)
+    whole = run.breakdown or {}  # its throughput is that of whole epochs
+    if stepping := whole.get(STEPS, 0) + whole.get(INPUT, 0):
+        step *= stepping / sum(seconds for part, seconds in whole.items() if is_in_epochs(part))
     traced = profile.timeline
     factor = step / mean_step_shown(traced)
 

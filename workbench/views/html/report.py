@@ -76,7 +76,7 @@ def _summary(study: Study, first: Run | None, now: Run | None) -> list[tuple[str
     if changes:
         gain = history.since_start()[-1]
         how = "measured against the start" if gain.measured else "estimated from the toggles"
-        rows["What it gained"] = f"A speed-up of {gain}, {how}."
+        rows["What it gained"] = f"A speed-up of {gain}, {how}." if gain.known else "Not measured."
         rows["What limits it now"] = _limit_of(now)
     return [(name, text) for name, text in rows.items() if text]
 

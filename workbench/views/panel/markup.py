@@ -59,6 +59,8 @@ def verdict(result: Comparison) -> tuple[str, str, str]:
 
 def estimate(result: Comparison) -> tuple[str, str, str]:
     so_far = "starting" if result.speedup is None else f"{result.speedup:.2f}x so far"
+    if result.speedup and result.after.unit != "images" and result.after.epoch_seconds:
+        so_far = f"an epoch is {so_far}"
     if result.low and result.high and sentences.is_bounded(result.low, result.high):
         so_far += f" ({sentences.factor_range(result.low, result.high)})"
     return "running", f"{sentences.subject(result.changes)}:", so_far

@@ -1,0 +1,153 @@
+"""Each kind of slow program gets its cause, with its line and argument."""
+
+import re
+import shutil
+
+import pytest
+
+import workbench as wb
+from benchmarks import slow_cases
+from benchmarks.whole_runs import SCRIPTS
+from tests.whole_runs.test_programs import LINE, timed
+from workbench.diagnostics.limits import limits_around_steps
+from workbench.knobs.proposal import Findings
+from workbench.outline.code import Site
+from workbench.outline.job import CustomLoop, JobFacts, PipelineFacts
+from workbench.outline.outline import Outline
+from workbench.outline.stages import Stage
+
+
+def causes(run):
+    return {line.line - LINE: line.cause for line in run.lines}
+
+
+def test_work_that_is_repeated_for_nothing(bench_for):
+    found = causes(
+        timed(
+            bench_for("""\
+                model = build()
+
+                @tf.function
+                def score(rows, weight):
+                    return weight * tf.reduce_sum([model(rows) for _ in range(8)])
+
+                for number in range(4):
+                    build().fit(x, y, verbose=0)
+                for number in range(12):
+                    model.evaluate(x[:1], y[:1], verbose=0)
+                    score(x, weight=number / 10)
+                    score(x[: number + 1], 0.0)
+                    tf.function(lambda rows: [model(rows) for _ in range(8)])(x)
+                for number in range(4):
+                    model.compile("sgd", model.loss)
+                    model.fit(x, y, verbose=0)
+            """)
+        )
+    )
+    assert re.match(r"The model at train.py:10 is built and traced 4 times", found[8])
+    assert found[10].startswith("evaluate is called 12 times, and builds a tf.data pipeline")
+    assert "traced 12 times, once for each value of the Python argument weight" in found[11]
+    assert "once for each shape of rows" in found[12]
+    assert "is new each time" in found[13]
+    assert f"compiled anew at train.py:{LINE + 15}, and traced 4 times" in found[16]
+
+
+def test_arguments_that_cost_the_time(bench_for):
+    run = timed(
+        bench_for("""\
+            import time
+
+            class Upload(keras.callbacks.Callback):
+                def __init__(self, seconds):
+                    self.seconds = seconds
+
+                def on_epoch_end(self, epoch, logs=None):
+                    time.sleep(self.seconds)
+
+            data = tf.data.Dataset.from_tensor_slices((x, y))
+            held_out = data.take(64).repeat().batch(16)
+            build().fit(data.batch(256), validation_data=held_out, validation_steps=4000, verbose=0)
+            build().fit(x, y, 256, epochs=40, validation_split=0.1, verbose=0)
+            build().fit(x, y, epochs=2, callbacks=[Upload(seconds=0.5)], verbose=0)
+            words = keras.utils.pad_sequences([[1, 0, 2], [3] * 5] * 320, 200)
+            layers = [keras.layers.Embedding(9, 8), keras.layers.SimpleRNN(2)]
+            model = keras.Sequential(layers)
+            model.compile("sgd", build().loss)
+            model.fit(words, words[:, -1] - 2, 8, verbose=0)
+        """)
+    )
+    found = causes(run)
+    assert "validation_steps=4000 reads the validation set of 4 batches 1000 times" in found[12]
+    assert re.search(r"each epoch and each validation .* 40 epochs of 1 step\.", found[13])
+    assert "The callback Upload(seconds=0.5) takes" in found[8]
+    assert found[19].startswith(f"Lengths of 3 to 5 are padded to 200 at train.py:{LINE + 15}")
+
+
+def test_eager_steps_name_what_needs_them_and_get_no_advice_to_compile(bench_for):
+    bench = bench_for("""\
+        tf.config.run_functions_eagerly(True)
+
+        def spread(labels, scores):
+            return np.float32(np.sort(np.tile(scores.numpy().ravel(), 2000)).std())
+
+        model = build()
+        model.compile("sgd", model.loss, metrics=[spread])
+        model.fit(x, y, 4, epochs=3, verbose=0)
+    """)
+    diagnosis = bench.run().profile.diagnosis
+    assert f"is on at train.py:{LINE + 1}, which the .numpy() at train.py:{LINE + 4}" in (
+        diagnosis.summary
+    )
+    assert "xla" not in [each.knob for each in diagnosis.suggestions]
+    assert diagnosis.by_hand.startswith("Write that with TensorFlow's")
+
+
+def test_an_unknown_cause_shows_the_lines_and_what_grows(bench_for):
+    run = bench_for("""\
+        import time
+        kept = []
+
+        def log(epoch, logs):
+            kept.append(np.ones(2_500_000))
+            time.sleep(0.03 * epoch)
+
+        labels = keras.utils.to_categorical(np.arange(2000), 8000)
+        model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(8000)])
+        model.compile("sgd", "categorical_crossentropy")
+        model.fit(np.ones((2000, 1)), labels, steps_per_epoch=1, verbose=0)
+        callback = keras.callbacks.LambdaCallback(on_epoch_end=log)
+        build().fit(x, y, 256, epochs=14, callbacks=[callback], verbose=0)
+        end = time.thread_time() + 7
+        while time.thread_time() < end: pass
+    """).run()
+    diagnosis, warnings = run.profile.diagnosis, "\n".join(run.warnings)
+    assert diagnosis.verdict == "limited by other code" and "does not know" in diagnosis.by_hand
+    assert f"most of all at train.py:{LINE + 15}" in diagnosis.summary
+    assert re.search(rf"epochs of the loop at \S+ grow slower.* train.py:{LINE + 6}\.", warnings)
+    assert re.search(r"Memory grows by \d\d MB with each of the epochs", warnings)
+    assert re.search(r"mostly labels: 128 MB.* one-hot over 8,000 classes", warnings)
+
+
+@pytest.mark.parametrize(
+    ("source", "by_hand", "repeats"),
+    [
+        ("arrays", False, False),
+        ("sequence", False, False),
+        ("from_tensor_slices", True, False),
+        ("from_tensor_slices", False, True),
+    ],
+)
+def test_only_a_dataset_under_fit_is_told_to_repeat(source, by_hand, repeats):
+    stages, step = (Stage(source),), CustomLoop(Site("train.py", 1)) if by_hand else None
+    outline = Outline(JobFacts(kind="script", train=PipelineFacts(stages), step=step), stages)
+    (limit,) = limits_around_steps(Findings(epoch_shares={"start of each epoch": 0.8}), outline)
+    assert (".repeat()" in limit.remedy) == repeats
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", slow_cases.CAUSES)
+def test_the_slow_cases(name, project, outside_data):
+    shutil.copy(SCRIPTS / "slow" / f"{name}.py", project)
+    with wb.Workbench(script=f"{name}.py", args=[outside_data / "flower_photos"]) as bench:
+        run = bench.run()
+    assert slow_cases.names_the_cause(name, run), f"{run}\n{run.profile}"

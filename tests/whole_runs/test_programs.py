@@ -1,0 +1,248 @@
+"""Whole programs, from start to exit. Their time is in sleeps, which other load does not change."""
+
+import json
+
+import pytest
+
+import workbench as wb
+from tests.script_jobs.conftest import HEAD
+from workbench.cli import main
+from workbench.measure import whole_run
+from workbench.measure.sentences import of_program
+from workbench.studies.verification import Verification
+
+LINE = HEAD.count("\n")  # the last line ahead of a test's own
+SLOW_PIPELINE = """\
+    import time
+
+    def load(row):
+        time.sleep(0.01)
+        return row
+
+    def prepare(row, label):
+        return tf.ensure_shape(tf.numpy_function(load, [row], tf.float32), [4]), label
+
+    data = tf.data.Dataset.from_tensor_slices((x[:64], y[:64])).map(prepare)
+    data = data.batch(16)
+"""
+
+
+def timed(bench, seconds=60):
+    """The whole run alone, without the profile of a loop that `run` adds."""
+    session = bench._session
+
+    def work(context):
+        plan = session.job.plan(session.knobs, context)
+        return whole_run.whole_run(plan, whole_run.time_program(context, plan.program, seconds))
+
+    return session.on_current_job(work)
+
+
+def seconds_at(run, line):
+    return sum(each.seconds for each in run.lines if each.line == LINE + line)
+
+
+def test_every_second_has_a_line_and_folds_are_one_loop(bench_for):
+    bench = bench_for("""\
+        import atexit, time
+
+        def clean():
+            time.sleep(1)
+        clean()
+        for fold in range(3):
+            model = build()
+            model.fit(x, y, epochs=2, verbose=0)
+            time.sleep(0.4)
+        model.predict(x), model.evaluate(x, y), model.save("model.keras")
+        atexit.register(time.sleep, 1)
+    """)
+    run = bench.run()
+    assert run.error is None and run.run_high is None
+    assert run.run_seconds == pytest.approx(sum(run.breakdown.values()))
+    assert seconds_at(run, 4) > 0.9 and seconds_at(run, 9) > 1.1 and not seconds_at(run, 5)
+    assert {"set-up", "compiling", "predict", "evaluate", "saving"} <= run.breakdown.keys()
+    assert run.breakdown["exit"] > 1 and run.breakdown["other code"] > 1.1
+    assert [(loop.place, loop.runs) for loop in run.loops] == [(f"train.py:{LINE + 8}", 3)]
+    assert [line.seconds for line in run.lines] == sorted(x.seconds for x in run.lines)[::-1]
+    sleep = next(line for line in run.lines if line.line == LINE + 4)
+    assert (sleep.file, sleep.text, sleep.cause) == ("train.py", "time.sleep(1)", None)
+    assert "runs 3 times" in str(run) and "<td" in bench.report("report.html").read_text()
+
+
+def test_a_long_program_is_projected_with_what_cannot_be_known(bench_for):
+    run = timed(
+        bench_for("""\
+            import time
+
+            class Slow(keras.callbacks.Callback):
+                def on_epoch_end(self, epoch, logs=None):
+                    time.sleep(0.2)
+
+            model, stop = build(), keras.callbacks.EarlyStopping("loss", patience=10**6)
+            history = model.fit(x, y, 256, epochs=1000, callbacks=[Slow(), stop], verbose=0)
+            assert len(history.epoch) == 1000
+            results = [None] * 5000
+            for row in range(5000):
+                results[row] = model.predict(x[:1], verbose=0)
+            time.sleep(1 if np.array(results).shape == (5000, 1, 2) else None)
+        """),
+        seconds=0,
+    )
+    assert run.breakdown["callback Slow"] == pytest.approx(200, rel=0.3)
+    assert run.run_low < run.run_seconds - 200 < run.run_seconds < run.run_high
+    assert run.notes == (
+        f"The loop at train.py:{LINE + 8} may stop early, and is taken to run all its epochs.",
+    )
+    predicting = next(line for line in run.lines if line.line == LINE + 12)
+    assert "predict is called 5,000 times" in predicting.cause and not run.metrics
+    assert "is projected to take" in of_program(run)
+
+
+def test_loops_are_counted_under_a_search_in_a_thread_and_for_each_move(bench_for):
+    bench = bench_for("""\
+        from concurrent.futures import ThreadPoolExecutor
+
+        def trial(rows):
+            build().fit(x[:rows], y[:rows], verbose=0)
+
+        list(ThreadPoolExecutor(1).map(trial, [32, 64]))
+        agent = build()
+        for episode in range(3):
+            for move in range(4):
+                agent.train_on_batch(x[:8], y[:8])
+        for move in range(5):
+            agent.fit(x[:8], y[:8], verbose=0)
+    """)
+    loops = [(int(loop.place.partition(":")[2]) - LINE, loop.runs) for loop in timed(bench).loops]
+    assert loops == [(4, 2), (9, 1), (12, 5)]
+    assert f"loops at train.py:{LINE + 4}, train.py:{LINE + 9}, " in bench.overview.details
+
+
+@pytest.mark.parametrize(
+    ("ending", "note"),
+    [
+        ("import threading; threading.Event().wait()", f"then waits at train.py:{LINE + 2}"),
+        ("raise KeyError('late')", f"It failed at train.py:{LINE + 2}, so"),
+    ],
+)
+def test_a_program_that_does_not_end_well_is_timed_up_to_there(bench_for, ending, note):
+    run = timed(bench_for(f"build().fit(x, y, verbose=0)\n{ending}"))
+    assert note in run.notes[0] and run.breakdown.get("other code", 0) < 1
+
+
+def test_a_callbacks_own_stop_ends_a_real_run(bench_for):
+    run = timed(
+        bench_for("""\
+            stop = keras.callbacks.TerminateOnNaN()
+            print(len(build().fit(x * np.nan, y, epochs=9, callbacks=[stop], verbose=0).epoch))
+        """)
+    )
+    assert run.output.splitlines()[-1] == "1"
+
+
+def test_verify_runs_both_versions_and_holds_back_a_patch_that_gains_nothing(bench_for, project):
+    ending = "print('loss', build().fit(data, epochs=15, verbose=0).history['loss'][-1])\n"
+    bench = bench_for(f"{SLOW_PIPELINE}    {ending}    open('done', 'w')", cache=True)
+    result = bench.verify()
+    assert (result.verdict, result.changes) == ("faster", {"cache": (False, True)})
+    assert result.before.run_seconds - result.after.run_seconds > 5
+    assert result.run_speedup == result.before.run_seconds / result.after.run_seconds
+    assert result.before.metrics["loss"] == pytest.approx(result.after.metrics["loss"])
+    assert f"loss {result.after.metrics['loss']}" in result.after.output
+    assert result.before.peak_memory > 10**8 and "in real runs" in str(result) and result.plot()
+    assert [file.name for file in project.iterdir()] == ["train.py"]
+    assert wb.load(bench.save("study.json")).results[-1] == result
+
+    with pytest.MonkeyPatch.context() as patch:
+        tie = Verification(result.before, result.before, "same", 1.0, result.changes)
+        patch.setattr("workbench.studies.verification.run_both", lambda *_: tie)
+        bench.verify()
+    with pytest.raises(wb.WorkbenchError, match=r"verify\(\) found no difference"):
+        bench.patch()
+
+
+def test_verify_needs_a_script_with_edits(bench, bench_for):
+    with pytest.raises(wb.WorkbenchError, match="Pass script="):
+        bench.verify()
+    with pytest.raises(wb.WorkbenchError, match="no edits to verify"):
+        bench_for("build().fit(x, y)").verify()
+
+
+def test_a_knob_edits_every_loop_unless_one_is_chosen_or_it_changes_learning(bench_for):
+    body = """\
+        data = tf.data.Dataset.from_tensor_slices((x, y)).map(lambda a, b: (a * 2, b)).batch(16)
+        model = build()
+        model.fit(data, epochs=2, verbose=0)
+        model.fit(data, epochs=2, verbose=0)
+        model.fit(x, y, batch_size=8, verbose=0)
+        model.fit(x, y, batch_size=4, verbose=0)
+    """
+    knobs = {"cache": True, "prefetch": True, "steps_per_execution": 4, "inter_op_threads": 1}
+    bench = bench_for(body, **knobs)
+    text = bench.script()
+    once = (".cache()", ".prefetch(", "set_inter_op_parallelism_threads", "def group_steps")
+    assert [text.count(each) for each in once] == [1, 1, 1, 1]
+    assert text.count("group_steps(model, steps_per_execution=4)") == 4
+    assert bench.patch()  # so the judge has passed it
+    again = timed(bench_for(text, head=""))
+    assert [loop.runs for loop in again.loops] == [1, 1, 1, 1]
+    text = bench_for(body, batch_size=32).script()
+    assert ".batch(32)" in text and "batch_size=8" in text and "batch_size=4" in text
+    text = bench_for(body, loop=3, steps_per_execution=4).script()
+    assert text.count("steps_per_execution=4)") == 1 and "=4)\nmodel.fit(x, y, batch_size=8" in text
+
+
+def test_a_toggles_verdict_is_about_the_program(bench_for):
+    bench = bench_for(
+        f"{SLOW_PIPELINE}    build().fit(data, epochs=2, verbose=0)\n    time.sleep(3)"
+    )
+    result = bench.compare({}, {"cache": True}, seconds=8)
+    assert result.speedup > 3 and 1 < result.run_speedup < 1.3
+    assert result.run_speedup == pytest.approx(result.before.run_seconds / result.after.run_seconds)
+    assert "from start to exit" in result.sentence and "An epoch takes" in result.sentence
+
+
+@pytest.fixture
+def package(project):
+    (project / "flowers").mkdir()
+    (project / "flowers/__init__.py").write_text("import sys\nROWS = int(sys.argv[1])\n")
+    (project / "flowers/model.py").write_text(HEAD)
+    (project / "flowers/train.py").write_text(
+        "import flowers\nfrom flowers.model import build, x, y\n\n"
+        "if __name__ == '__main__':\n"
+        "    build().fit(x[: flowers.ROWS], y[: flowers.ROWS], verbose=0)\n"
+        "    print(__spec__ and __spec__.name)\n"
+    )
+    (project / "flowers/__main__.py").write_text("")
+
+
+def test_a_module_starts_as_under_python_dash_m(package, capsys):
+    assert main(["run", "-m", "flowers.train", "--json", "--", "64"]) == 0
+    run = json.loads(capsys.readouterr().out)
+    assert run["examples_per_second"] * run["epoch_seconds"] == pytest.approx(64)
+    assert {"flowers/model.py", "flowers/train.py"} <= {line["file"] for line in run["lines"]}
+
+
+def test_a_package_in_the_working_folder_imports(package):
+    with wb.Workbench(script="flowers/train.py", args=[64], xla=True) as bench:
+        assert "+++ b/flowers/model.py" in bench.patch()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        ({"module": "flowers.trian"}, "There is no module flowers.trian"),
+        ({"module": "flowers.train.more"}, "There is no module"),
+        ({"module": "flowers/train.py"}, "named as after `python -m`"),
+        ({"module": "flowers.train", "script": "flowers/train.py"}, "not both"),
+    ],
+)
+def test_a_wrong_module_is_refused_at_once(package, arguments, expected):
+    with pytest.raises(wb.WorkbenchError, match=expected):
+        wb.Workbench(**arguments)
+
+
+def test_a_package_runs_its_main(package):
+    with wb.Workbench(module="flowers") as bench:
+        assert bench.overview.title == "-m flowers"
+        assert bench._session.job._main.path.name == "__main__.py"
