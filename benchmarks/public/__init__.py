@@ -1,0 +1,1 @@
+"""Public Keras training programs, set up to run whole and offline."""
