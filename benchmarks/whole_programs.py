@@ -28,6 +28,7 @@ COLUMNS = (
 )  # fmt: skip
 TUNING_SECONDS = 180  # the default
 CLOSE = 0.15
+PUBLIC = "public_"
 
 
 @dataclass(frozen=True)
@@ -57,13 +58,14 @@ class Program:
 
 
 def all_names():
-    every = [*NAMES, "photo_project", "forecast", *slow_cases.CAUSES, *corpus.names()]
+    every = [*NAMES, "photo_project", "forecast", *slow_cases.CAUSES]
+    every += [PUBLIC + name for name in corpus.names()]
     return os.environ.get("SCRIPTS", ",".join(every)).split(",")
 
 
 def prepared(name, folder):
-    if name in corpus.names():
-        script, args = corpus.prepare(name, folder)
+    if name.startswith(PUBLIC):
+        script, args = corpus.prepare(name.removeprefix(PUBLIC), folder)
         job = {"script": str(script.relative_to(folder)), "args": args}
         return Program(folder, job, str(corpus.python()))
     if name == "photo_project":

@@ -7,8 +7,6 @@ import shutil
 import subprocess
 import sys
 import sysconfig
-import urllib.parse
-import urllib.request
 import venv
 from pathlib import Path
 
@@ -76,15 +74,11 @@ def _build_environment(interpreter: Path, packages: str) -> None:
 
 
 def _original(program: dict, path: str) -> Path:
-    """Return a file of the program's repository, downloaded if it is missing."""
+    """Return a file of the program's repository, from where it has been put."""
     file = SOURCES / program["repository"] / path
     if not file.exists():
-        address = urllib.parse.quote(f"{program['repository']}/{program['commit']}/{path}")
-        url = f"https://raw.githubusercontent.com/{address}"
-        with urllib.request.urlopen(url, timeout=60) as response:
-            content = response.read()
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_bytes(content)
+        source = f"{program['repository']} at {program['commit']}"
+        raise FileNotFoundError(f"Put {path} of {source} at {file}. Read it before you run it.")
     return file
 
 
