@@ -143,7 +143,7 @@ def claims():
     for what, ratios in (("`run_seconds` against the real run", times), ("Claimed gains", gains)):
         close = sum(abs(ratio - 1) <= CLOSE for ratio in ratios)
         found = f"{close} of {len(ratios)}"
-        yield what, "within 15% on nine in ten", found, close >= 0.9 * len(ratios)
+        yield what, "within 15% on nine in ten", found, close >= 0.9 * len(ratios) > 0
     worst = max(times, key=lambda ratio: abs(ratio - 1))
     yield "The worst `run_seconds`", "never off by a half", f"{worst:.2f}", abs(worst - 1) < 0.5
     slower = sum(row["gain"] < 1 for row in patches)

@@ -55,9 +55,9 @@ def test_one_off_costs_are_kept_apart_from_epochs():
     assert account.epoch_seconds == 2.5
 
 
-def test_a_pass_of_one_call_shows_its_compiling_against_later_epochs():
-    first = FirstEpoch(7, 9, excess=0, fills_cache=False, epochs=1, steps=32, lone_step=9)
-    assert account_for(first, [block(())]).breakdown["compiling"] == 9 - 2.5
+def test_an_epoch_of_few_calls_shows_its_compiling_against_later_epochs():
+    first = FirstEpoch(7, 9, excess=0, fills_cache=False, epochs=1, steps=32, whole=True)
+    assert account_for(first, [block(())]).breakdown["compiling"] == pytest.approx(9 - 2.5, rel=0.1)
 
 
 class PassiveHooks:

@@ -18,6 +18,7 @@ from workbench.runtime.protocol import Block, FirstEpoch, Warmup
 
 MEAN_STALL = 1 / math.log(2) - 1  # of an iterator's age, over all phases of a doubling interval
 LONGEST_INTERVAL = 60  # seconds
+UNEVEN = 1.25  # one epoch can outlast the others by this factor for no reason
 ALIKE = 1.4  # two timings of one wait can differ by this factor
 
 
@@ -49,13 +50,8 @@ def account_for(first: FirstEpoch | None, blocks: Sequence[Block]) -> Account:
         return Account()
     epoch, notes = sum(parts.values()), []
     once = {SET_UP: first.set_up, COMPILING: max(0.0, first.excess - parts[EPOCH_START])}
-    training = sum(parts.get(part, 0.0) for part in (EPOCH_START, INPUT, STEPS))
-    for lone, later in (
-        (first.lone_step, training),
-        (first.lone_validation, parts.get(VALIDATION)),
-    ):
-        if lone:
-            once[COMPILING] += max(0.0, lone - (later or 0.0))
+    if first.whole and not first.fills_cache:  # of few calls, even a typical one may have compiled
+        once[COMPILING] = max(once[COMPILING], first.seconds - UNEVEN * epoch)
     if first.fills_cache:
         once[CACHE_FILL] = max(0.0, first.seconds - once[COMPILING] - epoch)
     breakdown = once | {name: seconds * (first.epochs or 1) for name, seconds in parts.items()}

@@ -30,9 +30,7 @@ class FirstEpoch:
     fills_cache: bool
     epochs: int | None
     steps: int | None
-    # The seconds of a pass that is one call, which has no other to be held against.
-    lone_step: float | None = None
-    lone_validation: float | None = None
+    whole: bool = False  # or else `seconds` is projected
 
 
 @dataclass(frozen=True)

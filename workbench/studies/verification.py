@@ -22,6 +22,7 @@ from workbench.outline.whole_run import Ending
 
 # Two runs of one program differ by about this much, so a ratio this near to 1 is run again.
 IN_DOUBT = 1.15
+MEMORY = {"peak memory": "peak_memory", "peak GPU memory": "peak_gpu_memory"}
 QUICK_SECONDS = 240  # for both versions, up to which a doubt is worth a second round
 
 
@@ -72,7 +73,7 @@ class Verification(Result):
     def table(self) -> list[str]:
         """Return rows with the peak memory and the final metrics of both versions."""
         rows = [("", "as written", "patched")]
-        for name, key in (("peak memory", "peak_memory"), ("peak GPU memory", "peak_gpu_memory")):
+        for name, key in MEMORY.items():
             old, new = (getattr(run, key) for run in self._runs)
             if old and new:
                 rows.append((name, format_bytes(old), format_bytes(new)))

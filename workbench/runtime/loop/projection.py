@@ -51,10 +51,6 @@ class Pass:
         return max(0.0, sum(self.seconds) - len(self.seconds) * typical)
 
     @property
-    def lone_call(self) -> float | None:
-        return self.seconds[0] if len(self.seconds) == 1 else None
-
-    @property
     def waited(self) -> float:
         """The seconds spent waiting for input, apart from the start."""
         return sum(self.waits[1:]) + (self.calls_skipped + 1) * steady(self.waits)

@@ -80,8 +80,7 @@ class TimedLoop:
             fills_cache=has_cache,
             epochs=loop.epochs,
             steps=loop.steps,
-            lone_step=first.train.lone_call,
-            lone_validation=first.validation.lone_call,
+            whole=first.whole,
         )
         self._started = replace(started, first_epoch=first_epoch, counts_steps=not first.examples)
         return self._started

@@ -14,7 +14,7 @@ from workbench.runtime.guard_records import is_own_file
 from workbench.runtime.loop.loop import training_thread
 from workbench.runtime.whole.ledger import Ledger
 
-INTERVAL = 0.01
+INTERVAL = 0.02
 # While Python runs, a sample waits this long for its turn. A longer wait would let the script
 # reach its next call of TensorFlow, which would get the blame.
 SWITCH_INTERVAL = 0.0002
@@ -63,7 +63,7 @@ class Position(NamedTuple):
 
 
 class Sampler:
-    """Adds the training thread's activity to the ledger, a hundred times a second."""
+    """Adds the training thread's activity to the ledger, fifty times a second."""
 
     def __init__(self, ledger: Ledger, position: Callable[[], Position]) -> None:
         self._ledger, self._position = ledger, position
