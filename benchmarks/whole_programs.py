@@ -88,16 +88,19 @@ def measured(name):
         with chdir(patched.folder), wb.Workbench(**written.job, python=written.python) as bench:
             tuning = bench.tune(TUNING_SECONDS)
             log(name, tuning, *tuning.trials, tuning.start and tuning.start.profile, sep="\n")
+            # A tuning's first run is that of `run`, unless its time cut that short.
+            start = tuning.start if tuning.start and tuning.start.run_seconds else None
+            if start is None:
+                start = bench.run({name: old for name, (old, _) in tuning.changes.items()})
             if tuning.changes:
                 bench.apply()
         after = patched.seconds() if tuning.changes else None
         real += [written.seconds()] if tuning.changes else []
-    start = tuning.start
     return {
         "real": fmean(real),
         "real_runs": real,
-        "said": start and start.run_seconds,
-        "projected": bool(start and start.run_high),
+        "said": start.run_seconds,
+        "projected": bool(start.run_high),
         "claimed": tuning.run_speedup,
         "verified": bool(tuning.changes and tuning.verified),
         "gain": after and fmean(real) / after,

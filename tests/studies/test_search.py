@@ -54,8 +54,8 @@ class MadeUp:
         if len(self.tried) >= self.stops_after:
             raise Stopped
 
-    def loops(self, knobs):
-        return 1
+    def run_whole(self, knobs):
+        return None, 1
 
     def diagnose(self, knobs, loop=0):
         feeding, step = self.seconds(self.job.config(knobs))
@@ -154,10 +154,23 @@ def test_a_total_that_was_not_measured_has_no_figure(search):
     assert not re.search(r"\dx", f"{tuning} {toggle}")
 
 
+def test_knobs_set_beforehand_count_in_the_figure_and_excuse_no_change(search):
+    for own, kept in ((1.5, True), (0.8, False)):
+        found, runner = search(decoding_then_kernels)
+        found.knobs = {"prefetch": True}
+        tuner = Tuner(runner.job, found, Budget(9, lambda: 0.0), None)
+        found.run()
+        found.first_run = replace(found.first_run, run_seconds=30.0)
+        with mock.patch.object(tuner, "_whole_runs", side_effect=[whole_runs(own), whole_runs(3)]):
+            tuner._prove()
+        assert (found.knobs != {"prefetch": True}) == kept
+        assert tuner._found.get("run_speedup") == (3 if kept else None)
+
+
 def test_each_loop_is_searched_and_long_shots_come_last(search):
     found, runner = search(decoding_then_kernels)
     order, diagnose_one = [], runner.diagnose
-    runner.loops = lambda knobs: 2
+    runner.run_whole = lambda knobs: (None, 2)
     runner.diagnose = lambda knobs, loop: order.append(loop) or diagnose_one(knobs)
     found.run()
     assert [loop for loop, _ in itertools.groupby(order)] == [0, 1, 0, 1] and found.exhausted
@@ -176,6 +189,7 @@ def whole_runs(ratio, projected=False):
         (whole_runs(1.5, projected=True), True, False),
         (whole_runs(1.02), False, True),
         (Failure("The patched program fails."), False, False),
+        (wb.WorkbenchError("It keeps asking for input."), False, False),
     ],
 )
 def test_a_patch_is_kept_only_if_the_whole_program_is_faster(search, proof, kept, verified):
@@ -184,7 +198,7 @@ def test_a_patch_is_kept_only_if_the_whole_program_is_faster(search, proof, kept
     found.run()
     found.first_run = replace(found.first_run, run_seconds=30.0)
     tuner._found.update(speedup=8.0)  # of its epochs
-    with mock.patch("workbench.studies.tuning.tuner.prove", side_effect=[proof]):
+    with mock.patch.object(tuner, "_whole_runs", side_effect=[proof]):
         tuner._prove()
     assert bool(found.knobs) == kept and ("verified" in tuner._found) == verified
     assert tuner._found.get("run_speedup") == (1.5 if kept else None)

@@ -88,11 +88,11 @@ def test_eager_steps_name_what_needs_them_and_get_no_advice_to_compile(bench_for
         tf.config.run_functions_eagerly(True)
 
         def spread(labels, scores):
-            return np.float32(np.sort(np.tile(scores.numpy().ravel(), 2000)).std())
+            return scores.numpy().std()
 
         model = build()
         model.compile("sgd", model.loss, metrics=[spread])
-        model.fit(x, y, 4, epochs=3, verbose=0)
+        model.fit(x, y, 4, epochs=4, verbose=0)
     """)
     diagnosis = bench.run().profile.diagnosis
     assert f"is on at train.py:{LINE + 1}, which the .numpy() at train.py:{LINE + 4}" in (
@@ -109,7 +109,7 @@ def test_an_unknown_cause_shows_the_lines_and_what_grows(bench_for):
 
         def log(epoch, logs):
             kept.append(np.ones(2_500_000))
-            time.sleep(0.03 * epoch)
+            time.sleep(0.07 * epoch)
 
         labels = keras.utils.to_categorical(np.arange(2000), 8000)
         model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(8000)])
@@ -117,7 +117,7 @@ def test_an_unknown_cause_shows_the_lines_and_what_grows(bench_for):
         model.fit(np.ones((2000, 1)), labels, steps_per_epoch=1, verbose=0)
         callback = keras.callbacks.LambdaCallback(on_epoch_end=log)
         build().fit(x, y, 256, epochs=14, callbacks=[callback], verbose=0)
-        end = time.thread_time() + 7
+        end = time.thread_time() + 11
         while time.thread_time() < end: pass
     """).run()
     diagnosis, warnings = run.profile.diagnosis, "\n".join(run.warnings)

@@ -1,5 +1,7 @@
 """A changed program's time, from comparisons of its loops. The timings are made up."""
 
+from dataclasses import replace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -8,7 +10,8 @@ from workbench.diagnostics.program_time import ProgramTime
 from workbench.measure.estimating import estimate_gain
 from workbench.measure.results import Comparison, Run
 from workbench.outline.parts import COMPILING, PREDICT, SET_UP, STEPS
-from workbench.outline.whole_run import Activity, Count, Event, Timesheet
+from workbench.outline.whole_run import Activity, Count, Event, Timesheet, Unknown
+from workbench.studies.verification import _on_equal_terms
 
 FIRST, SECOND = (("train.py", 10),), (("train.py", 20),)
 
@@ -54,6 +57,27 @@ def test_what_an_earlier_loop_costs_once_is_not_counted_again_as_set_up():
     loops = [(FIRST, loop(1, compiling=5)), (SECOND, loop(1, set_up=9))]
     before = program(second=5)
     assert estimate_gain(before, None, loops).after.total == pytest.approx(before.total + 4)
+
+
+def test_larger_batches_of_the_same_number_are_more_work():
+    result = loop(2)
+    before = replace(result.before, examples_per_second=100, epoch_seconds=1)
+    after = replace(result.after, examples_per_second=200, epoch_seconds=2)
+    gain = estimate_gain(program(), None, [(FIRST, replace(result, before=before, after=after))])
+    assert gain.verdict == "slower" and gain.after.total == pytest.approx(12 + 1 + 10)
+
+
+def test_a_projection_is_cut_to_where_the_other_version_stopped_early():
+    def lasting(seconds, epochs, *unknowns):
+        time = program(seconds)
+        counts = {Count(Event.EPOCH, FIRST): epochs}
+        unknowns = tuple((FIRST, each) for each in unknowns)
+        return [replace(time, sheet=replace(time.sheet, counts=counts, unknowns=unknowns))]
+
+    real = lasting(35, 70)
+    (old,), (new,) = _on_equal_terms(lasting(1000, 1000, Unknown.EARLY_STOPPING), real)
+    assert (old.total, new.total) == pytest.approx((70 + 11, 35 + 11))
+    assert _on_equal_terms(lasting(1000, 1000, Unknown.EARLY_BREAK), real) is None
 
 
 @given(st.floats(0.1, 100), st.floats(0.1, 100), st.floats(0.05, 50), st.floats(0.9, 1.1))

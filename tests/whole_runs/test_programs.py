@@ -118,16 +118,36 @@ def test_loops_are_counted_under_a_search_in_a_thread_and_for_each_move(bench_fo
     assert f"loops at train.py:{LINE + 4}, train.py:{LINE + 9}, " in bench.overview.details
 
 
-@pytest.mark.parametrize(
-    ("ending", "note"),
-    [
-        ("import threading; threading.Event().wait()", f"then waits at train.py:{LINE + 2}"),
-        ("raise KeyError('late')", f"It failed at train.py:{LINE + 2}, so"),
-    ],
-)
-def test_a_program_that_does_not_end_well_is_timed_up_to_there(bench_for, ending, note):
-    run = timed(bench_for(f"build().fit(x, y, verbose=0)\n{ending}"))
-    assert note in run.notes[0] and run.breakdown.get("other code", 0) < 1
+def test_a_program_that_fails_is_timed_up_to_there(bench_for):
+    run = timed(bench_for("build().fit(x, y, verbose=0)\nraise KeyError('late')"))
+    assert f"It failed at train.py:{LINE + 2}, so" in run.notes[0] and "KeyError" in run.notes[0]
+
+
+def test_what_follows_a_loop_is_its_own_up_to_a_last_wait(bench_for):
+    run = timed(
+        bench_for("""\
+            import threading, time
+
+            def train(model):
+                for epoch in range(9):
+                    for step in range(3):
+                        model.train_on_batch(x, y)
+                    if epoch == 1:
+                        return
+
+            def main():
+                train(build())
+                time.sleep(1)
+                build().fit(x, y, verbose=0)
+                end = time.monotonic() + 1
+                while time.monotonic() < end: pass
+                threading.Event().wait()
+
+            main()
+        """)
+    )
+    assert f"then waits at train.py:{LINE + 16}" in run.notes[0]
+    assert 1.8 < run.breakdown["other code"] < 4
 
 
 def test_a_callbacks_own_stop_ends_a_real_run(bench_for):
@@ -155,10 +175,26 @@ def test_verify_runs_both_versions_and_holds_back_a_patch_that_gains_nothing(ben
 
     with pytest.MonkeyPatch.context() as patch:
         tie = Verification(result.before, result.before, "same", 1.0, result.changes)
-        patch.setattr("workbench.studies.verification.run_both", lambda *_: tie)
+        patch.setattr("workbench.studies.verification.run_both", lambda *_, **__: tie)
         bench.verify()
-    with pytest.raises(wb.WorkbenchError, match=r"verify\(\) found no difference"):
+    with pytest.raises(wb.WorkbenchError, match=r"verify\(\) found no clear difference"):
         bench.patch()
+
+
+def test_edits_that_fail_only_in_a_whole_run_are_held_back(bench_for):
+    bench = bench_for(
+        """\
+        model = build()
+        model.fit(x, y, verbose=0)
+        assert not model.jit_compile
+        """,
+        xla=True,
+    )
+    result = bench.verify()
+    assert (result.verdict, result.run_speedup) == ("failed", None)
+    assert "The patched program fails" in result.error and "AssertionError" in result.error
+    with pytest.raises(wb.WorkbenchError, match=r"verify\(\) failed"):
+        bench.apply()
 
 
 def test_verify_needs_a_script_with_edits(bench, bench_for):

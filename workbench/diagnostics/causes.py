@@ -171,7 +171,7 @@ def _eager_steps(time: ProgramTime, loop: ProgramLoop) -> Iterator[Cause]:
     else:
         why, remedy = f"run_eagerly is on{_at(time, job.compile)}", "Turn that off"
     text = f"the step runs eagerly, one operation at a time, since {why}"
-    if needs := _numpy_in_step(time, loop):
+    if needs := loop.facts.fit and _numpy_in_step(job):
         text += f", which the .numpy(){_at(time, needs)} needs"
         remedy = f"Write that with TensorFlow's or Keras's operations. Then {remedy.lower()}"
     stepping = time.by(lambda x: x.lines[:1] if _is_step_of(x, loop) and not x.fixed else ())
@@ -180,15 +180,11 @@ def _eager_steps(time: ProgramTime, loop: ProgramLoop) -> Iterator[Cause]:
             yield Cause(line, seconds, "overhead-bound", text, f"{remedy}.")
 
 
-def _numpy_in_step(time: ProgramTime, loop: ProgramLoop) -> Call | None:
-    """Return a call of .numpy() in a function that was seen running inside Keras's step."""
-    seen = {each.lines[0] for each in time.sheet.seconds if _is_step_of(each, loop)} - {*loop.line}
-    for _, function in loop.facts.source.functions if loop.facts.fit else ():
-        if any(_holds(function, *line) for line in seen):
-            for call in loop.facts.calls_of(".numpy"):
-                if call.site and _holds(function, call.site.file, call.site.line):
-                    return call
-    return None
+def _numpy_in_step(job: JobFacts) -> Call | None:
+    """Return a call of .numpy() in a function that Keras's step runs."""
+    in_step = (span for name, span in job.source.functions if name in job.model.own_functions)
+    calls = [(call, call.site) for call in job.calls_of(".numpy") if call.site]
+    return next((call for span in in_step for call, site in calls if _holds(span, site)), None)
 
 
 def _cost_of_epochs(time: ProgramTime, loop: ProgramLoop) -> Iterator[Cause]:
@@ -291,8 +287,8 @@ def _is_step_of(activity: Activity, loop: ProgramLoop) -> bool:
     return activity.loop == loop.line and activity.part in (parts.STEPS, parts.VALIDATION)
 
 
-def _holds(span: Site, file: str, line: int) -> bool:
-    return span.file == file and span.line <= line <= span.end_line
+def _holds(span: Site, site: Site) -> bool:
+    return span.file == site.file and span.line <= site.line <= span.end_line
 
 
 def _at(time: ProgramTime, call: Call | None) -> str:

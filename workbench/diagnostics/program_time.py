@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from workbench.jobs.plan import Program, ProgramLoop
 from workbench.outline import parts
-from workbench.outline.whole_run import Activity, Count, Ending, Event, Lines, Timesheet
+from workbench.outline.whole_run import Activity, Count, Ending, Event, Lines, Timesheet, Unknown
 
 IMPORT = "import"  # as an activity's call
 K = TypeVar("K", bound=Hashable)
@@ -98,6 +98,10 @@ class ProgramTime:
         return self.sheet.ending is Ending.UNFINISHED
 
     @property
+    def has_exited(self) -> bool:
+        return self.sheet.ending is Ending.EXITED
+
+    @property
     def is_projected(self) -> bool:
         return self.estimated or Count(Event.TOO_SHORT) in self.sheet.counts
 
@@ -107,6 +111,29 @@ class ProgramTime:
         if not self.estimated:
             least = max(least, min(self.total, self.sheet.ran_seconds + self.sheet.import_seconds))
         return max(least, self.sheet.import_seconds), self.total + self.count(Event.TOO_SHORT)
+
+    def stopping_as(self, other: "ProgramTime") -> "ProgramTime":
+        """Return the time with each loop that may stop early as long as it was in another run."""
+        sheet = self.sheet
+        shares = {
+            loop: other.count(Event.EPOCH, loop) / self.count(Event.EPOCH, loop)
+            for loop, what in sheet.unknowns
+            if what is Unknown.EARLY_STOPPING
+        }
+        if not shares:
+            return self
+        seconds = {
+            each: spent * (shares.get(each.loop, 1.0) if parts.is_in_epochs(each.part) else 1.0)
+            for each, spent in sheet.seconds.items()
+        }
+        share = sum(seconds.values()) / self.total
+        doubt = share * self.count(Event.TOO_SHORT)
+        counts = {**sheet.counts, Count(Event.TOO_LONG): doubt, Count(Event.TOO_SHORT): doubt}
+        counts |= {Count(Event.EPOCH, loop): other.count(Event.EPOCH, loop) for loop in shares}
+        unknowns = tuple(each for each in sheet.unknowns if each[1] is not Unknown.EARLY_STOPPING)
+        return replace(
+            self, sheet=replace(sheet, seconds=seconds, counts=counts, unknowns=unknowns)
+        )
 
     def count(self, event: Event, lines: Lines = ()) -> float:
         return self.sheet.counts.get(Count(event, lines), 0.0)
@@ -149,7 +176,7 @@ class ProgramTime:
         """Yield what the figures leave out, or cannot know."""
         sheet, where = self.sheet, self.place(self.sheet.ended_at)
         for lines, what in sheet.unknowns:
-            yield f"The loop at {self.place(lines)} {what}."
+            yield f"The loop at {self.place(lines)} {what.value}."
         if sheet.ending is Ending.WAITS:
             yield f"It then waits at {where}, and was not seen to exit. The time is up to there."
         elif sheet.ending is Ending.UNFINISHED:

@@ -37,7 +37,7 @@ def estimate_gain(
     slowest = fastest = doubt = earlier = 0.0  # seconds that are added, at either end
     for line, result in loops:
         assert result.speedup
-        epochs = before.in_epochs(line)
+        epochs = before.in_epochs(line) * _more_examples(result)
         _scale_epochs(seconds, line, result, epochs / result.speedup)
         slowest += epochs / (result.low or result.speedup) - epochs / result.speedup
         fastest += epochs / (result.high or result.speedup) - epochs / result.speedup
@@ -59,18 +59,27 @@ def estimate_gain(
         return ProgramGain(after, speedup, None, None, "unresolved")
     low = before.total / (total + slowest + doubt)
     high = before.total / max(total + fastest - doubt, before.sheet.import_seconds, total / 2)
-    return ProgramGain(after, speedup, low, high, _verdict(low, high, results, bool(doubt)))
+    is_sure = bool(doubt) or any(_more_examples(each) != 1 for each in results)
+    return ProgramGain(after, speedup, low, high, _verdict(low, high, results, is_sure))
 
 
-def _verdict(low: float, high: float, loops: Sequence[Comparison], starts_differ: bool) -> str:
+def _more_examples(result: Comparison) -> float:
+    """Return by what factor an epoch has grown, as when larger batches keep their number."""
+    old, new = (
+        (x.examples_per_second or 0) * (x.epoch_seconds or 0) for x in (result.before, result.after)
+    )
+    return new / old if old and new and abs(new / old - 1) > SAME_WITHIN else 1.0
+
+
+def _verdict(low: float, high: float, loops: Sequence[Comparison], work_differs: bool) -> str:
     if any(each.pairs < FEWEST_PAIRS for each in loops):
         return "unresolved"
     if low >= 1 - SAME_WITHIN and high <= 1 + SAME_WITHIN:
         return "same"
     verdicts = {each.verdict for each in loops}
-    if low > 1 and ("faster" in verdicts or starts_differ):
+    if low > 1 and ("faster" in verdicts or work_differs):
         return "faster"
-    if high < 1 and ("slower" in verdicts or starts_differ):
+    if high < 1 and ("slower" in verdicts or work_differs):
         return "slower"
     return "unresolved"
 

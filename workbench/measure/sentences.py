@@ -1,10 +1,10 @@
 """Puts results into words."""
 
 import math
-import textwrap
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from workbench.common.masking import mask
 from workbench.measure.statistics import SAME_WITHIN, Estimate, bounded, deciding_interval
 from workbench.outline.parts import CACHE_FILL, COMPILING, SET_UP
 
@@ -67,7 +67,8 @@ def of_program(run: "Run") -> str:
 def of_lines(run: "Run") -> list[str]:
     total, rows, last = sum((run.breakdown or {}).values()), [], None
     for line in run.lines[:LINES_SHOWN]:
-        source = textwrap.shorten(line.text, LONGEST_SOURCE, placeholder=" ...")
+        if len(source := mask(line.text)) > LONGEST_SOURCE:
+            source = f"{source[: LONGEST_SOURCE - 3]}..."
         rows.append(
             f"{duration(line.seconds):>8} {line.seconds / total:4.0%}  {line.place}  {source}"
         )

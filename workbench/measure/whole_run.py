@@ -19,10 +19,15 @@ IN_TIME = 0.9  # of the time limit
 LONGEST_EXIT = 30
 
 
-def time_program(context: RunContext, program: Program, seconds: float) -> ProgramTime:
-    """Run the program, and cut its loops if it would take longer than `seconds`."""
+def time_program(
+    context: RunContext, program: Program, seconds: float, longest: float = math.inf
+) -> ProgramTime:
+    """Run the program, and cut its loops if it would take longer than `seconds`.
+
+    One that has trained is left after `longest` at the latest, with its end unseen.
+    """
     limit = math.inf if math.isinf(seconds) else context.time_limit + seconds
-    request = replace(program.request, seconds=seconds, longest=IN_TIME * limit)
+    request = replace(program.request, seconds=seconds, longest=min(longest, IN_TIME * limit))
     patient = replace(context, time_limit=limit)
 
     def run() -> ProgramTime:

@@ -79,6 +79,7 @@ class ModelFacts:
     outputs: tuple[Call, ...] = ()  # of its last layers; empty unless the user made them all
     loaded: bool = False  # from a file, so that its layers ignore the global policy
     own_classes: tuple[str, ...] = ()  # of its layers, those that the user defined
+    own_functions: tuple[str, ...] = ()  # the names that the user's code in a step may have
     policy: str = "float32"
     # How it trains.
     compiled: bool = False

@@ -56,6 +56,15 @@ class Growth(NamedTuple):
     bytes_a_turn: int | None
 
 
+class Unknown(enum.Enum):
+    """What the projection of a loop cannot know."""
+
+    EARLY_STOPPING = "may stop early, and is taken to run all its epochs"
+    EARLY_BREAK = "may break off, and is taken to run to its end"
+    NOT_FILLED = "fills a cache, which was cut short, so its later epochs may be much faster"
+    UNLIKE_TURNS = "is taken to go on as its first turns did"
+
+
 class Ending(enum.Enum):
     EXITED = enum.auto()
     FAILED = enum.auto()
@@ -74,10 +83,17 @@ class Timesheet:
     ending: Ending = Ending.EXITED
     ended_at: Lines = ()
     error: str | None = None
-    unknowns: tuple[tuple[Lines, str], ...] = ()  # what the projection of a loop cannot know
+    unknowns: tuple[tuple[Lines, Unknown], ...] = ()  # by the loop's lines
     traced: Mapping[Lines, Traced] = field(default_factory=dict)
     growth: tuple[Growth, ...] = ()
     peak_memory: int | None = None
     peak_gpu_memory: int | None = None
     metrics: Mapping[str, float] = field(default_factory=dict)
     output: str = ""  # the last lines that it printed
+
+    @property
+    def stops_early(self) -> bool:
+        """Whether a projection may be far too long, since a loop can end before it says."""
+        return any(
+            what in (Unknown.EARLY_STOPPING, Unknown.EARLY_BREAK) for _, what in self.unknowns
+        )

@@ -18,12 +18,12 @@ from workbench.measure.context import RunContext
 from workbench.measure.results import Run
 from workbench.measure.statistics import SAME_WITHIN
 from workbench.measure.whole_run import time_program, whole_run
-from workbench.outline.whole_run import Ending
 
 # Two runs of one program differ by about this much, so a ratio this near to 1 is run again.
 IN_DOUBT = 1.15
 MEMORY = {"peak memory": "peak_memory", "peak GPU memory": "peak_gpu_memory"}
-QUICK_SECONDS = 240  # for both versions, up to which a doubt is worth a second round
+PROJECTED_WITHIN = 0.1
+QUICK_SECONDS = 240.0  # for both versions, up to which a doubt is worth a second round
 
 
 @dataclass(frozen=True, repr=False)
@@ -31,15 +31,17 @@ class Verification(Result):
     """Whole runs of a program as written (`before`) and with its edits (`after`).
 
     Each has its `run_seconds`, `peak_memory`, final `metrics` and last `output`. `run_speedup` is
-    the ratio of their times. The verdict is "same" unless that is more than 5% from 1.
+    the ratio of their times. The verdict is "same" unless that is more than 5% from 1, or 10% for
+    projections.
     """
 
     before: Run
     after: Run
-    verdict: str = "failed"  # or faster, slower or same
+    verdict: str = "failed"  # or faster, slower or same; unresolved if an end was not seen
     run_speedup: float | None = None
     changes: Mapping[str, tuple[Any, Any]] = field(default_factory=dict)
-    rounds: int = 0  # of both versions. The times are their means
+    rounds: int = 0  # of the patched version. The times are means
+    to_exit: bool = True  # or else both fail or wait at one place, which their notes name
     error: str | None = None
     error_kind: FailureKind | None = None
 
@@ -51,7 +53,7 @@ class Verification(Result):
     def outcome(self) -> str:
         """The verdict with both times, as a clause."""
         old, new = (sentences.duration(run.run_seconds or 0) for run in (self.before, self.after))
-        ratio, verdict = self.run_speedup or 1.0, f"no difference above {SAME_WITHIN:.0%}"
+        ratio, verdict = self.run_speedup or 1.0, "no clear difference"
         if self.verdict != "same":
             verdict = f"{sentences.factor(max(ratio, 1 / ratio))}x {self.verdict}"
         how = "in real runs"
@@ -63,8 +65,9 @@ class Verification(Result):
                 else text
                 for text, end in ((new, ends[1]), (old, ends[0]))
             )
-            how = "projected from runs with their loops cut short"
-        return f"{verdict} from start to exit, {how}: {new} against {old}"
+            how = "projected"
+        end = "exit" if self.to_exit else "where both stop"
+        return f"{verdict} from start to {end}, {how}: {new} against {old}"
 
     @property
     def _runs(self) -> tuple[Run, Run]:
@@ -103,7 +106,13 @@ def verify_edits(job: Job, knobs: Config, context: RunContext) -> Verification:
     before, after = job.plan(job.as_written(), context), job.plan(knobs, context)
     if before.script.same_code(after.script):
         raise WorkbenchError("There are no edits to verify. Toggle a knob, or tune, first.")
-    result = run_both(context, before, after)
+    assert before.program
+    original = time_program(context, before.program, math.inf)
+    try:
+        result = run_both(context, before, after, known=original)
+    except Failure as failure:
+        job.mark_verified(knobs, f"verify() failed, so these edits are not handed over. {failure}")
+        raise
     for_learning = any(job.checklist[name].card.changes_learning for name in result.changes)
     objection = (
         f"verify() found {result.outcome}.\nSo these edits are not handed over. Turn them off, "
@@ -119,35 +128,36 @@ def run_both(
     after: Plan,
     seconds: float = math.inf,
     known: ProgramTime | None = None,
-    spare_seconds: float = math.inf,
+    spare_seconds: float | None = None,
 ) -> Verification:
     """Run both versions, each cut short if it would take longer than `seconds`.
 
     A run of the first that is `known` already counts. A result in doubt gets a second round, if
-    that fits in the `spare_seconds` that are there for all of this.
+    that fits in the `spare_seconds` that are there for all of this. Otherwise those go to running
+    the first again, since the machine's speed may have changed since.
     """
     assert before.program and after.program
-    began = context.monitor.clock.now()
+    began, changes = context.monitor.clock.now(), changes_between(before.config, after.config)
     old = [known or time_program(context, before.program, seconds)]
     new = [time_program(context, after.program, seconds)]
-    _check_ends(old[0], new[0])
-    again = sum(each.sheet.ran_seconds for each in (*old, *new))
-    left = spare_seconds - (context.monitor.clock.now() - began)
-    if 1 - SAME_WITHIN < _ratio(old, new) < IN_DOUBT and again < min(left, QUICK_SECONDS):
+    if not (alike := _on_equal_terms(old, new)):
+        runs = whole_run(before, old[0]), whole_run(after, new[0])
+        return Verification(*runs, "unresolved", changes=changes, rounds=1)
+    left = QUICK_SECONDS
+    if spare_seconds is not None:
+        left = min(left, spare_seconds - (context.monitor.clock.now() - began))
+    first, second = (times[0].sheet.ran_seconds for times in (old, new))
+    if in_doubt := 1 - SAME_WITHIN < _ratio(*alike) < IN_DOUBT and first + second < left:
         new.append(time_program(context, after.program, seconds))
+    if in_doubt or (known and spare_seconds is not None and first < left):
         old.append(time_program(context, before.program, seconds))
-        _check_ends(old[1], new[1])
-    ratio = _ratio(old, new)
-    verdict = "same" if abs(ratio - 1) <= SAME_WITHIN else "faster" if ratio > 1 else "slower"
-    runs = (_mean_run(plan, times) for plan, times in ((before, old), (after, new)))
-    return Verification(
-        next(runs),
-        next(runs),
-        verdict,
-        ratio,
-        changes_between(before.config, after.config),
-        len(old),
-    )
+    old, new = _on_equal_terms(old, new) or alike
+    ratio, is_projected = _ratio(old, new), any(each.is_projected for each in (*old, *new))
+    verdict = "faster" if ratio > 1 else "slower"
+    if abs(ratio - 1) <= (PROJECTED_WITHIN if is_projected else SAME_WITHIN):
+        verdict = "same"
+    runs = _mean_run(before, old), _mean_run(after, new)
+    return Verification(*runs, verdict, ratio, changes, len(new), old[0].has_exited)
 
 
 def _ratio(old: Sequence[ProgramTime], new: Sequence[ProgramTime]) -> float:
@@ -161,15 +171,23 @@ def _mean_run(plan: Plan, times: Sequence[ProgramTime]) -> Run:
     return whole_run(plan, replace(last, sheet=replace(last.sheet, seconds=seconds)))
 
 
-def _check_ends(old: ProgramTime, new: ProgramTime) -> None:
-    """Raise unless both have got equally far, since their times then mean the same."""
-    if old.is_open_ended or new.is_open_ended:
-        raise Failure("The program was not followed to its exit in the time.", "timeout")
-    ends = [
-        (x.sheet.ending, x.sheet.ending is Ending.FAILED and x.sheet.ended_at) for x in (old, new)
-    ]
-    if ends[0] == ends[1]:
-        return
-    if new.sheet.error:
-        raise Failure(f"The patched program fails.\n{new.sheet.error}")
-    raise Failure(" ".join(["The two versions did not end alike.", *old.notes(), *new.notes()]))
+def _on_equal_terms(
+    old: list[ProgramTime], new: list[ProgramTime]
+) -> tuple[list[ProgramTime], list[ProgramTime]] | None:
+    """Return both versions' times for the same work, or None if an end was not seen.
+
+    Raises if they end in different ways.
+    """
+    every = [*old, *new]
+    if any(each.is_open_ended for each in every):
+        return None
+    ends = {(x.sheet.ending, x.sheet.ended_at if x.sheet.error else ()) for x in every}
+    if len(ends) > 1:
+        if error := next((each.sheet.error for each in new if each.sheet.error), None):
+            raise Failure(f"The patched program fails.\n{error}")
+        notes = dict.fromkeys(note for each in every for note in each.notes())
+        raise Failure(" ".join(["The two versions did not end alike.", *notes]))
+    # A run that was seen to stop early tells the others how far to project.
+    if seen := next((each for each in every if not each.sheet.stops_early), None):
+        old, new = ([each.stopping_as(seen) for each in times] for times in (old, new))
+    return (old, new) if len({bool(each.sheet.stops_early) for each in (*old, *new)}) == 1 else None

@@ -21,6 +21,7 @@ _LOADERS = ("load_model", "model_from_json", "from_config", "clone_model", "load
 _BATCH_HOOKS = [
     f"on_{phase}batch_{end}" for phase in ("", "train_", "test_") for end in ("begin", "end")
 ]
+_IN_A_STEP = ("call", "update_state", "train_step")
 _GATED = (keras.layers.LSTM, keras.layers.GRU)
 _CUDNN = {"activation": "tanh", "recurrent_activation": "sigmoid", "recurrent_dropout": 0}
 _CUDNN |= {"unroll": False, "use_bias": True, "reset_after": True}
@@ -58,6 +59,7 @@ def describe_model(model: Any, calls: Calls, optimizer: Any) -> ModelFacts:
         policy=next((name for name in policies if name.startswith("mixed")), policies[0]),
         loaded=any(each.name in _LOADERS for each in made),
         own_classes=tuple(sorted({type(x).__name__ for x in layers if not is_keras(type(x))})),
+        own_functions=_own_functions(model),
         custom_step=custom_step,
         scales_loss=not custom_step or "scale_loss" in names or "train_step" in names,
         has_batch_norm=any(map(_is_fusable, layers)),
@@ -148,6 +150,12 @@ def _frozen_base(model: Any) -> Any:
     if not frozen or 2 * sum(_size(layer.weights) for layer in frozen) < _size(model.weights):
         return None
     return max(frozen, key=lambda layer: _size(layer.weights))
+
+
+def _own_functions(model: Any) -> tuple[str, ...]:
+    metrics = getattr(getattr(model, "_compile_metrics", None), "_user_metrics", None)
+    given = keras.tree.flatten([getattr(model, "loss", None), metrics])
+    return (*(x.__name__ for x in given if inspect.isfunction(x) and not is_keras(x)), *_IN_A_STEP)
 
 
 def _largest_table(model: Any, layers: list[Any]) -> Any:

@@ -1,6 +1,5 @@
 """Why a user's script ended, as Python would have printed it."""
 
-import contextlib
 import os
 import re
 import sys
@@ -31,7 +30,7 @@ def error_of(error: BaseException) -> str:
     if isinstance(error, WorkbenchError):
         return str(error)
     if isinstance(error, SystemExit):
-        said = last_output() if isinstance(error.code, int) else error.code
+        said = _last_output() if isinstance(error.code, int) else error.code
         return (
             f"The script exited with an error:\n{said}\n"
             "Its arguments go in args=, or after -- on the command line."
@@ -59,10 +58,9 @@ def shortage_of(error: BaseException | None) -> Failure | None:
     return failure if isinstance(failure, Failure) and failure.kind in ("memory", "disk") else None
 
 
-def last_output(lines: int = LAST_LINES) -> str:
-    """Return the end of the worker's output, which is a file."""
-    with contextlib.suppress(ValueError):  # the script may have closed it
-        sys.stderr.flush()
+def _last_output() -> str:
+    """Return the end of the worker's standard error, which is a file."""
+    sys.stderr.flush()
     with open(f"/dev/fd/{sys.__stderr__.fileno()}", "rb") as log:  # type: ignore[union-attr]
         log.seek(max(0, log.seek(0, os.SEEK_END) - 2000))
-        return "\n".join(log.read().decode(errors="replace").splitlines()[-lines:])
+        return "\n".join(log.read().decode(errors="replace").splitlines()[-LAST_LINES:])

@@ -35,8 +35,8 @@ from workbench.runtime.loop.loop import (
 Place = tuple[str, int, int, int, int]  # a Site's fields
 ONCE = (None,)
 FIRST_TURNS = 8  # each is checked for training, and then every power of two
-# Ahead of any optimizer, loops this quick only prepare data, and following them would slow them.
-QUICK_TURNS, QUICK_RUNS, QUICK_SECONDS = 512, 32, 0.0001
+# Loops this quick only work on data, and following them would slow them.
+QUICK_TURNS, QUICK_RUNS, QUICK_SECONDS = 512, 32, 0.0002
 
 
 @dataclass(eq=False)
@@ -96,6 +96,7 @@ class LoopHooks:
         # A request may follow the loops that do not train. False ends one.
         self.on_other_turn: Callable[[Running], bool] = lambda running: True
         self.on_other_end: Callable[[Running], None] = lambda running: None
+        self.has_trained = False
         self._quick_runs = collections.Counter[Place]()
         self._loop: HandLoop | None = None
         self._optimizers: list[weakref.ref[Any]] = []
@@ -181,9 +182,9 @@ class LoopHooks:
         return self._passes(place)
 
     def items(self, place: Place, iterable: Any, sized: tuple, may_break: bool) -> Any:
-        if self._only_prepares(place):
-            return iterable
         loop = self._loop
+        if loop is None and self._only_prepares(place):
+            return iterable
         others = loop is not None and place not in (loop.step_place, loop.epoch_place)
         if loop and others and self.running and loop.step_place != self.running[-1].place:
             loop.validates = loop.validates or isinstance(iterable, tf.data.Dataset)
@@ -247,10 +248,16 @@ class LoopHooks:
 
     def _is_quick(self, running: Running) -> bool:
         seconds = time.monotonic() - running.began
-        return seconds < QUICK_SECONDS * running.turns and not (self._optimizers or self._gradients)
+        is_quick = self._may_skip and seconds < QUICK_SECONDS * running.turns
+        return is_quick and self._updates() == running.updates
 
     def _only_prepares(self, place: Place) -> bool:
-        return not self._optimizers and self._quick_runs.get(place, 0) >= QUICK_RUNS
+        return self._quick_runs.get(place, 0) >= QUICK_RUNS and self._may_skip
+
+    @property
+    def _may_skip(self) -> bool:
+        """False while a first loop is awaited, which may run quickly for long before it trains."""
+        return self.has_trained or not (self._optimizers or self._gradients)
 
     def _before_turn(self, running: Running, item: Any) -> bool:
         loop = self._loop

@@ -101,6 +101,9 @@ def _could_train(loop: ast.For | ast.While) -> bool:
 
 
 def _breaks(loop: ast.For) -> bool:
+    kinds = {type(each) for each in _inside(loop, SCOPES)}
+    if ast.Return in kinds and kinds & {ast.For, ast.While}:  # as early stopping by hand does
+        return True
     return any(isinstance(each, ast.Break) for each in _inside(loop, (*SCOPES, ast.For, ast.While)))
 
 

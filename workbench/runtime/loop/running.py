@@ -145,7 +145,7 @@ class ScriptRun:
         if not (again and self._last_fit and self._last_fit[1] is loop.model):
             self.sites.append(loop.site)
         self._last_fit = (loop.site, loop.model) if loop.model is not None else None
-        self.loop = loop
+        self.loop, self.hooks.has_trained = loop, True
         guard.keep_downloads(training=True)
         self._notify(LoopEvent.FOUND)
 

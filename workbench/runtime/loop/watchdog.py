@@ -17,15 +17,15 @@ _POLL_SECONDS = 0.25
 class Watchdog:
     """Calls `give_up` from a thread of its own."""
 
-    def __init__(self, give_up: Callable[[], None]) -> None:
-        self._give_up = give_up
+    def __init__(self, give_up: Callable[[], None], idle_seconds: float = IDLE_SECONDS) -> None:
+        self._give_up, self.idle_seconds = give_up, idle_seconds
         self._cancelled = threading.Event()
 
     def start(self, deadline: float, when_idle: bool) -> None:
         """Give up at the deadline, or with `when_idle` once the script has only waited a while."""
         self.cancel()
         self._cancelled = threading.Event()
-        arguments = (self._cancelled, deadline, IDLE_SECONDS if when_idle else math.inf)
+        arguments = (self._cancelled, deadline, self.idle_seconds if when_idle else math.inf)
         threading.Thread(target=self._watch, args=arguments, daemon=True).start()
 
     def cancel(self) -> None:

@@ -29,9 +29,9 @@ LONGEST_COMPILING = 10
 class ModelCalls:
     """Hooks on Keras's models and on tf.function, which stay for good."""
 
-    def __init__(self, ledger: Ledger, on_trace: Callable[[], None]) -> None:
+    def __init__(self, ledger: Ledger, replay: Replay, on_trace: Callable[[], None]) -> None:
         self._ledger, self._on_trace = ledger, on_trace
-        self.count, self.replay = 0, Replay(ledger)
+        self.count, self._replay = 0, replay
         self.evaluated: dict[str, float] = {}  # by the last call of evaluate
         self.traced: dict[Lines, Traced] = {}
         self._arguments: dict[Lines, dict[str, set[Any]]] = defaultdict(lambda: defaultdict(set))
@@ -49,7 +49,7 @@ class ModelCalls:
         self._ledger.add(Count(Event.CALL, lines := lines_of(sys._getframe())))
         if name.startswith("predict"):
             call = functools.partial(method, model, *args, **kwargs)
-            return self.replay.predict(lines, model, args[0] if args else kwargs.get("x"), call)
+            return self._replay.predict(lines, model, args[0] if args else kwargs.get("x"), call)
         result = method(model, *args, **kwargs)
         if name == "evaluate":
             self.evaluated = numbers_in(model.get_metrics_result())

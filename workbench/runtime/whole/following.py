@@ -5,7 +5,7 @@ import weakref
 from dataclasses import dataclass
 
 from workbench.outline import parts
-from workbench.outline.whole_run import Count, Event, Growth, Lines
+from workbench.outline.whole_run import Count, Event, Growth, Lines, Unknown
 from workbench.runtime.loop.hand_loop import HandLoop, Running
 from workbench.runtime.loop.loop import Loop, LoopEvent, Steering
 from workbench.runtime.loop.running import ScriptRun
@@ -13,15 +13,12 @@ from workbench.runtime.loop.timing import LONGEST_FIRST_EPOCH
 from workbench.runtime.processes import resident_bytes
 from workbench.runtime.whole.calls import ModelCalls, numbers_in
 from workbench.runtime.whole.ledger import Ledger, Mark
-from workbench.runtime.whole.repeats import Allowance, Repeat
+from workbench.runtime.whole.repeats import MARK_SECONDS, Allowance, Repeat
+from workbench.runtime.whole.replay import Replay
 from workbench.runtime.whole.sampler import Position
 
 FEW_TURNS = 12  # such as folds or models, which may all differ
 FEWEST_STEPS = 4
-EARLY_STOPPING = "may stop early, and is taken to run all its epochs"
-EARLY_BREAK = "may break off, and is taken to run to its end"
-NOT_FILLED = "fills a cache, which was cut short, so its later epochs may be much faster"
-UNLIKE_TURNS = "is taken to go on as its first turns did"
 
 
 @dataclass
@@ -40,11 +37,12 @@ class Follower:
         """`places` is the number of training loops that the script is known to have."""
         self._run, self._ledger, self._places = run, ledger, places
         self._allowance = Allowance(seconds, ledger.now)
-        self.calls = ModelCalls(ledger, self._note_trace)
-        self.unknowns: dict[tuple[Lines, str], None] = {}
+        self.calls = ModelCalls(ledger, Replay(ledger, self._may_replay), self._note_trace)
+        self.unknowns: dict[tuple[Lines, Unknown], None] = {}
         self.growth: dict[Lines, Growth] = {}
         self.metrics: dict[str, float] = {}
         self._position = Position(parts.SET_UP)
+        self._around: list[Running] = []
         self._replaying: Running | None = None
         self._others: dict[Running, _Other] = {}
         self._models: weakref.WeakSet[object] = weakref.WeakSet()
@@ -55,11 +53,18 @@ class Follower:
     def has_trained_everywhere(self) -> bool:
         return len(set(self._run.sites)) >= self._places
 
+    @property
+    def may_train_again(self) -> bool:
+        """Whether a loop that was around the last training is still running."""
+        return any(each in self._around for each in list(self._run.hooks.running))
+
     def position(self) -> Position:
-        position, loop = self._position, self._run.loop
+        position, loop, hooks = self._position, self._run.loop, self._run.hooks
+        if position.loop and not (hooks.paused or hooks.in_loop):  # left by return or an exception
+            return Position(parts.OTHER)
         if not (position.by_hand and isinstance(loop, HandLoop)):
             return position
-        if any(each.place == loop.step_place for each in list(self._run.hooks.running)):
+        if any(each.place == loop.step_place for each in list(hooks.running)):
             return position._replace(part=parts.STEPS)
         return position._replace(part=parts.VALIDATION if loop.validates else parts.EPOCH_START)
 
@@ -91,7 +96,7 @@ class Follower:
         return event
 
     def _begin(self, loop: Loop) -> None:
-        self._runs += 1
+        self._runs, self._around = self._runs + 1, list(self._run.hooks.running)
         loop.watches_steps = False
         self._ledger.add(Count(Event.RUN, loop.lines))
         if isinstance(loop, HandLoop):  # which is found only after its first step
@@ -131,9 +136,9 @@ class Follower:
         if self._run.script.has_cache and not epochs.done and epochs.left > 1:
             if done.watched_seconds + done.left * done.turn_seconds < LONGEST_FIRST_EPOCH:
                 return False
-            self.unknowns[loop.lines, NOT_FILLED] = None
+            self.unknowns[loop.lines, Unknown.NOT_FILLED] = None
         if loop.may_stop_early:  # by metrics that are no longer the real ones
-            self.unknowns[loop.lines, EARLY_STOPPING] = None
+            self.unknowns[loop.lines, Unknown.EARLY_STOPPING] = None
         done.project(done.left)
         return True
 
@@ -143,7 +148,7 @@ class Follower:
             epochs.project(epochs.left - 1, loop.may_stop_early)
             loop.leaving = True
             if loop.may_stop_early:
-                self.unknowns[loop.lines, EARLY_STOPPING] = None
+                self.unknowns[loop.lines, Unknown.EARLY_STOPPING] = None
 
     def _runs_ahead(self, loop: Loop) -> float:
         """Return how often the loops around this one will run it, this time included."""
@@ -164,6 +169,8 @@ class Follower:
         if not self._runs:  # it prepares the data, and all of that is needed
             return True
         if not (other := self._others.get(running)):
+            if self._ledger.now() - running.began < MARK_SECONDS:
+                return True
             repeat = Repeat(self._ledger, running.length, resident_bytes)
             repeat.done = running.turns - 1
             other = self._others[running] = _Other(repeat, self._runs, self.calls.count)
@@ -173,20 +180,28 @@ class Follower:
         if not self._allowance.is_much(repeat.left * repeat.turn_seconds):
             return True  # not worth the risk that later code misses its results
         if self._runs == other.runs:
-            # Its course may depend on the predictions, if it can break off.
             if not (running.may_break or self._replaying):
-                self._replaying, self.calls.replay.is_on = running, True
+                self._replaying = running
             return True
         if (running.length or 0) <= FEW_TURNS and not self._allowance.is_spent:
             return True
         repeat.project(repeat.left, running.may_break)
-        self.unknowns[running.lines, EARLY_BREAK if running.may_break else UNLIKE_TURNS] = None
+        self.unknowns[
+            running.lines, Unknown.EARLY_BREAK if running.may_break else Unknown.UNLIKE_TURNS
+        ] = None
         return False
+
+    def _may_replay(self) -> bool:
+        """Tell whether a long loop is running, whose course cannot depend on its predictions."""
+        running = self._run.hooks.running
+        if self._replaying not in running or self._run.hooks.paused or self._run.hooks.in_loop:
+            return False
+        return not any(each.may_break for each in running[running.index(self._replaying) :])
 
     def _other_end(self, running: Running) -> None:
         other = self._others.pop(running, None)
         if running is self._replaying:
-            self._replaying, self.calls.replay.is_on = None, False
+            self._replaying = None
         elif other and self.calls.count > other.calls:
             self._note_growth(other.repeat, running.lines, "turn")
 

@@ -80,10 +80,10 @@ class Ledger:
     def relabel(self, at: int, activity: Activity) -> None:
         self._entries[at] = (self._keys.setdefault(activity, activity), self._entries[at][1])
 
-    def drop_wait(self) -> None:
-        """Remove the samples at the end that are all of one outermost line."""
+    def drop_wait(self, seconds: float) -> None:
+        """Remove the samples of the last seconds, and those before them on the same lines."""
         entries, last = self._entries, None
         while entries and isinstance(key := entries[-1][0], Activity):
-            if (last := last or key.lines[-1:]) != key.lines[-1:] or key.loop:
+            if seconds <= 0 and key.lines != last:
                 break
-            entries.pop()
+            seconds, last = seconds - entries.pop()[1], key.lines

@@ -15,7 +15,8 @@ WATCHED, WATCHED_WHEN_LATE = 0.1, 0.04
 SHORTEST_WATCH = 0.2  # seconds, which hold enough samples to say where they went
 MUCH_SECONDS = 10
 DRIFT = 0.15  # by which a machine's speed may change over a run
-SLOWING, SLOWING_SECONDS = 1.4, 0.5  # the last third against the first, and its excess
+SLOWING = 1.4  # the last third of the turns, against the first
+SURE_SECONDS = 2  # of that third's excess. Less may be other load on the machine
 GROWING_BYTES = 100_000_000
 FEWEST_FOR_A_TREND = 6  # turns
 
@@ -67,13 +68,15 @@ class Repeat:
         thirds = [_mean(*pair) for pair in pairwise(self._thirds())]
         spread = max(thirds[1:]) / min(thirds[1:]) - 1 if thirds else DRIFT
         doubt = min(max(DRIFT, spread), 0.5)
-        if self._slows():
+        most = flat
+        if self._slows(by=0):
             slope = (thirds[2] - thirds[0]) / (2 / 3 * (self.done - 1))
-            seconds = skipped * (thirds[2] + slope * (self.done / 6 + skipped / 2))
+            most = skipped * (thirds[2] + slope * (self.done / 6 + skipped / 2))
+            seconds = most if self._slows() else flat
         self._ledger.repeat(start.mark, end.mark, seconds, skipped / (end.done - start.done))
         least = 0.0 if may_stop_early else flat * (1 - doubt)
         self._ledger.add(Count(Event.TOO_LONG), seconds - least)
-        self._ledger.add(Count(Event.TOO_SHORT), seconds * doubt)
+        self._ledger.add(Count(Event.TOO_SHORT), most * (1 + doubt) - seconds)
 
     def growth(self, loop: Lines, turn: str) -> Growth | None:
         """Say how time and memory have grown from turn to turn, if either has all along."""
@@ -99,13 +102,13 @@ class Repeat:
             return ()
         return [self.turns[round(count * third / 3)] for third in range(4)]
 
-    def _slows(self) -> bool:
+    def _slows(self, by: float = SURE_SECONDS) -> bool:
         if not (thirds := self._thirds()):
             return False
         first, middle, last = (_mean(*pair) for pair in pairwise(thirds))
         excess = (last - first) * (thirds[3].done - thirds[2].done)
         evenly = min(middle - first, last - middle) > (last - first) / 4  # unlike a busy spell
-        return last > SLOWING * first and excess > SLOWING_SECONDS and evenly
+        return last > SLOWING * first and excess > by and evenly
 
     def _by_line(self, start: Turn, end: Turn) -> Counter[Lines]:
         lines = Counter[Lines]()

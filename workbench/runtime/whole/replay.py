@@ -29,9 +29,8 @@ class _Calls:
 class Replay:
     """While it is on, a call like the last ones gets their result, and is counted at their cost."""
 
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
-        self.is_on = False
+    def __init__(self, ledger: Ledger, is_on: Callable[[], bool]) -> None:
+        self._ledger, self._is_on = ledger, is_on
         self._key: dict[Lines, Any] = {}
         self._calls: dict[Lines, _Calls] = defaultdict(_Calls)
 
@@ -46,7 +45,7 @@ class Replay:
             self._key[lines], self._calls[lines] = key, _Calls()
         calls = self._calls[lines]
         calls.count += 1
-        if self.is_on and calls.result is not None:
+        if (is_on := self._is_on()) and calls.result is not None:
             seconds = fmean(end.clock - start.clock for start, end in calls.spans)
             ledger.project(calls.samples, seconds)
             ledger.add(Count(Event.TOO_LONG), DRIFT * seconds)
@@ -54,7 +53,7 @@ class Replay:
             return copy.deepcopy(calls.result)
         start, result = ledger.mark(), call()
         calls.spans.append((start, ledger.mark()))
-        if self.is_on and calls.count > TIMED_CALLS:  # the first, which traced, is out by now
+        if is_on and calls.count > TIMED_CALLS:  # the first, which traced, is out by now
             for start, end in calls.spans:
                 calls.samples.update(each for _, each, _ in ledger.samples(start, end))
             calls.result = copy.deepcopy(result) if calls.samples else None

@@ -2,6 +2,7 @@
 
 import gc
 import math
+import sys
 import time
 import traceback
 from collections.abc import Callable
@@ -11,18 +12,19 @@ from workbench.outline.whole_run import Activity, Count, Ending, Timesheet
 from workbench.runtime import steps
 from workbench.runtime.guard.trial import main_threads_lines
 from workbench.runtime.guard_records import users_lines
-from workbench.runtime.loop.errors import error_of, failure_of, last_output, shortage_of
+from workbench.runtime.loop.errors import error_of, failure_of, shortage_of
 from workbench.runtime.loop.loop import LoopEvent, Steering
 from workbench.runtime.loop.running import ScriptRun
 from workbench.runtime.loop.timing import IMPORT_SECONDS, LONGEST_FIRST_EPOCH
-from workbench.runtime.loop.watchdog import Watchdog
+from workbench.runtime.loop.watchdog import IDLE_SECONDS, Watchdog
 from workbench.runtime.whole.following import Follower
 from workbench.runtime.whole.ledger import Ledger
+from workbench.runtime.whole.output import LastOutput
 from workbench.runtime.whole.sampler import Sampler
 
 # Past its allowance, a script still has each loop to compile and to watch.
 OVERRUN, OVERRUN_SECONDS = 2, 30
-OUTPUT_LINES = 2
+REAL_IDLE_SECONDS = 60  # for which a run that is asked to be whole may wait after its training
 
 
 def run_whole(
@@ -31,6 +33,7 @@ def run_whole(
     """Run the script under the profiler. `answer_now` ends the worker, if it does not end."""
     ledger = Ledger()
     follower = Follower(run, ledger, request.seconds - IMPORT_SECONDS, request.places)
+    sys.stdout = output = LastOutput(sys.stdout)
     sampler = Sampler(ledger, follower.position)
     run.joins_threads = run.hooks.follows_loss = True
 
@@ -42,7 +45,7 @@ def run_whole(
     def timesheet(ending: Ending) -> Timesheet:
         sampler.stop()
         if ending is Ending.WAITS:
-            ledger.drop_wait()
+            ledger.drop_wait(watchdog.idle_seconds)
         frames = traceback.extract_tb(run.error.__traceback__) if run.error else []
         failed_at = users_lines((each.filename, each.lineno or 0) for each in reversed(frames))
         totals, memory = ledger.totals(), steps.peak_memory()
@@ -61,13 +64,19 @@ def run_whole(
             memory.host,
             memory.gpu,
             follower.metrics | evaluated,
-            last_output(OUTPUT_LINES),
+            output.last_lines(),
         )
 
     def give_up() -> None:
-        answer_now(timesheet(Ending.UNFINISHED if time.monotonic() >= deadline else Ending.WAITS))
+        if time.monotonic() >= deadline:
+            answer_now(timesheet(Ending.UNFINISHED))
+        elif follower.may_train_again:
+            watchdog.start(deadline, when_idle=True)
+        else:
+            answer_now(timesheet(Ending.WAITS))
 
-    watchdog, deadline = Watchdog(give_up), math.inf
+    idle_seconds = REAL_IDLE_SECONDS if math.isinf(request.seconds) else IDLE_SECONDS
+    watchdog, deadline = Watchdog(give_up, idle_seconds), math.inf
     run.before_start = begin
     event = yield run
     while event is LoopEvent.FOUND:

@@ -14,7 +14,7 @@ from workbench.measure.context import RunContext
 from workbench.measure.profiling import Profiler
 from workbench.measure.results import Comparison, Run
 from workbench.measure.single import run_alone
-from workbench.measure.whole_run import known_time, time_program, with_program
+from workbench.measure.whole_run import known_time, time_program, whole_run, with_program
 from workbench.outline.whole_run import Lines
 from workbench.runtime.protocol import Failure
 from workbench.studies import losses
@@ -30,6 +30,7 @@ from workbench.studies.tuning.gains import (
 from workbench.studies.tuning.moves import Permissions
 
 DIAGNOSIS_SECONDS = 0.6
+LONGEST_SHARE = 0.4  # of a tuning, for which a program with no end in sight is followed
 LIKELY_SHARE = 0.8  # of a program's time, that is left once it is tuned
 CHANGES_THE_LOSS = (
     "It changes the loss, or what is trained. To accept that, name it in allow= or --allow."
@@ -62,19 +63,19 @@ class TrialRunner:
     def raise_if_stopped(self) -> None:
         self._context.monitor.check()
 
-    def loops(self, knobs: Config) -> int:
-        """Run a program whole, and return how many of its loops are worth tuning."""
+    def run_whole(self, knobs: Config) -> tuple[Run | None, int]:
         context = self._context.part("Tuning: running the program", self._budget.share)
-        if not (program := self._job.plan(knobs, context).program):
-            return 1
-        time = time_program(context, program, self._budget.short_seconds)
-        self._budget.whole_seconds = min(
-            LIKELY_SHARE * time.sheet.ran_seconds, self._budget.short_seconds
-        )
+        plan = self._job.plan(knobs, context)
+        if not (program := plan.program):
+            return None, 1
+        budget = self._budget
+        time = time_program(context, program, budget.short_seconds, LONGEST_SHARE * budget.seconds)
+        if not time.is_open_ended:
+            budget.whole_seconds = min(LIKELY_SHARE * time.sheet.ran_seconds, budget.short_seconds)
         first, *others = time.costliest_first()
         large = [x for x in others if time.in_epochs(x.line) >= SMALLEST_LOOP * time.total]
         self._loops = [loop.line for loop in (first, *large)]
-        return len(self._loops)
+        return whole_run(plan, time), len(self._loops)
 
     def diagnose(self, knobs: Config, loop: int = 0) -> Run:
         context = self._context.part(

@@ -29,8 +29,8 @@ class TrialMeasurer(Protocol):
     def raise_if_stopped(self) -> None:
         """Raise `Stopped` if the user has stopped the tuning. A deadline does not count."""
 
-    def loops(self, knobs: Config) -> int:
-        """Return how many training loops are worth tuning."""
+    def run_whole(self, knobs: Config) -> tuple[Run | None, int]:
+        """Return a program's whole run, and the number of training loops that are worth tuning."""
 
     def diagnose(self, knobs: Config, loop: int = 0) -> Run:
         """Diagnose one of those, counted from the costliest. Comparisons then go by that one."""
@@ -60,10 +60,11 @@ class Search:
 
     def run(self) -> None:
         """Tune one loop after the other, the costliest first. Long shots come after them all."""
-        loops = range(self._runner.loops(self.knobs))
+        self.first_run, count = self._runner.run_whole(self.knobs)
+        loops = range(count)
         for least in (LONG_SHOT, 0.0) if loops[1:] else (0.0,):
             for self._loop in loops:
-                if self.first_run and not self._runner.has_time(self._knobs_kept, not least):
+                if self.last_run and not self._runner.has_time(self._knobs_kept, not least):
                     return
                 self.diagnose()
                 if not self._try_all(least):
@@ -94,8 +95,9 @@ class Search:
 
     def diagnose(self) -> None:
         run = self._runner.diagnose(self.knobs, self._loop)
+        if self.last_run is None:
+            self.first_run = run
         self.last_run, self._diagnosis = run, run.profile.diagnosis if run.profile else None
-        self.first_run = self.first_run or run
 
     def withheld(self) -> list[Proposal]:
         """Return the promising changes that only `allow` would permit, each knob once."""

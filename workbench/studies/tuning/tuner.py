@@ -34,6 +34,7 @@ from workbench.studies.tuning.moves import DOMINANT, PAID_WELL
 from workbench.studies.tuning.proof import prove
 from workbench.studies.tuning.result import RACE_IT, Trial, Tuning, allowing
 from workbench.studies.tuning.search import Search
+from workbench.studies.verification import Verification
 
 MOST_OFFERS = 2
 # To look at the job, diagnose it twice, try two changes, check the edits and measure the total.
@@ -251,26 +252,42 @@ class Tuner:
 
     def _prove(self) -> None:
         """Time a program's patch from start to exit, and keep it only if it is faster."""
-        job, knobs, total = self._job, self._search.knobs, self._found.get("against_start")
         if not (self._changes() and (first := self._search.first_run) and first.lines):
             return
-        if first.run_seconds is None:
-            self._notes.append(f"The gain from start to exit is not known. {self._how_to_verify()}")
-            return
         try:
-            proof = prove(job, knobs, total and total.run_speedup, self._budget, self._context)
-        except Failure as failure:
-            return self._give_up(f"{sentences.subject(self._changes())} is left out. {failure}")
+            proof = self._whole_runs(self._start) if first.run_seconds else None
+            # Knobs that were set beforehand are part of the patch, and so of its figure.
+            is_all = self._job.config(self._start) == self._job.config(self._job.as_written())
+            whole = proof
+            if proof and proof.verdict == "faster" and not is_all:
+                whole = self._whole_runs(None)
+        except (Failure, WorkbenchError) as error:
+            return self._give_up(f"{sentences.subject(self._changes())} is left out. {error}")
         finally:
             self._budget.whole_seconds = 0.0
-        if not proof.is_projected:
-            self._found["verified"] = proof
+        if not (proof and whole and whole.run_speedup):
+            unknown = "The gain from start to exit is not known: the program's end was not seen."
+            self._notes += [unknown, self._how_to_verify()]
+            return
+        if not whole.is_projected:
+            self._found["verified"] = whole
         if proof.verdict != "faster":
             subject = sentences.subject(proof.changes)
             return self._give_up(f"{subject} is not handed over: {proof.outcome}.")
-        self._found.update(run_speedup=proof.run_speedup, whole_runs=proof)
-        if proof.is_projected:
-            self._notes += [*proof.after.notes, self._how_to_verify()]
+        self._found.update(run_speedup=whole.run_speedup, whole_runs=whole)
+        self._notes += [*whole.before.notes, *whole.after.notes]
+        if whole.is_projected:
+            self._notes.append(self._how_to_verify())
+
+    def _whole_runs(self, start: Config | None) -> Verification:
+        """Compare the kept knobs with the start, or else with the user's own text."""
+        job, budget, total = self._job, self._budget, self._found.get("against_start")
+        context = self._context.part("Tuning: running the program from start to exit", budget.share)
+        before = job.plan(job.as_written() if start is None else start, context)
+        assert before.program
+        known = None if start is None else context.programs.get(before.program.key)
+        after = job.plan(self._search.knobs, context)
+        return prove(context, before, after, budget, known, total and total.run_speedup)
 
     def _how_to_verify(self) -> str:
         changes = changes_between(self._job.as_written(), self._job.config(self._search.knobs))
@@ -356,7 +373,7 @@ class Tuner:
     def _set_up_took_the_time(self) -> str | None:
         search, budget = self._search, self._budget
         parts = search.first_run.breakdown if search.first_run else None
-        set_up = parts.get(SET_UP, 0.0) if parts else self._survey_seconds
+        set_up = parts.get(SET_UP, 0.0) if parts and search.last_run else self._survey_seconds
         needed = 10 * math.ceil((STARTS_NEEDED * set_up + TRIALS_SECONDS) / 10)
         measured = any(trial.speedup for trial in search.trials)
         if measured or search.exhausted or STARTS_NEEDED * set_up < budget.seconds:

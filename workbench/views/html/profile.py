@@ -51,7 +51,7 @@ def _lines_table(run: Run) -> Markup:
     source = Markup("<code>{}</code><br>{}")
     rows = [
         (line.place, source.format(line.text, line.cause or ""), sentences.duration(line.seconds))
-        for line in run.lines[: sentences.LINES_SHOWN]
+        for line in masked(run.lines[: sentences.LINES_SHOWN])
     ]
     return heading(sentences.of_program(run)) + table(("Line", "Code, and cause", "Time"), rows, 2)
 
