@@ -77,7 +77,7 @@ def test_an_interrupt_gives_the_best_so_far_and_each_trial_is_saved(bench):
     tuning = bench.tune(600, pin=[knob.name for knob in BUILT_IN if knob.name != "cache"])
     assert bench.config["cache"] is True and tuning.speedup is None
     assert "best so far" in str(tuning) and ".cache()" in bench.history[0].diff
-    assert gains_since_start(bench.history)[-1].speedup == pytest.approx(tuning.trials[0].speedup)
+    assert tuning.trials[0].speedup > 1 and not gains_since_start(bench.history)[-1].known
 
 
 def test_rounding_that_grows_is_not_taken_for_a_change_of_learning():

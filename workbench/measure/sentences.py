@@ -65,7 +65,7 @@ def of_program(run: "Run") -> str:
 
 
 def of_lines(run: "Run") -> list[str]:
-    total, rows, last = sum((run.breakdown or {}).values()), [], None
+    total, rows = sum((run.breakdown or {}).values()), []
     for line in run.lines[:LINES_SHOWN]:
         if len(source := mask(line.text)) > LONGEST_SOURCE:
             source = f"{source[: LONGEST_SOURCE - 3]}..."
@@ -73,8 +73,8 @@ def of_lines(run: "Run") -> list[str]:
             f"{duration(line.seconds):>8} {line.seconds / total:4.0%}  {line.place}  {source}"
         )
         if line.cause:
-            rows.append(f"{'':15}{'As above.' if line.cause == last else line.cause}")
-        last = line.cause
+            first = next(each for each in run.lines if each.cause == line.cause)
+            rows.append(f"{'':15}{line.cause if first is line else f'As at {first.place}.'}")
     return [f"{of_program(run)} Its costliest lines:", *rows]
 
 
