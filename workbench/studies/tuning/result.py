@@ -128,7 +128,7 @@ class Tuning(Result):
         start = start or (self.against_start.before if self.against_start else self.start)
         account = sentences.of_breakdown(start) if start else []
         if start and start.lines:
-            return "\n".join([*lines, *self.notes, "", *account])
+            return "\n".join([*lines, *self.notes, "", *account, *start.notes])
         return "\n".join([*account, *lines, *self.notes])
 
 
