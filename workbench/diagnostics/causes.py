@@ -47,7 +47,7 @@ def causes_in(
             found += finder(time, loop)
         if loop.line == traced:
             found += _dense_updates(time, loop, operations)
-    seconds = time.by(lambda each: each.lines[:1])
+    seconds = time.by_line
     return {
         cause.line: cause
         for cause in sorted(found, key=lambda each: each.seconds)
@@ -57,7 +57,7 @@ def causes_in(
 
 def plain_causes(time: ProgramTime) -> dict[Lines, str]:
     """Say what the lines do whose time is no fault of the script's."""
-    texts, seconds = {}, time.by(lambda each: each.lines[:1])
+    texts, seconds = {}, time.by_line
     over_data = {loop.line for loop in time.program.loops if loop.facts.train.loop}
     for (line, part, call), spent in time.by(lambda x: (x.lines[:1], x.part, x.call)).items():
         if spent <= seconds[line] / 2:
@@ -96,7 +96,7 @@ def warnings_on(time: ProgramTime) -> Iterator[str]:
 
 
 def _calls_on_one_batch(time: ProgramTime) -> Iterator[Cause]:
-    whole = time.by(lambda each: each.lines[:1])
+    whole = time.by_line
     for (line, call, fixed), seconds in time.by(lambda x: (x.lines[:1], x.call, x.fixed)).items():
         calls = time.count(Event.CALL, line)
         epochs = time.count(Event.EPOCH, line)  # more of those are a matter of their own

@@ -25,7 +25,7 @@ def explained(
     causes = causes_in(time, loop, profile.operations if profile else ())
     texts = plain_causes(time)
     diagnosis = profile.diagnosis if profile else None
-    seconds = time.by(lambda each: each.lines[:1])
+    seconds = time.by_line
     if diagnosis and diagnosis._limit and diagnosis._limit.is_of_steps:
         stepping = time.by(lambda x: x.lines[:1] if _is_stepping(x, loop) else ())
         line = next(filter(None, stepping), None)

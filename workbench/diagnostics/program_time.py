@@ -1,7 +1,8 @@
 """Where a program's time goes, from its start to its exit: by line, by loop and by part."""
 
+import functools
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -147,6 +148,11 @@ class ProgramTime:
         for activity, seconds in self.sheet.seconds.items():
             sums[key(activity)] += seconds
         return dict(sorted(sums.items(), key=lambda item: -item[1]))
+
+    @functools.cached_property
+    def by_line(self) -> Mapping[Lines, float]:
+        """The seconds of each innermost line, the largest first."""
+        return self.by(lambda each: each.lines[:1])
 
     def in_epochs(self, loop: Lines) -> float:
         """Return the seconds of all of a loop's epochs, without what it spends once in a run."""

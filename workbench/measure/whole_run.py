@@ -7,6 +7,7 @@ from workbench.diagnostics.causes import warnings_on
 from workbench.diagnostics.explaining import explained
 from workbench.diagnostics.program_time import ProgramTime
 from workbench.jobs.plan import Plan, Program
+from workbench.jobs.script.judging import IN_TIME
 from workbench.measure.context import RunContext
 from workbench.measure.profiling import Profiler
 from workbench.measure.results import Run
@@ -15,7 +16,6 @@ from workbench.outline.whole_run import Lines
 
 SHORT_SECONDS = 60  # a program that takes no longer is run, not projected
 QUICK_SECONDS = 20  # the same, where a comparison needs only the shares of its loops
-IN_TIME = 0.9  # of the time limit
 LONGEST_EXIT = 30
 
 

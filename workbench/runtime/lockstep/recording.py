@@ -1,14 +1,12 @@
 """Runs a script to its end with its loops cut short, and returns what the judge compares."""
 
 import time
-import traceback
 from collections.abc import Callable
 
 from workbench.outline.code import Site
 from workbench.outline.recording import LoopRecord, Recording
 from workbench.outline.script_requests import Record
 from workbench.runtime.guard.trial import main_threads_lines
-from workbench.runtime.guard_records import users_lines
 from workbench.runtime.lockstep.draws import Draws
 from workbench.runtime.lockstep.feed import CutPasses
 from workbench.runtime.lockstep.files import WrittenFiles
@@ -20,7 +18,7 @@ from workbench.runtime.lockstep.schedule import Schedule
 from workbench.runtime.lockstep.tape import Tape
 from workbench.runtime.lockstep.thinning import Thinning
 from workbench.runtime.lockstep.variables import Variables
-from workbench.runtime.loop.errors import error_of, shortage_of
+from workbench.runtime.loop.errors import error_of, lines_of_error, shortage_of
 from workbench.runtime.loop.fit_loop import FitLoop
 from workbench.runtime.loop.hand_loop import HandLoop
 from workbench.runtime.loop.loop import LoopEvent, Steering
@@ -49,8 +47,7 @@ def record(
     def recording(stopped: bool) -> Recording:
         tape.end()
         shortage = shortage_of(run.error)
-        frames = traceback.extract_tb(run.error.__traceback__) if run.error else []
-        failed_at = users_lines((each.filename, each.lineno or 0) for each in reversed(frames))
+        failed_at = lines_of_error(run.error)
         return Recording(
             tuple(records),
             tuple(outputs.calls),

@@ -7,7 +7,8 @@ import traceback
 
 from workbench.errors import WorkbenchError
 from workbench.runtime import failures
-from workbench.runtime.guard_records import is_own_file
+from workbench.runtime.guard_records import is_own_file, users_lines
+from workbench.runtime.processes import ThreadStack
 from workbench.runtime.protocol import Failure
 
 KERAS_2 = (
@@ -42,6 +43,12 @@ def error_of(error: BaseException) -> str:
     if _SIGNS_OF_KERAS_2.search(what):
         return f"{KERAS_2}\n\n{text}"
     return text + failures.advice_on_import(error)
+
+
+def lines_of_error(error: BaseException | None) -> ThreadStack:
+    """Return the user's lines that an error came through, the innermost first."""
+    frames = traceback.extract_tb(error.__traceback__) if error else []
+    return users_lines((each.filename, each.lineno or 0) for each in reversed(frames))
 
 
 def failure_of(error: BaseException) -> Failure | WorkbenchError:

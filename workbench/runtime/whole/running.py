@@ -4,15 +4,13 @@ import gc
 import math
 import sys
 import time
-import traceback
 from collections.abc import Callable
 
 from workbench.outline.script_requests import RunWhole
 from workbench.outline.whole_run import Activity, Count, Ending, Timesheet
 from workbench.runtime import steps
 from workbench.runtime.guard.trial import main_threads_lines
-from workbench.runtime.guard_records import users_lines
-from workbench.runtime.loop.errors import error_of, failure_of, shortage_of
+from workbench.runtime.loop.errors import error_of, failure_of, lines_of_error, shortage_of
 from workbench.runtime.loop.loop import LoopEvent, Steering
 from workbench.runtime.loop.running import ScriptRun
 from workbench.runtime.loop.timing import IMPORT_SECONDS, LONGEST_FIRST_EPOCH
@@ -46,8 +44,7 @@ def run_whole(
         sampler.stop()
         if ending is Ending.WAITS:
             ledger.drop_wait(watchdog.idle_seconds)
-        frames = traceback.extract_tb(run.error.__traceback__) if run.error else []
-        failed_at = users_lines((each.filename, each.lineno or 0) for each in reversed(frames))
+        failed_at = lines_of_error(run.error)
         totals, memory = ledger.totals(), steps.peak_memory()
         evaluated = {f"evaluate {name}": x for name, x in follower.calls.evaluated.items()}
         return Timesheet(
