@@ -9,12 +9,16 @@ import workbench as wb
 from benchmarks import slow_cases
 from benchmarks.whole_runs import SCRIPTS
 from tests.whole_runs.test_programs import LINE, timed
+from workbench.diagnostics.causes import warnings_on
 from workbench.diagnostics.limits import limits_around_steps
+from workbench.diagnostics.program_time import ProgramTime
+from workbench.jobs.plan import Program, ProgramLoop
 from workbench.knobs.proposal import Findings
 from workbench.outline.code import Site
 from workbench.outline.job import CustomLoop, JobFacts, PipelineFacts
 from workbench.outline.outline import Outline
 from workbench.outline.stages import Stage
+from workbench.outline.whole_run import Timesheet
 
 
 def causes(run):
@@ -142,6 +146,15 @@ def test_only_a_dataset_under_fit_is_told_to_repeat(source, by_hand, repeats):
     outline = Outline(JobFacts(kind="script", train=PipelineFacts(stages), step=step), stages)
     (limit,) = limits_around_steps(Findings(epoch_shares={"start of each epoch": 0.8}), outline)
     assert (".repeat()" in limit.remedy) == repeats
+
+
+@pytest.mark.parametrize("classes", [None, 8000])
+def test_large_labels_are_named_whether_or_not_they_are_one_hot(classes):
+    facts = JobFacts(train=PipelineFacts(input_bytes=10**6, label_bytes=10**9, one_hot=classes))
+    loop = ProgramLoop((("train.py", 3),), facts, None, {})
+    program = Program(None, (loop,), None, lambda file, line: (file, line, ""), ())
+    (warning,) = warnings_on(ProgramTime(Timesheet({}, {}, 0, 0), program))
+    assert "train.py:3 is mostly labels" in warning and ("one-hot" in warning) == bool(classes)
 
 
 @pytest.mark.long

@@ -87,12 +87,17 @@ def warnings_on(time: ProgramTime) -> Iterator[str]:
     for loop in time.program.loops:
         data = loop.facts.train
         if data.label_bytes > max(LARGE_LABELS, 2 * data.input_bytes):
-            fix = f" They are one-hot over {data.one_hot:,} classes: pass the classes' numbers, to "
-            yield (
+            text = (
                 f"The data of the fit at {time.place(loop.line)} is mostly labels: "
                 f"{format_bytes(data.label_bytes)}, beside {format_bytes(data.input_bytes)} of "
-                f"inputs.{f'{fix}sparse_categorical_crossentropy.' if data.one_hot else ''}"
+                "inputs."
             )
+            if data.one_hot:
+                text += (
+                    f" They are one-hot over {data.one_hot:,} classes: pass the classes' numbers, "
+                    "to sparse_categorical_crossentropy."
+                )
+            yield text
 
 
 def _calls_on_one_batch(time: ProgramTime) -> Iterator[Cause]:
