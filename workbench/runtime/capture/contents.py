@@ -1,5 +1,6 @@
 """Looks at what a `fit`'s data holds: how much is padding, and how much labels."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -27,10 +28,16 @@ def with_contents(facts: PipelineFacts, model: Any, inputs: Any, labels: Any) ->
     is_one_hot = rows.ndim > 1 and ((rows == 1).sum(-1) == 1).all() and np.isin(rows, (0, 1)).all()
     return replace(
         facts,
-        input_bytes=sum(np.asarray(each).nbytes for each in keras.tree.flatten(inputs)),
+        input_bytes=sum(map(_bytes_of, keras.tree.flatten(inputs))),
         label_bytes=labels.nbytes,
         one_hot=labels.shape[-1] if is_one_hot else None,
     )
+
+
+def _bytes_of(array: Any) -> int:
+    """Return an input's size without reading it. One that does not tell is taken as float32."""
+    values = math.prod(each or 1 for each in getattr(array, "shape", ()))
+    return getattr(array, "nbytes", 4 * values)
 
 
 def _first_inputs(data: Any) -> list[Any]:
