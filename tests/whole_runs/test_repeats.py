@@ -1,6 +1,7 @@
 """Projecting the rest of a loop, on a made-up clock."""
 
 import math
+import random
 
 import pytest
 from hypothesis import given
@@ -52,6 +53,16 @@ def test_nested_loops_add_up_however_they_are_cut(epochs, steps, seconds, allowa
     assert machine.total(Count(Event.STEP)) == pytest.approx(epochs * (steps + 1))
     if machine.total() <= allowance:
         assert machine.ledger.projected == 0
+
+
+def test_stalls_count_as_noise_and_a_trend_does_not():
+    def variance(seconds):
+        machine = Machine(math.inf)
+        return machine.loop(401, lambda turn: machine.work(seconds(turn))).variance
+
+    draws = random.Random(0)
+    assert variance(lambda turn: 1 + (draws.random() < 0.5)) == pytest.approx(100, rel=0.2)
+    assert variance(lambda turn: 1 + turn / 400) < 0.01
 
 
 def test_a_long_loop_is_cut_early_unless_it_may_stop_by_itself():

@@ -130,10 +130,26 @@ class ProgramTime:
         share = sum(seconds.values()) / self.total
         doubt = share * self.count(Event.TOO_SHORT)
         counts = {**sheet.counts, Count(Event.TOO_LONG): doubt, Count(Event.TOO_SHORT): doubt}
+        counts[Count(Event.VARIANCE)] = share**2 * self.count(Event.VARIANCE)
         counts |= {Count(Event.EPOCH, loop): other.count(Event.EPOCH, loop) for loop in shares}
         unknowns = tuple(each for each in sheet.unknowns if each[1] is not Unknown.EARLY_STOPPING)
         return replace(
             self, sheet=replace(sheet, seconds=seconds, counts=counts, unknowns=unknowns)
+        )
+
+    def epochs_a_run(self) -> dict[Lines, float]:
+        """Return the mean number of epochs of each loop."""
+        return {
+            loop: self.count(Event.EPOCH, loop) / runs
+            for (event, loop), runs in self.sheet.counts.items()
+            if event is Event.RUN and runs and self.count(Event.EPOCH, loop)
+        }
+
+    def total_with(self, epochs: Mapping[Lines, float]) -> float:
+        """Return the total, had these loops run so many epochs each time."""
+        return self.total + sum(
+            self.in_epochs(loop) * (epochs.get(loop, own) / own - 1)
+            for loop, own in self.epochs_a_run().items()
         )
 
     def count(self, event: Event, lines: Lines = ()) -> float:

@@ -30,6 +30,7 @@ class Event(enum.Enum):
     # These are seconds, by which a projection may be too long or too short.
     TOO_LONG = enum.auto()
     TOO_SHORT = enum.auto()
+    VARIANCE = enum.auto()  # of the run's seconds, by how much its epochs differ
 
 
 class Count(NamedTuple):

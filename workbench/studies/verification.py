@@ -1,7 +1,7 @@
 """Runs a program as written and with its edits, both from start to exit, and compares them."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Any
@@ -18,11 +18,13 @@ from workbench.measure.context import RunContext
 from workbench.measure.results import Run
 from workbench.measure.statistics import SAME_WITHIN
 from workbench.measure.whole_run import time_program, whole_run
+from workbench.outline.whole_run import Event
 
 # Two runs of one program differ by about this much, so a ratio this near to 1 is run again.
 IN_DOUBT = 1.15
 MEMORY = {"peak memory": "peak_memory", "peak GPU memory": "peak_gpu_memory"}
 PROJECTED_WITHIN = 0.1
+SURE_ERRORS = 2  # standard errors, beyond which a ratio is not the luck of a few slow epochs
 QUICK_SECONDS = 240.0  # for both versions, up to which a doubt is worth a second round
 
 
@@ -32,7 +34,7 @@ class Verification(Result):
 
     Each has its `run_seconds`, `peak_memory`, final `metrics` and last `output`. `run_speedup` is
     the ratio of their times. The verdict is "same" unless that is more than 5% from 1, or 10% for
-    projections.
+    projections, and more than the scatter of their epochs explains.
     """
 
     before: Run
@@ -52,8 +54,10 @@ class Verification(Result):
     @property
     def outcome(self) -> str:
         """The verdict with both times, as a clause."""
+        if self.run_speedup is None:
+            return "no result, since the end of a run was not seen"
         old, new = (sentences.duration(run.run_seconds or 0) for run in (self.before, self.after))
-        ratio, verdict = self.run_speedup or 1.0, "no clear difference"
+        ratio, verdict = self.run_speedup, "no clear difference"
         if self.verdict != "same":
             verdict = f"{sentences.factor(max(ratio, 1 / ratio))}x {self.verdict}"
         how = "in real runs"
@@ -108,12 +112,12 @@ def verify_edits(job: Job, knobs: Config, context: RunContext) -> Verification:
         raise WorkbenchError("There are no edits to verify. Toggle a knob, or tune, first.")
     assert before.program
     original = time_program(context, before.program, math.inf)
+    for_learning = changes_learning(job, before, after)
     try:
-        result = run_both(context, before, after, known=original)
+        result = run_both(context, before, after, for_learning, known=original)
     except Failure as failure:
         job.mark_verified(knobs, f"verify() failed, so these edits are not handed over. {failure}")
         raise
-    for_learning = any(job.checklist[name].card.changes_learning for name in result.changes)
     objection = (
         f"verify() found {result.outcome}.\nSo these edits are not handed over. Turn them off, "
         "or verify again."
@@ -122,10 +126,17 @@ def verify_edits(job: Job, knobs: Config, context: RunContext) -> Verification:
     return result
 
 
+def changes_learning(job: Job, before: Plan, after: Plan) -> bool:
+    """Tell whether one of the edits may change what is learnt, and so the number of epochs."""
+    changes = changes_between(before.config, after.config)
+    return any(job.checklist[name].card.changes_learning for name in changes)
+
+
 def run_both(
     context: RunContext,
     before: Plan,
     after: Plan,
+    for_learning: bool,
     seconds: float = math.inf,
     known: ProgramTime | None = None,
     spare_seconds: float | None = None,
@@ -147,21 +158,45 @@ def run_both(
     if spare_seconds is not None:
         left = min(left, spare_seconds - (context.monitor.clock.now() - began))
     first, second = (times[0].sheet.ran_seconds for times in (old, new))
-    if in_doubt := 1 - SAME_WITHIN < _ratio(*alike) < IN_DOUBT and first + second < left:
+    ratio, margin = _ratio_and_margin(*alike, for_learning)
+    if in_doubt := 1 - SAME_WITHIN < ratio < max(IN_DOUBT, 1 + margin) and first + second < left:
         new.append(time_program(context, after.program, seconds))
     if in_doubt or (known and spare_seconds is not None and first < left):
         old.append(time_program(context, before.program, seconds))
     old, new = _on_equal_terms(old, new) or alike
-    ratio, is_projected = _ratio(old, new), any(each.is_projected for each in (*old, *new))
-    verdict = "faster" if ratio > 1 else "slower"
-    if abs(ratio - 1) <= (PROJECTED_WITHIN if is_projected else SAME_WITHIN):
-        verdict = "same"
-    runs = _mean_run(before, old), _mean_run(after, new)
-    return Verification(*runs, verdict, ratio, changes, len(new), old[0].has_exited)
+    ratio, margin = _ratio_and_margin(old, new, for_learning)
+    verdict = "same" if abs(ratio - 1) <= margin else "faster" if ratio > 1 else "slower"
+    first_run, last_run = _mean_run(before, old), _mean_run(after, new)
+    if not for_learning:
+        last_run = replace(last_run, notes=(*last_run.notes, *_unequal_epochs(old[0], new[0])))
+    return Verification(first_run, last_run, verdict, ratio, changes, len(new), old[0].has_exited)
 
 
-def _ratio(old: Sequence[ProgramTime], new: Sequence[ProgramTime]) -> float:
-    return fmean(each.total for each in old) / fmean(each.total for each in new)
+def _ratio_and_margin(
+    old: Sequence[ProgramTime], new: Sequence[ProgramTime], for_learning: bool
+) -> tuple[float, float]:
+    """Return the speed-up, and how far from 1 it must be to count.
+
+    Edits that leave learning alone get no credit for a run that happened to stop sooner.
+    """
+    epochs = {} if for_learning else old[0].epochs_a_run()
+    first, second = (fmean(each.total_with(epochs) for each in times) for times in (old, new))
+    variance = sum(
+        fmean(each.count(Event.VARIANCE) / each.total**2 for each in times) / len(times)
+        for times in (old, new)
+    )
+    least = PROJECTED_WITHIN if any(each.is_projected for each in (*old, *new)) else SAME_WITHIN
+    return first / second, math.hypot(least, SURE_ERRORS * math.sqrt(variance))
+
+
+def _unequal_epochs(old: ProgramTime, new: ProgramTime) -> Iterator[str]:
+    patched = new.epochs_a_run()
+    for loop, epochs in old.epochs_a_run().items():
+        if (first := round(epochs)) != (second := round(patched.get(loop, epochs))):
+            yield (
+                f"The loop at {old.place(loop)} ran {first} epochs as written, and {second} "
+                f"patched. The speed-up is for {first} in both."
+            )
 
 
 def _mean_run(plan: Plan, times: Sequence[ProgramTime]) -> Run:

@@ -88,6 +88,7 @@ class Follower:
                 ledger.add(Count(Event.COMPILATION, loop.lines))
             self._traced = False
         self._position = Position(parts.OTHER)
+        ledger.add(Count(Event.VARIANCE), epochs.variance)
         self._note_growth(epochs, loop.lines, "epoch")
         if by_hand and (loss := loop.loss()) is not None:
             self.metrics = {"loss": loss}

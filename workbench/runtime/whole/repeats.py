@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import pairwise
+from statistics import fmean
 from typing import NamedTuple
 
 from workbench.outline.whole_run import Activity, Count, Event, Growth, Lines
@@ -61,6 +62,15 @@ class Repeat:
         """The mean of the later turns, had nothing in them been skipped."""
         return _mean(self._steady, self.turns[-1])
 
+    @property
+    def variance(self) -> float:
+        """That of the seconds of all the turns. It compares neighbours, so a trend is no noise."""
+        spans = [end.mark.clock - start.mark.clock for start, end in pairwise(self.turns)]
+        if len(spans) < 2:
+            return 0.0
+        each = fmean((later - earlier) ** 2 for earlier, later in pairwise(spans)) / 2
+        return each * len(spans)
+
     def project(self, skipped: float, may_stop_early: bool = False) -> None:
         """Add so many turns to the ledger, like the later ones that ran."""
         start, end = self._steady, self.turns[-1]
@@ -74,6 +84,8 @@ class Repeat:
             most = skipped * (thirds[2] + slope * (self.done / 6 + skipped / 2))
             seconds = most if self._slows() else flat
         self._ledger.repeat(start.mark, end.mark, seconds, skipped / (end.done - start.done))
+        share = skipped / (end.done - self.turns[0].done)
+        self._ledger.add(Count(Event.VARIANCE), self.variance * share * (share + 2))
         least = 0.0 if may_stop_early else flat * (1 - doubt)
         self._ledger.add(Count(Event.TOO_LONG), seconds - least)
         self._ledger.add(Count(Event.TOO_SHORT), most * (1 + doubt) - seconds)

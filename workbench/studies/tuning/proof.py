@@ -1,5 +1,7 @@
 """The last step of a program's tuning: both versions are run from start to exit."""
 
+from functools import partial
+
 from workbench.diagnostics.program_time import ProgramTime
 from workbench.jobs.plan import Plan
 from workbench.measure.context import RunContext
@@ -11,6 +13,7 @@ def prove(
     context: RunContext,
     before: Plan,
     after: Plan,
+    for_learning: bool,
     budget: Budget,
     known: ProgramTime | None = None,
     expected: float | None = None,
@@ -21,11 +24,12 @@ def prove(
     deadline, since no patch is handed over without this.
     """
     left = budget.seconds - budget.spent
+    compare = partial(run_both, context, before, after, for_learning)
     if known is None:
-        return run_both(context, before, after, budget.short_seconds, None, left)
+        return compare(budget.short_seconds, None, left)
     both = known.total * (1 + 1 / (expected or 1.0)) - 2 * known.sheet.import_seconds
     if known.is_projected and both > left:
-        return run_both(context, before, after, budget.short_seconds, known, left)
+        return compare(budget.short_seconds, known, left)
     # An edit that makes a short program endless must not do the same to the tuning.
     real = None if known.is_projected else known
-    return run_both(context, before, after, max(left, 2 * known.total), real, left)
+    return compare(max(left, 2 * known.total), real, left)

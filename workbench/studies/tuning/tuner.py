@@ -34,7 +34,7 @@ from workbench.studies.tuning.moves import DOMINANT, PAID_WELL
 from workbench.studies.tuning.proof import prove
 from workbench.studies.tuning.result import RACE_IT, Trial, Tuning, allowing
 from workbench.studies.tuning.search import Search
-from workbench.studies.verification import Verification
+from workbench.studies.verification import Verification, changes_learning
 
 MOST_OFFERS = 2
 # To look at the job, diagnose it twice, try two changes, check the edits and measure the total.
@@ -287,7 +287,8 @@ class Tuner:
         assert before.program
         known = None if start is None else context.programs.get(before.program.key)
         after = job.plan(self._search.knobs, context)
-        return prove(context, before, after, budget, known, total and total.run_speedup)
+        for_learning, expected = changes_learning(job, before, after), total and total.run_speedup
+        return prove(context, before, after, for_learning, budget, known, expected)
 
     def _how_to_verify(self) -> str:
         changes = changes_between(self._job.as_written(), self._job.config(self._search.knobs))
