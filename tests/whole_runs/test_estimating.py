@@ -11,7 +11,7 @@ from workbench.measure.estimating import estimate_gain
 from workbench.measure.results import Comparison, Run
 from workbench.outline.parts import COMPILING, PREDICT, SET_UP, STEPS
 from workbench.outline.whole_run import Activity, Count, Event, Timesheet, Unknown
-from workbench.studies.verification import _on_equal_terms, _ratio_and_margin
+from workbench.studies.verification import _on_equal_terms
 
 FIRST, SECOND = (("train.py", 10),), (("train.py", 20),)
 
@@ -78,26 +78,6 @@ def test_a_projection_is_cut_to_where_the_other_version_stopped_early():
     (old,), (new,) = _on_equal_terms(lasting(1000, 1000, Unknown.EARLY_STOPPING), real)
     assert (old.total, new.total) == pytest.approx((70 + 11, 35 + 11))
     assert _on_equal_terms(lasting(1000, 1000, Unknown.EARLY_BREAK), real) is None
-
-
-def ran(seconds, epochs=10, variance=0.0):
-    time = program(seconds)
-    counts = {Count(Event.RUN, FIRST): 1, Count(Event.EPOCH, FIRST): epochs}
-    counts[Count(Event.VARIANCE)] = variance
-    return [replace(time, sheet=replace(time.sheet, counts=counts))]
-
-
-def test_a_gain_that_a_few_stalled_epochs_explain_does_not_count():
-    ratio, steady = _ratio_and_margin(ran(24), ran(19), False)
-    _, stalling = _ratio_and_margin(ran(24, variance=4), ran(19, variance=4), False)
-    _, twice = _ratio_and_margin(2 * ran(24, variance=4), 2 * ran(19, variance=4), False)
-    assert steady < twice < ratio - 1 < stalling
-
-
-def test_stopping_sooner_is_a_gain_only_for_edits_that_change_learning():
-    runs = ran(40, epochs=40), ran(20, epochs=20)
-    assert _ratio_and_margin(*runs, False)[0] == pytest.approx(1)
-    assert _ratio_and_margin(*runs, True)[0] == pytest.approx(51 / 31)
 
 
 @given(st.floats(0.1, 100), st.floats(0.1, 100), st.floats(0.05, 50), st.floats(0.9, 1.1))

@@ -160,13 +160,34 @@ def test_a_callbacks_own_stop_ends_a_real_run(bench_for):
     assert run.output.splitlines()[-1] == "1"
 
 
+def test_a_wait_as_an_iterator_is_freed_counts_as_a_stall(bench_for):
+    # The real stall is a race. A resource that is slow to free stands in for it.
+    bench = bench_for(
+        """\
+        import time
+        class Slow:
+            def __del__(self):
+                time.sleep(1.5)
+        build().fit(x, y, verbose=0)
+        dropped, kept = (iter(tf.data.Dataset.range(3)) for _ in range(2))
+        dropped._iterator_resource, kept._iterator_resource = Slow(), Slow()
+        del dropped
+        time.sleep(2)
+        """
+    )
+    run = bench.run()
+    assert run.breakdown["tf.data stalls"] > 2.5 and run.breakdown["other code"] > 1.8
+    assert "autotuning" in next(line.cause for line in run.lines if "1.5" in line.text)
+
+
 def test_verify_runs_both_versions_and_holds_back_a_patch_that_gains_nothing(bench_for, project):
     ending = "print('loss', build().fit(data, epochs=15, verbose=0).history['loss'][-1])\n"
     bench = bench_for(f"{SLOW_PIPELINE}    {ending}    open('done', 'w')", cache=True)
     result = bench.verify()
     assert (result.verdict, result.changes) == ("faster", {"cache": (False, True)})
     assert result.before.run_seconds - result.after.run_seconds > 5
-    assert result.run_speedup == result.before.run_seconds / result.after.run_seconds
+    timed = result.before.run_seconds / result.after.run_seconds
+    assert result.run_speedup == pytest.approx(timed, rel=0.05) or "same luck" in str(result)
     assert result.before.metrics["loss"] == pytest.approx(result.after.metrics["loss"])
     assert f"loss {result.after.metrics['loss']}" in result.after.output
     assert result.before.peak_memory > 10**8 and "in real runs" in str(result) and result.plot()

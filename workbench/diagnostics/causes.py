@@ -15,10 +15,14 @@ from workbench.outline.whole_run import Activity, Event, Lines, Traced
 
 MANY_CALLS, MANY_TRACES, MANY_EPOCHS = 10, 3, 5
 LEAST_SHARE = 0.3  # of a line's time, which a cause must explain
-LONGEST_FIXED_COST = 0.3  # seconds an epoch. More is a stall, or the work of moving the data
+LONGEST_FIXED_COST = 0.3  # seconds an epoch. More is the work of moving the data
 MOSTLY_PADDING = 0.6
 COSTLY_OPTIMIZER = 0.4  # of the operations' time
 LARGE_LABELS = 100_000_000  # bytes
+STALLS = (
+    "tf.data stalls by chance at the end of a pass, until its autotuning thread wakes. A dataset "
+    "with options.autotune.enabled = False has no such thread."
+)
 ON_ONE_BATCH = {
     "predict": "Predict on all rows at once, or call predict_on_batch.",
     "evaluate": "Evaluate all rows at once, or call test_on_batch.",
@@ -66,6 +70,8 @@ def plain_causes(time: ProgramTime) -> dict[Lines, str]:
             texts[line] = "Importing TensorFlow."
         elif part == parts.COMPILING:
             texts[line] = "Tracing and compiling."
+        elif part == parts.STALLS:
+            texts[line] = STALLS
         elif part in (parts.EPOCH_START, parts.VALIDATION) and line in over_data:
             texts[line] = "Starting and ending a pass over the dataset, in each epoch."
     return texts

@@ -132,6 +132,7 @@ def _epoch_start(share: float, outline: Outline | None) -> Limit:
         remedy = "The workbench does not know why: look at the lines around the steps."
     elif source == "arrays":
         cause = f"{share:.0%} of each epoch is Keras's fixed cost for starting and ending it"
+        cause += ", with any stalls of tf.data"
         remedy = EPOCH_COST_REMEDY
     elif source in NOT_TF_DATA:
         remedy = "Look at what its on_epoch_end does, and at how long its first batches take."

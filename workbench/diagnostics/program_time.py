@@ -130,6 +130,7 @@ class ProgramTime:
         share = sum(seconds.values()) / self.total
         doubt = share * self.count(Event.TOO_SHORT)
         counts = {**sheet.counts, Count(Event.TOO_LONG): doubt, Count(Event.TOO_SHORT): doubt}
+        counts[Count(Event.ITERATOR_AGE)] = share * self.count(Event.ITERATOR_AGE)
         counts[Count(Event.VARIANCE)] = share**2 * self.count(Event.VARIANCE)
         counts |= {Count(Event.EPOCH, loop): other.count(Event.EPOCH, loop) for loop in shares}
         unknowns = tuple(each for each in sheet.unknowns if each[1] is not Unknown.EARLY_STOPPING)
@@ -145,12 +146,24 @@ class ProgramTime:
             if event is Event.RUN and runs and self.count(Event.EPOCH, loop)
         }
 
-    def total_with(self, epochs: Mapping[Lines, float]) -> float:
-        """Return the total, had these loops run so many epochs each time."""
-        return self.total + sum(
-            self.in_epochs(loop) * (epochs.get(loop, own) / own - 1)
-            for loop, own in self.epochs_a_run().items()
+    @property
+    def stalled(self) -> float:
+        return self.seconds(lambda each: each.part == parts.STALLS)
+
+    def total_with(self, epochs: Mapping[Lines, float], stall_share: float) -> float:
+        """Return the total with other luck.
+
+        These loops run so many epochs each time, and stalls take this share of iterators' ages.
+        """
+        more = {loop: epochs.get(loop, own) / own - 1 for loop, own in self.epochs_a_run().items()}
+        working = self.total - self.stalled
+        added = sum(
+            seconds * more.get(each.loop, 0.0)
+            for each, seconds in self.sheet.seconds.items()
+            if parts.is_in_epochs(each.part) and each.part != parts.STALLS
         )
+        stalls = stall_share * self.count(Event.ITERATOR_AGE)
+        return (working + added) * (1 + stalls / working)
 
     def count(self, event: Event, lines: Lines = ()) -> float:
         return self.sheet.counts.get(Count(event, lines), 0.0)

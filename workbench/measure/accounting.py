@@ -14,10 +14,10 @@ from workbench.outline.parts import (
     STEPS,
     VALIDATION,
 )
+from workbench.outline.whole_run import LONGEST_STALL
 from workbench.runtime.protocol import Block, FirstEpoch, Warmup
 
 MEAN_STALL = 1 / math.log(2) - 1  # of an iterator's age, over all phases of a doubling interval
-LONGEST_INTERVAL = 60  # seconds
 UNEVEN = 1.25  # one epoch can outlast the others by this factor for no reason
 ALIKE = 1.4  # two timings of one wait can differ by this factor
 
@@ -120,6 +120,6 @@ def _stalled(block: Block, share: float) -> Block:
     ages = [parts.get(VALIDATION, 0.0)]
     if block.epoch.rebuilds:
         ages.append(parts[STEPS] + parts.get(INPUT, 0.0))
-    lost = share * sum(min(age, LONGEST_INTERVAL) for age in ages)
+    lost = share * sum(min(age, LONGEST_STALL) for age in ages)
     parts[EPOCH_START] += lost
     return replace(block, seconds=block.seconds + lost, epoch=replace(block.epoch, parts=parts))

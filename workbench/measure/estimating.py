@@ -52,6 +52,7 @@ def estimate_gain(
     counts, scale = dict(before.sheet.counts), total / before.total
     for event, more in ((Event.TOO_LONG, doubt - fastest), (Event.TOO_SHORT, doubt + slowest)):
         counts[Count(event)] = scale * before.count(event) + more
+    counts[Count(Event.ITERATOR_AGE)] = scale * before.count(Event.ITERATOR_AGE)
     sheet = replace(before.sheet, seconds=dict(seconds), counts=counts, growth=())
     after, speedup = ProgramTime(sheet, changed, estimated=True), before.total / total
     results = [result for _, result in loops]

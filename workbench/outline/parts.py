@@ -5,6 +5,7 @@ COMPILING = "compiling"
 CACHE_FILL = "filling the cache"
 FIT_START = "start of each fit"
 EPOCH_START = "start of each epoch"
+STALLS = "tf.data stalls"  # as it frees an iterator
 INPUT = "waiting for input"
 STEPS = "training steps"
 VALIDATION = "validation"
@@ -19,7 +20,7 @@ ONE_OFF = (SET_UP, COMPILING, CACHE_FILL)
 
 def is_in_epochs(part: str) -> bool:
     """Tell whether a training loop spends this part anew in each epoch."""
-    return part in (EPOCH_START, INPUT, STEPS, VALIDATION) or part.startswith(CALLBACK)
+    return part in (EPOCH_START, STALLS, INPUT, STEPS, VALIDATION) or part.startswith(CALLBACK)
 
 
 def callback_part(name: str) -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 Lines = tuple[tuple[str, int], ...]  # the user's files and lines on the stack, innermost first
+LONGEST_STALL = 60  # seconds, for which tf.data's autotuning thread sleeps at most
 
 
 class Activity(NamedTuple):
@@ -30,6 +31,7 @@ class Event(enum.Enum):
     # These are seconds, by which a projection may be too long or too short.
     TOO_LONG = enum.auto()
     TOO_SHORT = enum.auto()
+    ITERATOR_AGE = enum.auto()  # the seconds of those freed, with which tf.data's stalls grow
     VARIANCE = enum.auto()  # of the run's seconds, by how much its epochs differ
 
 

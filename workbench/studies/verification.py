@@ -1,7 +1,7 @@
 """Runs a program as written and with its edits, both from start to exit, and compares them."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Any
@@ -16,15 +16,10 @@ from workbench.knobs.knob import Config
 from workbench.measure import sentences
 from workbench.measure.context import RunContext
 from workbench.measure.results import Run
-from workbench.measure.statistics import SAME_WITHIN
 from workbench.measure.whole_run import time_program, whole_run
-from workbench.outline.whole_run import Event
+from workbench.studies.speedup import Speedup
 
-# Two runs of one program differ by about this much, so a ratio this near to 1 is run again.
-IN_DOUBT = 1.15
 MEMORY = {"peak memory": "peak_memory", "peak GPU memory": "peak_gpu_memory"}
-PROJECTED_WITHIN = 0.1
-SURE_ERRORS = 2  # standard errors, beyond which a ratio is not the luck of a few slow epochs
 QUICK_SECONDS = 240.0  # for both versions, up to which a doubt is worth a second round
 
 
@@ -33,8 +28,8 @@ class Verification(Result):
     """Whole runs of a program as written (`before`) and with its edits (`after`).
 
     Each has its `run_seconds`, `peak_memory`, final `metrics` and last `output`. `run_speedup` is
-    the ratio of their times. The verdict is "same" unless that is more than 5% from 1, or 10% for
-    projections, and more than the scatter of their epochs explains.
+    the ratio of their times, had both had the same luck. The verdict is "same" unless that is more
+    than 5% from 1, or 10% for projections, and more than the scatter of their epochs explains.
     """
 
     before: Run
@@ -158,45 +153,14 @@ def run_both(
     if spare_seconds is not None:
         left = min(left, spare_seconds - (context.monitor.clock.now() - began))
     first, second = (times[0].sheet.ran_seconds for times in (old, new))
-    ratio, margin = _ratio_and_margin(*alike, for_learning)
-    if in_doubt := 1 - SAME_WITHIN < ratio < max(IN_DOUBT, 1 + margin) and first + second < left:
+    if in_doubt := Speedup(*alike, for_learning).is_in_doubt and first + second < left:
         new.append(time_program(context, after.program, seconds))
     if in_doubt or (known and spare_seconds is not None and first < left):
         old.append(time_program(context, before.program, seconds))
     old, new = _on_equal_terms(old, new) or alike
-    ratio, margin = _ratio_and_margin(old, new, for_learning)
-    verdict = "same" if abs(ratio - 1) <= margin else "faster" if ratio > 1 else "slower"
-    first_run, last_run = _mean_run(before, old), _mean_run(after, new)
-    if not for_learning:
-        last_run = replace(last_run, notes=(*last_run.notes, *_unequal_epochs(old[0], new[0])))
-    return Verification(first_run, last_run, verdict, ratio, changes, len(new), old[0].has_exited)
-
-
-def _ratio_and_margin(
-    old: Sequence[ProgramTime], new: Sequence[ProgramTime], for_learning: bool
-) -> tuple[float, float]:
-    """Return the speed-up, and how far from 1 it must be to count.
-
-    Edits that leave learning alone get no credit for a run that happened to stop sooner.
-    """
-    epochs = {} if for_learning else old[0].epochs_a_run()
-    first, second = (fmean(each.total_with(epochs) for each in times) for times in (old, new))
-    variance = sum(
-        fmean(each.count(Event.VARIANCE) / each.total**2 for each in times) / len(times)
-        for times in (old, new)
-    )
-    least = PROJECTED_WITHIN if any(each.is_projected for each in (*old, *new)) else SAME_WITHIN
-    return first / second, math.hypot(least, SURE_ERRORS * math.sqrt(variance))
-
-
-def _unequal_epochs(old: ProgramTime, new: ProgramTime) -> Iterator[str]:
-    patched = new.epochs_a_run()
-    for loop, epochs in old.epochs_a_run().items():
-        if (first := round(epochs)) != (second := round(patched.get(loop, epochs))):
-            yield (
-                f"The loop at {old.place(loop)} ran {first} epochs as written, and {second} "
-                f"patched. The speed-up is for {first} in both."
-            )
+    gain, patched = Speedup(old, new, for_learning), _mean_run(after, new)
+    runs = _mean_run(before, old), replace(patched, notes=(*patched.notes, *gain.notes()))
+    return Verification(*runs, gain.verdict, gain.ratio, changes, len(new), old[0].has_exited)
 
 
 def _mean_run(plan: Plan, times: Sequence[ProgramTime]) -> Run:

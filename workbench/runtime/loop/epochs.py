@@ -120,16 +120,17 @@ def run_epoch(
     if isinstance(loop, HandLoop) and loop.validates:
         parts[EPOCH_START], parts[VALIDATION] = parts[EPOCH_START] - rest, rest
     cores = (time.process_time() - cpu) / (time.monotonic() - wall)
-    stalls = tuple(_free(loop.spent_iterators.pop()) for _ in range(len(loop.spent_iterators)))
+    # Left to Keras, they would be freed after the pause, and stall for as long as it lasted.
+    stalls = tuple(
+        free_iterator(loop.spent_iterators.pop()) for _ in range(len(loop.spent_iterators))
+    )
     return TimedEpoch(train, validation, parts, cores, event, stalls, loop.examples - examples)
 
 
-def _free(iterator: Any) -> bool:
+def free_iterator(iterator: Any) -> bool:
     """Free an iterator, and return whether tf.data stalled.
 
     `measure.accounting` says why it may.
-
-    Left to Keras, that would happen after the pause, and last as long as the pause did.
     """
     wall, cpu = time.monotonic(), time.process_time()
     iterator._iterator_resource = None

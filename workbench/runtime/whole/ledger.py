@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
+from workbench.outline import parts
 from workbench.outline.whole_run import Activity, Count
 
 Key = Activity | Count
@@ -16,6 +17,7 @@ class Mark(NamedTuple):
     entries: int  # in the ledger by then
     real: float
     projected: float  # the seconds that had been skipped by then
+    stalled: float  # and those that tf.data had stalled for
 
     @property
     def clock(self) -> float:
@@ -28,7 +30,7 @@ class Ledger:
 
     def __init__(self, now: Callable[[], float] = time.monotonic) -> None:
         self.now = now
-        self.projected = 0.0
+        self.projected = self._stalled = 0.0
         self._entries: list[tuple[Key, float]] = []
         self._keys: dict[Key, Key] = {}  # one copy of each, since a run may take hours
 
@@ -36,7 +38,7 @@ class Ledger:
         self._entries.append((self._keys.setdefault(key, key), amount))
 
     def mark(self) -> Mark:
-        return Mark(len(self._entries), self.now(), self.projected)
+        return Mark(len(self._entries), self.now(), self.projected, self._stalled)
 
     def totals(self, start: Mark | None = None, end: Mark | None = None) -> dict[Key, float]:
         totals: dict[Key, float] = defaultdict(float)
@@ -79,6 +81,11 @@ class Ledger:
 
     def relabel(self, at: int, activity: Activity) -> None:
         self._entries[at] = (self._keys.setdefault(activity, activity), self._entries[at][1])
+
+    def count_as_stall(self, since: Mark) -> None:
+        self._stalled += self.now() - since.real
+        for at, activity, _ in self.samples(since):
+            self.relabel(at, activity._replace(part=parts.STALLS, fixed=False))
 
     def drop_wait(self, seconds: float) -> None:
         """Remove the samples of the last seconds, and those before them on the same lines."""

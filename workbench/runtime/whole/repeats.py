@@ -64,8 +64,12 @@ class Repeat:
 
     @property
     def variance(self) -> float:
-        """That of the seconds of all the turns. It compares neighbours, so a trend is no noise."""
-        spans = [end.mark.clock - start.mark.clock for start, end in pairwise(self.turns)]
+        """That of the seconds of all the turns, without tf.data's stalls.
+
+        It compares neighbours, so a trend is no noise.
+        """
+        clocks = [turn.mark.clock - turn.mark.stalled for turn in self.turns]
+        spans = [end - start for start, end in pairwise(clocks)]
         if len(spans) < 2:
             return 0.0
         each = fmean((later - earlier) ** 2 for earlier, later in pairwise(spans)) / 2

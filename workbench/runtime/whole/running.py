@@ -19,6 +19,7 @@ from workbench.runtime.whole.following import Follower
 from workbench.runtime.whole.ledger import Ledger
 from workbench.runtime.whole.output import LastOutput
 from workbench.runtime.whole.sampler import Sampler
+from workbench.runtime.whole.stalls import IteratorStalls
 
 # Past its allowance, a script still has each loop to compile and to watch.
 OVERRUN, OVERRUN_SECONDS = 2, 30
@@ -32,11 +33,12 @@ def run_whole(
     ledger = Ledger()
     follower = Follower(run, ledger, request.seconds - IMPORT_SECONDS, request.places)
     sys.stdout = output = LastOutput(sys.stdout)
-    sampler = Sampler(ledger, follower.position)
+    sampler, stalls = Sampler(ledger, follower.position), IteratorStalls(ledger)
     run.joins_threads = run.hooks.follows_loss = True
 
     def begin() -> None:  # under the guard, which must be installed before any thread starts
         follower.calls.install()
+        stalls.install()
         gc.unfreeze()  # a script's own collections go through all of TensorFlow
         sampler.start()
 
@@ -91,4 +93,5 @@ def run_whole(
     watchdog.cancel()
     if run.error and (shortage_of(run.error) or not run.sites):
         raise failure_of(run.error)
+    stalls.free_the_rest()
     return timesheet(Ending.FAILED if run.error else Ending.EXITED)
