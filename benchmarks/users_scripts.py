@@ -10,11 +10,11 @@ from benchmarks.expert import expert_text
 from benchmarks.whole_runs import SCRIPTS, chosen_names, copy_of, run_whole
 
 ACCOUNT_COLUMNS = (
-    "Script", "Run alone", "`run_seconds` / that", "`epoch_seconds` / true", "Interval",
+    "Script", "Run alone", "`epoch_seconds` / true", "Interval",
     "Largest cost", "First suggestion", "Its gain (bound)", "Verdict in", "Sooner than a run",
 )  # fmt: skip
 TUNING_COLUMNS = (
-    "Script", "As written", "Expert", "Tuned", "Tuned / expert", "Claimed / measured",
+    "Script", "As written", "Expert", "Tuned", "Tuned / expert",
     "Scores: written, tuned", "Knobs",
 )  # fmt: skip
 TUNING_SECONDS = 120
@@ -32,7 +32,6 @@ def refilling_bench():
 
 
 def accounts():
-    """`shuffle_refill` is given as two functions, so it asks for no number of epochs."""
     for name in chosen_names(also=["shuffle_refill"]):
         alone = run_whole(name)
         with refilling_bench() if name == "shuffle_refill" else bench_on(name) as bench:
@@ -48,7 +47,6 @@ def accounts():
         yield (
             f"`{name}`",
             f"{alone.seconds:.0f} s",
-            f"{run.run_seconds / alone.seconds:.2f}" if run.run_seconds else "",
             f"{run.epoch_seconds / alone.epoch_seconds:.2f}",
             f"±{run.high / run.examples_per_second - 1:.0%}" if run.high else "none",
             max(repeated, key=repeated.get),
@@ -99,11 +97,10 @@ def tuned_scripts():
             f"{plain / expert:.2f}x",
             f"{plain / ours:.2f}x",
             f"{expert / ours:.2f}",
-            f"{(tuning.run_speedup or 1) / (plain / ours):.2f}",
             ", ".join(_spread([run.score for run in runs]) for runs in versions[::2]),
             ", ".join(f"`{knob}`" for knob in tuning.changes),
         )
-    yield "Geometric mean", "", "", "", f"{geometric_mean(ratios):.2f}", "", "", ""
+    yield "Geometric mean", "", "", "", f"{geometric_mean(ratios):.2f}", "", ""
 
 
 def retuned_scripts():

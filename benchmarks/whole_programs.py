@@ -27,6 +27,7 @@ COLUMNS = (
     "Tuning took",
 )  # fmt: skip
 TUNING_SECONDS = 180  # the default
+PATCHED_RUNS = 2
 CLOSE = 0.15
 PUBLIC = "public_"
 
@@ -78,7 +79,7 @@ def prepared(name, folder):
 
 
 def measured(name):
-    """The script runs before the tuning. With a patch, that and the script then run in turn."""
+    """The script runs before the tuning. Any patched form and the script then run in turns."""
     with tempfile.TemporaryDirectory() as scratch:
         (folder := Path(scratch, "written")).mkdir()
         written = prepared(name, folder)
@@ -94,8 +95,10 @@ def measured(name):
                 start = bench.run({name: old for name, (old, _) in tuning.changes.items()})
             if tuning.changes:
                 bench.apply()
-        after = patched.seconds() if tuning.changes else None
-        real += [written.seconds()] if tuning.changes else []
+        after = []
+        for _ in range(PATCHED_RUNS if tuning.changes else 1):
+            after += [patched.seconds()] if tuning.changes else []
+            real.append(written.seconds())
     return {
         "real": fmean(real),
         "real_runs": real,
@@ -103,7 +106,8 @@ def measured(name):
         "projected": bool(start.run_high),
         "claimed": tuning.run_speedup,
         "verified": bool(tuning.changes and tuning.verified),
-        "gain": after and fmean(real) / after,
+        "patched_runs": after,
+        "gain": fmean(real) / fmean(after) if after else None,
         "knobs": list(tuning.changes),
         "took": tuning.seconds,
         "named": slow_cases.names_the_cause(name, start) if name in slow_cases.CAUSES else None,
