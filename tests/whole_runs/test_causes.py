@@ -10,15 +10,20 @@ from benchmarks import slow_cases
 from benchmarks.whole_runs import SCRIPTS
 from tests.whole_runs.test_programs import LINE, timed
 from workbench.diagnostics.causes import warnings_on
+from workbench.diagnostics.diagnosis import diagnose
+from workbench.diagnostics.evidence import Evidence
+from workbench.diagnostics.explaining import explained
 from workbench.diagnostics.limits import limits_around_steps
 from workbench.diagnostics.program_time import ProgramTime
+from workbench.diagnostics.report import Profile
 from workbench.jobs.plan import Program, ProgramLoop
 from workbench.knobs.proposal import Findings
 from workbench.outline.code import Site
 from workbench.outline.job import CustomLoop, JobFacts, PipelineFacts
 from workbench.outline.outline import Outline
+from workbench.outline.parts import EPOCH_START, STALLS, STEPS
 from workbench.outline.stages import Stage
-from workbench.outline.whole_run import Timesheet
+from workbench.outline.whole_run import Activity, Timesheet
 
 
 def causes(run):
@@ -146,6 +151,17 @@ def test_only_a_dataset_under_fit_is_told_to_repeat(source, by_hand, repeats):
     outline = Outline(JobFacts(kind="script", train=PipelineFacts(stages), step=step), stages)
     (limit,) = limits_around_steps(Findings(epoch_shares={"start of each epoch": 0.8}), outline)
     assert (".repeat()" in limit.remedy) == repeats
+
+
+@pytest.mark.parametrize(("stalled", "blamed"), [(0.0, False), (9.0, True)])
+def test_the_start_of_epochs_is_blamed_only_if_the_real_ones_bear_it_out(stalled, blamed):
+    evidence = Evidence(input_wait=0.0, epoch_parts={EPOCH_START: 1.0, STEPS: 2.0})
+    profile = Profile(diagnosis=diagnose(None, evidence), evidence=evidence)
+    line = (("train.py", 3),)
+    seconds = {Activity(line, STEPS, line): 20.0, Activity(line, STALLS, line): stalled}
+    program = Program(None, (), None, lambda file, line: (file, line, ""), ())
+    _, profile = explained(ProgramTime(Timesheet(seconds, {}, 0, 0), program), profile, line)
+    assert ("epoch's start" in profile.diagnosis.summary) == blamed
 
 
 @pytest.mark.parametrize("classes", [None, 8000])

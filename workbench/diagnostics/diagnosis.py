@@ -41,6 +41,7 @@ class Diagnosis:
     by_hand: str = ""  # what to change, where no knob bears on the verdict
     _limit: Limit | None = dataclasses.field(default=None, repr=False, compare=False)
     _batch_size: int | None = dataclasses.field(default=None, repr=False, compare=False)
+    _limit_of_steps: Limit | None = dataclasses.field(default=None, repr=False, compare=False)
 
 
 def diagnose(
@@ -117,18 +118,14 @@ def diagnose(
         compute=compute * stepping,
         input_bound=input_bound(evidence, found, compute if on_gpu and split else None),
     )
-    limit = max(
-        [
-            dataclasses.replace(limit, cost=limit.cost * stepping),
-            *limits.limits_around_steps(found, evidence._outline),
-        ],
-        key=lambda each: each.cost,
-    )
+    of_steps = dataclasses.replace(limit, cost=limit.cost * stepping)
+    around = limits.limits_around_steps(found, evidence._outline)
+    limit = max([of_steps, *around], key=lambda each: each.cost)
     summary = f"{limit.verdict.capitalize()}: {limit.cause}."
     suggestions, by_hand = suggest(found, evidence, limit, on_gpu, batch_size)
     return Diagnosis(
         limit.verdict, summary, suggestions, split, stages, input_cost, found,
-        by_hand, limit, batch_size,
+        by_hand, limit, batch_size, of_steps,
     )  # fmt: skip
 
 

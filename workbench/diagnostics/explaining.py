@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from workbench.diagnostics.causes import Cause, causes_in, plain_causes
 from workbench.diagnostics.diagnosis import Diagnosis, advised_again
-from workbench.diagnostics.limits import Limit
+from workbench.diagnostics.limits import COSTLY_PART, Limit
 from workbench.diagnostics.program_time import IMPORT, Line, ProgramTime
 from workbench.diagnostics.report import Profile
 from workbench.outline import parts
@@ -24,6 +24,8 @@ def explained(
     """Return the costliest lines, and the profile of that loop with the program's main cause."""
     causes = causes_in(time, loop, profile.operations if profile else ())
     texts = plain_causes(time)
+    if profile and profile.diagnosis and _disproves(time, profile.diagnosis, loop):
+        profile = _led_by(profile, profile.diagnosis._limit_of_steps)
     diagnosis = profile.diagnosis if profile else None
     seconds = time.by_line
     if diagnosis and diagnosis._limit and diagnosis._limit.is_of_steps:
@@ -38,11 +40,23 @@ def explained(
         if line and spent >= SMALLEST_LINE * time.total
     )[:MOST_LINES]
     if profile and diagnosis and (limit := _leading(time, causes, diagnosis, loop)):
-        summary = f"{limit.verdict.capitalize()}: {limit.cause}."
-        led = replace(diagnosis, verdict=limit.verdict, summary=summary, _limit=limit)
-        assert profile.evidence
-        profile = replace(profile, diagnosis=advised_again(led, profile.evidence))
+        profile = _led_by(profile, limit)
     return lines, profile
+
+
+def _disproves(time: ProgramTime, diagnosis: Diagnosis, loop: Lines) -> bool:
+    """Tell whether the real epochs spent next to nothing on the start that a few timed ones did."""
+    if time.is_projected or diagnosis.verdict != "limited by each epoch's start":
+        return False
+    stepping = time.seconds(lambda each: each.loop == loop and each.part == parts.STEPS)
+    return stepping > (1 - COSTLY_PART / 2) * time.in_epochs(loop)
+
+
+def _led_by(profile: Profile, limit: Limit | None) -> Profile:
+    assert limit and profile.diagnosis and profile.evidence
+    summary = f"{limit.verdict.capitalize()}: {limit.cause}."
+    led = replace(profile.diagnosis, verdict=limit.verdict, summary=summary, _limit=limit)
+    return replace(profile, diagnosis=advised_again(led, profile.evidence))
 
 
 def _leading(
