@@ -111,14 +111,26 @@ def test_eager_steps_name_what_needs_them_and_get_no_advice_to_compile(bench_for
     assert diagnosis.by_hand.startswith("Write that with TensorFlow's")
 
 
-def test_an_unknown_cause_shows_the_lines_and_what_grows(bench_for):
+def test_an_unknown_cause_shows_the_lines(bench_for):
+    run = bench_for("""\
+        import time
+        build().fit(x, y, 256, verbose=0)
+        end = time.thread_time() + 7
+        while time.thread_time() < end: pass
+    """).run()
+    diagnosis = run.profile.diagnosis
+    assert diagnosis.verdict == "limited by other code" and "does not know" in diagnosis.by_hand
+    assert f"most of all at train.py:{LINE + 4}" in diagnosis.summary
+
+
+def test_what_grows_and_memory_that_is_mostly_labels_are_findings(bench_for):
     run = bench_for("""\
         import time
         kept = []
 
         def log(epoch, logs):
             kept.append(np.ones(2_500_000))
-            time.sleep(0.07 * epoch)
+            time.sleep(0.15 * epoch)
 
         labels = keras.utils.to_categorical(np.arange(2000), 8000)
         model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(8000)])
@@ -126,12 +138,8 @@ def test_an_unknown_cause_shows_the_lines_and_what_grows(bench_for):
         model.fit(np.ones((2000, 1)), labels, steps_per_epoch=1, verbose=0)
         callback = keras.callbacks.LambdaCallback(on_epoch_end=log)
         build().fit(x, y, 256, epochs=14, callbacks=[callback], verbose=0)
-        end = time.thread_time() + 11
-        while time.thread_time() < end: pass
     """).run()
-    diagnosis, warnings = run.profile.diagnosis, "\n".join(run.warnings)
-    assert diagnosis.verdict == "limited by other code" and "does not know" in diagnosis.by_hand
-    assert f"most of all at train.py:{LINE + 15}" in diagnosis.summary
+    warnings = "\n".join(run.warnings)
     assert re.search(rf"epochs of the loop at \S+ grow slower.* train.py:{LINE + 6}\.", warnings)
     assert re.search(r"Memory grows by \d\d MB with each of the epochs", warnings)
     assert re.search(r"mostly labels: 128 MB.* one-hot over 8,000 classes", warnings)
