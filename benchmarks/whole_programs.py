@@ -97,7 +97,8 @@ def measured(name):
                 bench.apply()
         after = []
         for _ in range(PATCHED_RUNS if tuning.changes else 1):
-            after += [patched.seconds()] if tuning.changes else []
+            if tuning.changes:
+                after.append(patched.seconds())
             real.append(written.seconds())
     return {
         "real": fmean(real),

@@ -121,10 +121,9 @@ def diagnose(
     of_steps = dataclasses.replace(limit, cost=limit.cost * stepping)
     around = limits.limits_around_steps(found, evidence._outline)
     limit = max([of_steps, *around], key=lambda each: each.cost)
-    summary = f"{limit.verdict.capitalize()}: {limit.cause}."
     suggestions, by_hand = suggest(found, evidence, limit, on_gpu, batch_size)
     return Diagnosis(
-        limit.verdict, summary, suggestions, split, stages, input_cost, found,
+        limit.verdict, limit.summary, suggestions, split, stages, input_cost, found,
         by_hand, limit, batch_size, of_steps,
     )  # fmt: skip
 

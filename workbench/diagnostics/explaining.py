@@ -54,8 +54,7 @@ def _disproves(time: ProgramTime, diagnosis: Diagnosis, loop: Lines) -> bool:
 
 def _led_by(profile: Profile, limit: Limit | None) -> Profile:
     assert limit and profile.diagnosis and profile.evidence
-    summary = f"{limit.verdict.capitalize()}: {limit.cause}."
-    led = replace(profile.diagnosis, verdict=limit.verdict, summary=summary, _limit=limit)
+    led = replace(profile.diagnosis, verdict=limit.verdict, summary=limit.summary, _limit=limit)
     return replace(profile, diagnosis=advised_again(led, profile.evidence))
 
 

@@ -61,6 +61,10 @@ class Limit:
     beats_knobs: bool = False  # the remedy is worth naming beside any knob
 
     @property
+    def summary(self) -> str:
+        return f"{self.verdict.capitalize()}: {self.cause}."
+
+    @property
     def is_of_steps(self) -> bool:
         """Whether it is about the steps and their input, and not what lies around them."""
         return self.verdict not in ("limited by a callback", "limited by each epoch's start")

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import fmean
 
 from workbench.diagnostics.program_time import ProgramTime
@@ -29,7 +30,7 @@ class Speedup:
     new: Sequence[ProgramTime]
     for_learning: bool
 
-    @property
+    @cached_property
     def ratio(self) -> float:
         every = (*self.old, *self.new)
         ages = sum(each.count(Event.ITERATOR_AGE) for each in every)
