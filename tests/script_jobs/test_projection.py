@@ -67,6 +67,9 @@ class PassiveHooks:
     def items(self, place, iterable, sized, may_break):
         return iterable
 
+    def elements(self, place, iterable, sized):
+        return iterable
+
     def turns(self, place):
         return itertools.repeat(None)
 
@@ -74,8 +77,14 @@ class PassiveHooks:
         return condition
 
 
+COMPREHENSIONS = [
+    "log([next(ticks) for _ in enumerate(range(next(ticks) % 3)) for _ in range(2)])",
+    "log({(last := next(ticks)): {abs(b) for b in [a]} for a, _ in zip([1, 2], ticks)})",
+]
+
+
 def statements(depth, in_loop):
-    simple = ["log(next(ticks))", "if next(ticks) % 3 == 0: log('third')"]
+    simple = ["log(next(ticks))", "if next(ticks) % 3 == 0: log('third')", *COMPREHENSIONS]
     if in_loop:
         simple += ["if next(ticks) % 4 == 0: break", "if next(ticks) % 2: continue"]
     one = st.sampled_from(simple).map(lambda line: [line])

@@ -98,6 +98,49 @@ def test_a_long_program_is_projected_with_what_cannot_be_known(bench_for):
     assert "is projected to take" in of_program(run)
 
 
+def test_predictions_in_a_comprehension_are_projected(bench_for):
+    bench = bench_for("""\
+        model, rows = build(), [x[:1]] * 5000
+        model.fit(x, y, verbose=0)
+        results = [model.predict(row, verbose=0) for _, row in enumerate(rows)]
+        assert len(results) == 5000
+    """)
+    run = timed(bench, seconds=0)
+    assert run.run_high and not run.notes and run.lines[0].line == LINE + 3
+    assert "predict is called 5,000 times" in run.lines[0].cause
+
+
+@pytest.mark.long
+def test_fits_in_a_comprehension_are_projected(bench_for):
+    bench = bench_for("""\
+        import time
+
+        def trial(model):
+            model.fit(x[:8], y[:8], verbose=0)
+            time.sleep(0.5)
+
+        model = build()
+        trials = {number: trial(model) for number in range(400)}
+    """)
+    run = timed(bench, seconds=0)
+    assert seconds_at(run, 5) == pytest.approx(200, rel=0.3) and run.loops[0].runs == 400
+
+
+def test_a_thread_that_outlasts_the_script_has_its_lines(bench_for):
+    bench = bench_for("""\
+        import threading, time
+
+        def main():
+            time.sleep(1)
+            build().fit(x, y, verbose=0)
+            time.sleep(1)
+
+        threading.Thread(target=main).start()
+    """)
+    run = timed(bench)
+    assert seconds_at(run, 4) > 0.8 and seconds_at(run, 6) > 0.8
+
+
 def test_loops_are_counted_under_a_search_in_a_thread_and_for_each_move(bench_for):
     bench = bench_for("""\
         from concurrent.futures import ThreadPoolExecutor

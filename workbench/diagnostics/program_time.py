@@ -1,6 +1,7 @@
 """Where a program's time goes, from its start to its exit: by line, by loop and by part."""
 
 import functools
+import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -30,7 +31,7 @@ class Line:
 
     @property
     def place(self) -> str:
-        is_cell = "cell" in self.file and not self.file.endswith((".py", ".pyw"))
+        is_cell = re.search(r"(\bcell \d+|^In \[\d+\])$", self.file)
         return f"{self.file}, line {self.line}" if is_cell else f"{self.file}:{self.line}"
 
 

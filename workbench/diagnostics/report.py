@@ -120,7 +120,8 @@ class Profile(Result):
         if self.share_in_16_bits is not None:
             lines.append(f"{self.share_in_16_bits:.1%} of the GPU's compute was in 16 bits.")
         if self.gflops:
-            lines.append(f"Training achieved about {self.gflops:,.1f} GFLOP/s.")
+            rate = f"about {self.gflops:,.1f}" if self.gflops >= 0.1 else "under 0.1"
+            lines.append(f"Training achieved {rate} GFLOP/s.")
         for gpu in self.samples.gpus if self.samples else ():
             if gpu.throttle_reasons:
                 lines.append(f"{gpu.name} was slowed by: {', '.join(gpu.throttle_reasons)}.")

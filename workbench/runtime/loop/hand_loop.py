@@ -41,12 +41,13 @@ QUICK_TURNS, QUICK_RUNS, QUICK_SECONDS = 512, 32, 0.0002
 
 @dataclass(eq=False)
 class Running:
-    """One execution of a loop statement."""
+    """One execution of a loop statement, or of a comprehension."""
 
     place: Place
     length: int | None
     may_break: bool
     updates: int  # the optimizers' count when it began
+    is_statement: bool = True  # only that can be steered as a training loop
     began: float = field(default_factory=time.monotonic)
     turns: int = 0
     reads_dataset: bool = False
@@ -146,6 +147,7 @@ class LoopHooks:
         idle = {
             "passes": lambda place: (None,),
             "items": lambda place, iterable, *_: iterable,
+            "elements": lambda place, iterable, *_: iterable,
             "turns": lambda place: iter(int, 1),
             "holds": lambda place, condition: condition,
         }
@@ -159,7 +161,8 @@ class LoopHooks:
     def may_be_training(self) -> bool:
         """Whether a loop is running that could turn out to be one that trains."""
         could_train = self._optimizers or self._gradients or could_possibly_record()
-        return bool(self.running and could_train and not self.paused)
+        in_statement = any(each.is_statement for each in self.running)
+        return bool(in_statement and could_train and not self.paused)
 
     def last_loss(self) -> float | None:
         if self._loss is not None:
@@ -190,9 +193,16 @@ class LoopHooks:
             loop.validates = loop.validates or isinstance(iterable, tf.data.Dataset)
         if others or self.paused or not is_training_thread():
             return iterable
-        lengths = map(length_of, sized or (iterable,))
-        length = min((each for each in lengths if each is not None), default=None)
-        return self._items(Running(place, length, may_break, self._updates()), iterable)
+        running = Running(place, _shortest(sized or (iterable,)), may_break, self._updates())
+        return self._items(running, iterable)
+
+    def elements(self, place: Place, iterable: Any, sized: tuple) -> Any:
+        """Follow a comprehension. Those within a training loop are part of its work."""
+        is_quick = self._quick_runs.get(place, 0) >= QUICK_RUNS
+        if is_quick or self._loop or self.paused or not is_training_thread():
+            return iterable
+        running = Running(place, _shortest(sized or (iterable,)), False, 0, is_statement=False)
+        return self._items(running, iterable)
 
     def turns(self, place: Place) -> Any:
         return self.items(place, itertools.repeat(None), (), True)
@@ -248,8 +258,10 @@ class LoopHooks:
 
     def _is_quick(self, running: Running) -> bool:
         seconds = time.monotonic() - running.began
-        is_quick = self._may_skip and seconds < QUICK_SECONDS * running.turns
-        return is_quick and self._updates() == running.updates
+        is_quick = seconds < QUICK_SECONDS * running.turns
+        if not running.is_statement:
+            return is_quick
+        return is_quick and self._may_skip and self._updates() == running.updates
 
     def _only_prepares(self, place: Place) -> bool:
         return self._quick_runs.get(place, 0) >= QUICK_RUNS and self._may_skip
@@ -285,9 +297,9 @@ class LoopHooks:
         due = running.turns <= FIRST_TURNS or running.turns.bit_count() == 1
         if self.paused:  # for a fit in another thread
             return True
-        if not due or self._updates() == running.updates:
+        if not (due and running.is_statement) or self._updates() == running.updates:
             return self.on_other_turn(running)
-        around = self.running[: self.running.index(running) + 1]
+        around = [x for x in self.running[: self.running.index(running) + 1] if x.is_statement]
         steps = next((each for each in reversed(around) if each.reads_dataset), running)
         depth = around.index(steps)
         self._loop = HandLoop(self, steps, around[depth - 1] if depth else None)
@@ -330,6 +342,10 @@ class LoopHooks:
             if (optimizer := reference()) is not None and optimizer.built:
                 self._counts[number] = _steps_taken(optimizer)
         return sum(self._counts.values()) if self._live_optimizers() else self._gradients
+
+
+def _shortest(iterables: tuple) -> int | None:
+    return min((each for each in map(length_of, iterables) if each is not None), default=None)
 
 
 def _examples_in(item: Any) -> int:

@@ -4,10 +4,12 @@
         ...              ->         for batch in HOOK.items(site, data, ...):
                                         ...
 
+A comprehension gets a hook too, since it may repeat a `fit` or a `predict`.
 Positions are kept, so tracebacks and AutoGraph, which read the text, see no difference.
 """
 
 import ast
+import copy
 import itertools
 import types
 from collections.abc import Iterator
@@ -18,6 +20,7 @@ SIZED = "__workbench_sized_{}__"
 KEEP_THE_LENGTH = ("enumerate", "zip", "tqdm")
 COMPILE_BYTECODE = ("jit", "njit", "vectorize", "guvectorize")  # Numba's, which knows no hooks
 SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
+Comprehension = ast.ListComp | ast.SetComp | ast.DictComp
 
 
 def compile_with_hooks(text: str, file: str, allow_await: bool = False) -> types.CodeType:
@@ -59,6 +62,23 @@ class _Hooks(ast.NodeTransformer):
         loop = ast.For(_store(PASS), self._call("turns", node), [leave, *node.body], [])
         return self._in_passes(ast.copy_location(loop, node))
 
+    def visit_Lambda(self, node: ast.Lambda) -> ast.AST:
+        return node  # Keras saves its bytecode with a model
+
+    def visit_ListComp(self, node: Comprehension) -> ast.AST:
+        first = node.generators[0]
+        calls = (x for x in ast.walk(node) if isinstance(x, ast.Call) and x is not first.iter)
+        if first.is_async or not any(calls):
+            return node
+        source = copy.deepcopy(first.iter)
+        sized = list(_sized_parts(source, itertools.count()))
+        if any(isinstance(each, ast.NamedExpr) for each in ast.walk(source)):
+            sized = []  # Python allows no assignment here
+        first.iter = self._call("elements", node, first.iter, ast.Tuple(sized, ast.Load()))
+        return node  # those nested in it are part of its turns
+
+    visit_SetComp = visit_DictComp = visit_ListComp
+
     def _in_passes(self, loop: ast.For) -> ast.AST:
         jumps = (ast.Break, ast.Continue)
         if any(isinstance(each, jumps) for part in loop.orelse for each in ast.walk(part)):
@@ -66,7 +86,7 @@ class _Hooks(ast.NodeTransformer):
         outer = ast.For(_store(PASS), self._call("passes", loop), [loop], [])
         return ast.copy_location(outer, loop)
 
-    def _call(self, method: str, loop: ast.stmt, *arguments: ast.expr) -> ast.expr:
+    def _call(self, method: str, loop: ast.stmt | ast.expr, *arguments: ast.expr) -> ast.expr:
         site = (self._file, loop.lineno, loop.col_offset, loop.end_lineno, loop.end_col_offset)
         function = ast.Attribute(ast.Name(HOOK, ast.Load()), method, ast.Load())
         call = ast.Call(function, [ast.Constant(site), *arguments], [])  # type: ignore[arg-type]

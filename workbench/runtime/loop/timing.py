@@ -19,8 +19,8 @@ from workbench.runtime.loop.shortening import cut_short
 from workbench.runtime.protocol import Block, EpochParts, Failure, FirstEpoch, Started, Warmup
 from workbench.runtime.tracing import StepTracer, describe_model
 
-# Of CPU time, which other load does not lengthen. A worker forks after this import.
-IMPORT_SECONDS = time.process_time()
+# This thread's CPU time, which neither other load nor BLAS's spinning threads lengthen.
+IMPORT_SECONDS = time.thread_time()  # a worker forks after this import
 LONGEST_FIRST_EPOCH = 45
 FIRST_EPOCH = PassLimit(seconds=0.3, finish_within=1.0, fewest_calls=6)  # the first two may compile
 WHOLE_FIRST_EPOCH = PassLimit(LONGEST_FIRST_EPOCH, finish_within=10, fewest_calls=6)

@@ -23,7 +23,7 @@ FEWEST_STEPS = 4
 
 @dataclass
 class _Other:
-    """A `for` that is no training loop, though it may have some inside."""
+    """A `for` or a comprehension that is no training loop, though it may have some inside."""
 
     repeat: Repeat
     runs: int  # of training loops, when its first turn had ended

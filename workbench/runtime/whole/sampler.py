@@ -81,12 +81,20 @@ class Sampler:
         last, usual = self._ledger.now(), sys.getswitchinterval()
         while not self._stopped.wait(INTERVAL):
             frames, now = sys._current_frames(), self._ledger.now()
-            frame = frames.get(training_thread().ident or 0)
-            self._ledger.add(activity_of(frame, self._position()), now - last)
+            self._ledger.add(_main_activity(frames, self._position()), now - last)
             # The interval would change how the script's own threads share the interpreter.
             sys.setswitchinterval(usual if _others_run_own_code(frames) else SWITCH_INTERVAL)
             last = now
-            del frames, frame  # or what the script has dropped would be freed late, and here
+            del frames  # or what the script has dropped would be freed late, and here
+
+
+def _main_activity(frames: dict[int, FrameType], position: Position) -> Activity:
+    """Return the training thread's activity, or once that is done, that of one it waits for."""
+    first = activity_of(frames.get(training_thread().ident or 0), position)
+    if first.lines:
+        return first
+    awaited = (frames.get(x.ident or 0) for x in threading.enumerate() if not x.daemon)
+    return next((each for x in awaited if (each := activity_of(x, position)).lines), first)
 
 
 def activity_of(frame: FrameType | None, position: Position) -> Activity:
