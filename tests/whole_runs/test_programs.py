@@ -54,7 +54,7 @@ def test_every_second_has_a_line_and_folds_are_one_loop(bench_for):
             model.fit(x, y, epochs=2, verbose=0)
             time.sleep(0.4)
         model.predict(x), model.evaluate(x, y), model.save("model.keras")
-        atexit.register(time.sleep, 1)
+        atexit.register(lambda: time.sleep(1))
     """)
     run = bench.run()
     assert run.error is None and run.run_high is None
@@ -62,10 +62,12 @@ def test_every_second_has_a_line_and_folds_are_one_loop(bench_for):
     assert seconds_at(run, 4) > 0.9 and seconds_at(run, 9) > 1.1 and not seconds_at(run, 5)
     assert {"set-up", "compiling", "predict", "evaluate", "saving"} <= run.breakdown.keys()
     assert run.breakdown["exit"] > 1 and run.breakdown["other code"] > 1.1
+    assert seconds_at(run, 11) > 0.9 and "from start to exit" in of_program(run)
     assert [(loop.place, loop.runs) for loop in run.loops] == [(f"train.py:{LINE + 8}", 3)]
     assert [line.seconds for line in run.lines] == sorted(x.seconds for x in run.lines)[::-1]
     sleep = next(line for line in run.lines if line.line == LINE + 4)
     assert (sleep.file, sleep.text, sleep.cause) == ("train.py", "time.sleep(1)", None)
+    assert f"gains are those of an epoch at train.py:{LINE + 8}. Such" in str(run.profile)
     assert "runs 3 times" in str(run) and "<td" in bench.report("report.html").read_text()
 
 
@@ -164,6 +166,21 @@ def test_loops_are_counted_under_a_search_in_a_thread_and_for_each_move(bench_fo
 def test_a_program_that_fails_is_timed_up_to_there(bench_for):
     run = timed(bench_for("build().fit(x, y, verbose=0)\nraise KeyError('late')"))
     assert f"It failed at train.py:{LINE + 2}, so" in run.notes[0] and "KeyError" in run.notes[0]
+    assert not run.to_exit and "to where it fails" in of_program(run)
+
+
+@pytest.mark.parametrize(
+    ("ending", "exits"),
+    [
+        ("time.sleep(7)", True),
+        pytest.param("while True: time.sleep(0.1)", False, marks=pytest.mark.long),
+        pytest.param("time.sleep(10**6)", False, marks=pytest.mark.long),
+    ],
+)
+def test_a_pause_is_told_from_a_wait_without_end(bench_for, ending, exits):
+    run = timed(bench_for(f"import time\nbuild().fit(x, y, verbose=0)\n{ending}"), seconds=30)
+    assert run.to_exit == exits and ("waits" in of_program(run)) != exits
+    assert seconds_at(run, 3) == pytest.approx(7 if exits else 0, abs=1)
 
 
 def test_what_follows_a_loop_is_its_own_up_to_a_last_wait(bench_for):

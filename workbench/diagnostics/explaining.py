@@ -16,6 +16,7 @@ MOST_LINES, SMALLEST_LINE = 10, 0.01  # of the program
 LEADING = 0.2  # of what follows the import, which a cause must cost to lead the diagnosis
 MOST_NAMED = 4
 UNKNOWN = "The workbench does not know why: look at those lines."
+OF_EPOCHS = "Suggested gains are those of an epoch"
 
 
 def explained(
@@ -41,6 +42,11 @@ def explained(
     )[:MOST_LINES]
     if profile and diagnosis and (limit := _leading(time, causes, diagnosis, loop)):
         profile = _led_by(profile, limit)
+    if loop and profile and profile.diagnosis and profile.diagnosis.suggestions:
+        share = time.in_epochs(loop) / time.total
+        scope = f"{OF_EPOCHS} at {time.place(loop)}. Such epochs are {share:.0%} of the program."
+        notes = (note for note in profile.notes if not note.startswith(OF_EPOCHS))
+        profile = replace(profile, notes=(*notes, scope))
     return lines, profile
 
 

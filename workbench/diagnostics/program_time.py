@@ -71,7 +71,7 @@ class ProgramTime:
                 lines = made.get((loop, activity.part), lines)
             seconds[activity._replace(lines=lines, loop=loop)] += spent
         seconds[Activity(program.import_line, parts.SET_UP, call=IMPORT)] = sheet.import_seconds
-        seconds[Activity((), parts.EXIT)] = exit_seconds
+        seconds[Activity((), parts.EXIT)] += exit_seconds
         counts: dict[Count, float] = defaultdict(float)
         for (event, lines), count in sheet.counts.items():
             counts[Count(event, written(lines)[:1])] += count

@@ -48,6 +48,7 @@ class Run(Result):
     versions: Mapping[str, str] = field(default_factory=dict)  # of what the worker ran on
     run_low: float | None = None  # the range of `run_seconds`, where that is a projection
     run_high: float | None = None
+    to_exit: bool = True  # or else the time is up to where it fails or waits, which a note names
     lines: tuple[Line, ...] = ()  # the costliest first
     loops: tuple[LoopTime, ...] = ()
     metrics: Mapping[str, float] = field(default_factory=dict)  # the last ones of a real run

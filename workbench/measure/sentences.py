@@ -58,10 +58,15 @@ def of_program(run: "Run") -> str:
         return f"The program takes over {duration(sum((run.breakdown or {}).values()))}."
     if run.run_low and run.run_high:
         return (
-            f"The program is projected to take {duration(run.run_seconds)} from start to exit "
+            f"The program is projected to take {duration(run.run_seconds)} {span(run)} "
             f"({duration(run.run_low)} to {duration(run.run_high)})."
         )
-    return f"The program takes {duration(run.run_seconds)} from start to exit."
+    return f"The program takes {duration(run.run_seconds)} {span(run)}."
+
+
+def span(run: "Run") -> str:
+    """Say what a program's time covers."""
+    return "from start to exit" if run.to_exit else "from start to where it fails or waits"
 
 
 def of_lines(run: "Run") -> list[str]:
@@ -142,7 +147,7 @@ def outcome(result: "Comparison") -> str:
         text = f"{factor(speedup)}x faster"
     elif result.verdict == "slower":
         text, low, high = f"{factor(1 / speedup)}x slower", high and 1 / high, low and 1 / low
-    text += " from start to exit" + (f" ({factor_range(low, high)})" if low and high else "")
+    text += f" {span(result.before)}" + (f" ({factor_range(low, high)})" if low and high else "")
     how = "projected" if result.before.run_high or result.after.run_high else "in real runs"
     return f"{text}, {how}: {duration(after)} against {duration(before)}"
 

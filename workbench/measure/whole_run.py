@@ -70,6 +70,7 @@ def with_program(run: Run, time: ProgramTime, loop: Lines = ()) -> Run:
         run_seconds=None if time.is_open_ended else time.total,
         run_low=low,
         run_high=high,
+        to_exit=time.has_exited,
         breakdown=time.by(lambda each: each.part),
         lines=lines,
         loops=time.loops(),

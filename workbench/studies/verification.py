@@ -38,7 +38,6 @@ class Verification(Result):
     run_speedup: float | None = None
     changes: Mapping[str, tuple[Any, Any]] = field(default_factory=dict)
     rounds: int = 0  # of the patched version. The times are means
-    to_exit: bool = True  # or else both fail or wait at one place, which their notes name
     error: str | None = None
     error_kind: FailureKind | None = None
 
@@ -65,8 +64,7 @@ class Verification(Result):
                 for text, end in ((new, ends[1]), (old, ends[0]))
             )
             how = "projected"
-        end = "exit" if self.to_exit else "where both stop"
-        return f"{verdict} from start to {end}, {how}: {new} against {old}"
+        return f"{verdict} {sentences.span(self.before)}, {how}: {new} against {old}"
 
     @property
     def _runs(self) -> tuple[Run, Run]:
@@ -160,7 +158,7 @@ def run_both(
     old, new = _on_equal_terms(old, new) or alike
     gain, patched = Speedup(old, new, for_learning), _mean_run(after, new)
     runs = _mean_run(before, old), replace(patched, notes=(*patched.notes, *gain.notes()))
-    return Verification(*runs, gain.verdict, gain.ratio, changes, len(new), old[0].has_exited)
+    return Verification(*runs, gain.verdict, gain.ratio, changes, len(new))
 
 
 def _mean_run(plan: Plan, times: Sequence[ProgramTime]) -> Run:

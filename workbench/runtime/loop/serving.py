@@ -36,7 +36,7 @@ def serve(kernel: Kernel, script: UserScript, folder: Path, settings: GuardSetti
         kernel.reply((yield from run_whole(run, request, answer_now)))
         if run.exits_at_once:
             _exit(0)
-        ctypes.pythonapi.Py_Exit(0)  # with `atexit` and all the clean-up, which the kernel times
+        ctypes.pythonapi.Py_Exit(0)  # with all the clean-up, which the kernel times
 
     def handle(request: Request[Any]) -> Any:
         match request:

@@ -1,11 +1,14 @@
 """Follows a script's loops as they run: counts them, and cuts those that would take too long."""
 
 import math
+import sys
+import threading
 import weakref
 from dataclasses import dataclass
 
 from workbench.outline import parts
 from workbench.outline.whole_run import Count, Event, Growth, Lines, Unknown
+from workbench.runtime.guard_records import is_own_file
 from workbench.runtime.loop.hand_loop import HandLoop, Running
 from workbench.runtime.loop.loop import Loop, LoopEvent, Steering
 from workbench.runtime.loop.running import ScriptRun
@@ -58,6 +61,17 @@ class Follower:
         """Whether a loop that was around the last training is still running."""
         return any(each in self._around for each in list(self._run.hooks.running))
 
+    @property
+    def may_wake(self) -> bool:
+        """Whether a wait is worth sitting out, while the allowance lasts.
+
+        A pause is a call such as `time.sleep` on the user's own line. A server waits inside its
+        library, or in an endless loop.
+        """
+        frame = sys._current_frames()[threading.main_thread().ident or 0]
+        is_bounded = all(each.length for each in list(self._run.hooks.running))
+        return is_own_file(frame.f_code.co_filename) and is_bounded and self._allowance.is_left
+
     def position(self) -> Position:
         position, loop, hooks = self._position, self._run.loop, self._run.hooks
         if position.loop and not (hooks.paused or hooks.in_loop):  # left by return or an exception
@@ -95,6 +109,9 @@ class Follower:
         elif loop.epoch_logs:
             self.metrics = numbers_in(loop.epoch_logs)
         return event
+
+    def begin_exit(self) -> None:
+        self._position = Position(parts.EXIT)
 
     def _begin(self, loop: Loop) -> None:
         self._runs, self._around = self._runs + 1, list(self._run.hooks.running)

@@ -144,6 +144,11 @@ class Allowance:
     def is_spent(self) -> bool:
         return self._now() - self._began > self._seconds
 
+    @property
+    def is_left(self) -> bool:
+        """Whether it has an end, which has not yet come."""
+        return math.isfinite(self._seconds) and not self.is_spent
+
     def is_much(self, seconds: float) -> bool:
         return seconds > max(self._seconds / 2, MUCH_SECONDS)
 

@@ -1,5 +1,6 @@
 """Answers the request to run a script from its start to its exit."""
 
+import atexit
 import gc
 import math
 import sys
@@ -69,7 +70,7 @@ def run_whole(
     def give_up() -> None:
         if time.monotonic() >= deadline:
             answer_now(timesheet(Ending.UNFINISHED))
-        elif follower.may_train_again:
+        elif follower.may_train_again or follower.may_wake:
             watchdog.start(deadline, when_idle=True)
         else:
             answer_now(timesheet(Ending.WAITS))
@@ -90,8 +91,12 @@ def run_whole(
             is_last = len(run.sites) >= request.runs or ledger.projected > 0
             watchdog.start(deadline, when_idle=is_last and follower.has_trained_everywhere)
             event = yield True
-    watchdog.cancel()
     if run.error and (shortage_of(run.error) or not run.sites):
+        watchdog.cancel()
         raise failure_of(run.error)
     stalls.free_the_rest()
+    if not run.exits_at_once:
+        follower.begin_exit()
+        atexit._run_exitfuncs()  # here, where the script's own handlers get their lines
+    watchdog.cancel()
     return timesheet(Ending.FAILED if run.error else Ending.EXITED)
