@@ -79,6 +79,18 @@ def test_safe_edits_of_fit_are_the_same(judged):
     assert not found.identical and "skipped" in found.findings[-1].text
 
 
+def test_it_does_not_matter_when_a_dropped_model_is_freed(judged):
+    text = HEAD + textwrap.dedent("""
+        import gc
+        gc.disable()
+        build().evaluate(x, y, verbose=0)
+        model = build()
+        model.fit(x, y, verbose=0)
+    """)
+    found = judged(text, ("model = build()\nmodel.fit", "gc.collect()\nmodel = build()\nmodel.fit"))
+    assert verdict_of(found.findings) == "same", objections(found)
+
+
 @pytest.mark.parametrize(
     ("swaps", "expected"),
     [

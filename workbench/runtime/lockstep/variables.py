@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import dataclasses
+import gc
 import re
 import sys
 import weakref
@@ -50,6 +51,7 @@ class Variables:
         self._counts: collections.Counter[str] = collections.Counter()
         self._in_pipelines: dict[int, Any] = {}
         self._types = {"float32"}  # that layers compute in
+        self._has_new = False
 
     def install(self) -> None:
         hooks.around(VARIABLE, "__init__", self._on_keras_variable)
@@ -98,6 +100,9 @@ class Variables:
         return max(ROUNDING.get(each, 0.0) for each in self._types | {"tf32" if tf32 else ""})
 
     def _live(self, with_metrics: bool) -> Iterator[tuple[_Followed, Any, np.ndarray]]:
+        if self._has_new:  # a model that was dropped would else linger in one version only
+            gc.collect()
+            self._has_new = False
         self._followed = [each for each in self._followed if each.reference() is not None]
         for followed in self._followed:
             variable = followed.reference()
@@ -117,6 +122,7 @@ class Variables:
         self._counts[kind] += 1
         key = f"{kind} {self._counts[kind]}"
         self._followed.append(_Followed(weakref.ref(variable), role, key))
+        self._has_new = True
 
     def _on_keras_variable(self, create: Any, variable: Any, /, *args: Any, **kwargs: Any) -> None:
         create(variable, *args, **kwargs)
