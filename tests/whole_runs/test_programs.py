@@ -163,9 +163,17 @@ def test_loops_are_counted_under_a_search_in_a_thread_and_for_each_move(bench_fo
     assert f"loops at train.py:{LINE + 4}, train.py:{LINE + 9}, " in bench.overview.details
 
 
-def test_a_program_that_fails_is_timed_up_to_there(bench_for):
-    run = timed(bench_for("build().fit(x, y, verbose=0)\nraise KeyError('late')"))
-    assert f"It failed at train.py:{LINE + 2}, so" in run.notes[0] and "KeyError" in run.notes[0]
+@pytest.mark.parametrize(
+    ("ending", "cause"),
+    [
+        ("raise ValueError('late\\nand more')", "ValueError: late"),
+        ("raise SystemExit('too poor')", "with an error: too poor"),
+        pytest.param("raise SystemExit(3)", "with status 3.", marks=pytest.mark.long),
+    ],
+)
+def test_a_program_that_fails_is_timed_up_to_there(bench_for, ending, cause):
+    run = timed(bench_for(f"build().fit(x, y, verbose=0)\n{ending}"))
+    assert f"It failed at train.py:{LINE + 2}, so" in run.notes[0] and run.notes[0].endswith(cause)
     assert not run.to_exit and "to where it fails" in of_program(run)
 
 

@@ -219,5 +219,6 @@ class ProgramTime:
             yield f"It was still at work at {where}, and nothing says how much is left."
         elif sheet.ending is Ending.FAILED:
             after = ", perhaps as its loops were cut short" if self.is_projected else ""
-            cause = (sheet.error or "").strip().rpartition("\n")[2]
+            lines_said = (sheet.error or "").splitlines()
+            cause = next((x for x in lines_said if not x.startswith((" ", "Traceback"))), "")
             yield f"It failed at {where}{after}, so the time is up to there: {cause}"

@@ -31,11 +31,9 @@ def error_of(error: BaseException) -> str:
     if isinstance(error, WorkbenchError):
         return str(error)
     if isinstance(error, SystemExit):
-        said = _last_output() if isinstance(error.code, int) else error.code
-        return (
-            f"The script exited with an error:\n{said}\n"
-            "Its arguments go in args=, or after -- on the command line."
-        )
+        if isinstance(error.code, int):
+            return f"The script exited with status {error.code}.\n{_last_output()}".strip()
+        return f"The script exited with an error: {error.code}"
     frames = traceback.extract_tb(error.__traceback__)
     own = [frame for frame in frames if is_own_file(frame.filename)]
     what = f"{type(error).__name__}: {failures.message_of(error)}"

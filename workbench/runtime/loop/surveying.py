@@ -88,6 +88,8 @@ def survey(
     if not captured and (shortage := shortage_of(run.error)):
         raise shortage
     error = error_of(run.error) if run.error else None
+    if isinstance(run.error, SystemExit) and not run.sites:
+        error = f"{error}\nIts arguments go in args=, or after -- on the command line."
     if not captured and error is None and "tf_keras" in sys.modules:
         error = KERAS_2
     return so_far(run.error is None, error)
