@@ -74,6 +74,7 @@ class Fetches:
     def __init__(self) -> None:
         self.count, self.seconds = 0, 0.0
         self.around: Callable[[], Any] = contextlib.nullcontext
+        self.is_wanted: Callable[[], bool] = lambda: True  # since it slows the shortest steps
 
     def install(self) -> None:
         for iterator in tf.data.Iterator.__subclasses__():
@@ -87,7 +88,7 @@ class Fetches:
     def _timed(self, fetch: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(fetch)
         def timed(*args: Any, **kwargs: Any) -> Any:
-            if not is_training_thread():
+            if not (self.is_wanted() and is_training_thread()):
                 return fetch(*args, **kwargs)
             began = time.monotonic()
             try:
@@ -96,7 +97,8 @@ class Fetches:
             finally:
                 self.add(time.monotonic() - began)
 
-        return tf.autograph.experimental.do_not_convert(timed)
+        timed.autograph_info__ = None  # type: ignore[attr-defined]  # AutoGraph leaves it alone
+        return timed
 
 
 _in_fit: threading.Thread | None = None

@@ -56,15 +56,14 @@ class ModelCalls:
         return result
 
     def _function_call(self, call: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if not is_training_thread():
-            return call(function, *args, **kwargs)
+        """Do as little as can be ahead of the call, since every step comes through here."""
         self.count += 1
-        traces, mark = function.experimental_get_tracing_count(), self._ledger.mark()
+        traces, since = function.experimental_get_tracing_count(), len(self._ledger)
         result = call(function, *args, **kwargs)
-        if function.experimental_get_tracing_count() > traces:
+        if function.experimental_get_tracing_count() > traces and is_training_thread():
             lines = lines_of(sys._getframe())
             self._ledger.add(Count(Event.TRACE, lines))
-            self._count_as_compiling(mark)
+            self._count_as_compiling(self._ledger.mark()._replace(entries=since))
             self._note_arguments(lines, function, args, kwargs)
             self._on_trace()
         return result

@@ -34,6 +34,9 @@ class Ledger:
         self._entries: list[tuple[Key, float]] = []
         self._keys: dict[Key, Key] = {}  # one copy of each, since a run may take hours
 
+    def __len__(self) -> int:
+        return len(self._entries)
+
     def add(self, key: Key, amount: float = 1.0) -> None:
         self._entries.append((self._keys.setdefault(key, key), amount))
 

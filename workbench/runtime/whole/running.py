@@ -36,6 +36,7 @@ def run_whole(
     sys.stdout = output = LastOutput(sys.stdout)
     sampler, stalls = Sampler(ledger, follower.position), IteratorStalls(ledger)
     run.joins_threads = run.hooks.follows_loss = True
+    run.fetches.is_wanted = lambda: not run.hooks.paused  # within `fit`, the sampler sees them
 
     def begin() -> None:  # under the guard, which must be installed before any thread starts
         follower.calls.install()
