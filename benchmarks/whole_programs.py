@@ -1,9 +1,10 @@
-"""What `tune` says of whole programs, against real runs of them as processes of their own.
+"""What `run` and `tune` say of whole programs, against real runs of them as processes of their own.
 
 SCRIPTS=name,name in the environment picks some. Each program's figures are kept in the results, and
 with RESUME=1 those that are there are not measured again.
 """
 
+import functools
 import json
 import os
 import shutil
@@ -22,10 +23,8 @@ from benchmarks.common import RESULTS, flower_photos, log
 from benchmarks.public import corpus
 from benchmarks.whole_runs import NAMES, SCRIPTS
 
-COLUMNS = (
-    "Program", "Real run", "`run_seconds` / that", "Claimed gain", "Real gain", "Knobs",
-    "Tuning took",
-)  # fmt: skip
+TIME_COLUMNS = ("Program", "Real run", "`run_seconds` / that")
+GAIN_COLUMNS = ("Program", "Claimed gain", "Real gain", "Knobs", "Tuning took")
 TUNING_SECONDS = 180  # the default
 PATCHED_RUNS = 2
 CLOSE = 0.15
@@ -78,89 +77,100 @@ def prepared(name, folder):
     return Program(folder, {"script": file.name, "args": args})
 
 
-def measured(name):
+def timed(name):
+    """The script runs once as a process, and then through `run`."""
+    with tempfile.TemporaryDirectory() as folder:
+        program = prepared(name, Path(folder))
+        real = program.seconds()
+        with chdir(folder), wb.Workbench(**program.job, python=program.python) as bench:
+            run = bench.run()
+    log(name, run, run.profile, sep="\n")
+    return {
+        "real": real,
+        "said": run.run_seconds,
+        "projected": bool(run.run_high),
+        "named": slow_cases.names_the_cause(name, run) if name in slow_cases.CAUSES else None,
+    }
+
+
+def tuned(name):
     """The script runs before the tuning. Any patched form and the script then run in turns."""
     with tempfile.TemporaryDirectory() as scratch:
         (folder := Path(scratch, "written")).mkdir()
         written = prepared(name, folder)
         patched = replace(written, folder=Path(scratch, "patched"))
         shutil.copytree(folder, patched.folder, symlinks=True)
-        real = [written.seconds()]
+        real, after = [written.seconds()], []
         with chdir(patched.folder), wb.Workbench(**written.job, python=written.python) as bench:
             tuning = bench.tune(TUNING_SECONDS)
-            log(name, tuning, *tuning.trials, tuning.start and tuning.start.profile, sep="\n")
-            # A tuning's first run is that of `run`, unless its time cut that short.
-            start = tuning.start if tuning.start and tuning.start.run_seconds else None
-            if start is None:
-                start = bench.run({name: old for name, (old, _) in tuning.changes.items()})
+            log(name, tuning, *tuning.trials, sep="\n")
             if tuning.changes:
                 bench.apply()
-        after = []
-        for _ in range(PATCHED_RUNS if tuning.changes else 1):
-            if tuning.changes:
-                after.append(patched.seconds())
+        for _ in range(PATCHED_RUNS if tuning.changes else 0):
+            after.append(patched.seconds())
             real.append(written.seconds())
     return {
-        "real": fmean(real),
-        "real_runs": real,
-        "said": start.run_seconds,
-        "projected": bool(start.run_high),
         "claimed": tuning.run_speedup,
         "verified": bool(tuning.changes and tuning.verified),
-        "patched_runs": after,
         "gain": fmean(real) / fmean(after) if after else None,
         "knobs": list(tuning.changes),
         "took": tuning.seconds,
-        "named": slow_cases.names_the_cause(name, start) if name in slow_cases.CAUSES else None,
     }
 
 
-def figures():
-    (RESULTS / "programs").mkdir(parents=True, exist_ok=True)
+@functools.cache
+def figures(measure, name):
+    file = RESULTS / measure.__name__ / f"{name}.json"
+    if not (os.environ.get("RESUME") and file.exists()):
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(json.dumps(measure(name)))
+    return json.loads(file.read_text())
+
+
+def program_times():
     for name in all_names():
-        file = RESULTS / "programs" / f"{name}.json"
-        if not (os.environ.get("RESUME") and file.exists()):
-            file.write_text(json.dumps(measured(name)))
-        yield name, json.loads(file.read_text())
-
-
-def programs():
-    rows = {}
-    for name, row in figures():
-        rows[name] = row
+        row = figures(timed, name)
         said = f"{row['said'] / row['real']:.2f}" if row["said"] else "none"
+        yield f"`{name}`", f"{row['real']:.0f} s", said + ", projected" * row["projected"]
+
+
+def time_claims():
+    rows = [figures(timed, name) for name in all_names()]
+    times = [(row["said"] or 0) / row["real"] for row in rows]
+    yield _mostly_close("`run_seconds` against the real run", times)
+    worst = max(times, key=lambda ratio: abs(ratio - 1))
+    yield "The worst `run_seconds`", "never off by a half", f"{worst:.2f}", abs(worst - 1) < 0.5
+    named = [row["named"] for row in rows if row["named"] is not None]
+    found = f"{sum(named)} of {len(named)}"
+    yield "Slow cases with their cause and line first", "all but one", found, named.count(False) < 2
+
+
+def program_gains():
+    for name in all_names():
+        row = figures(tuned, name)
         claim = f"{row['claimed']:.2f}x" if row["claimed"] else "none" if row["knobs"] else ""
         yield (
             f"`{name}`",
-            f"{row['real']:.0f} s",
-            said + (", projected" if row["projected"] else ""),
             claim + (", projected" if row["claimed"] and not row["verified"] else ""),
             f"{row['gain']:.2f}x" if row["gain"] else "",
             ", ".join(f"`{knob}`" for knob in row["knobs"]),
             f"{row['took']:.0f} s",
         )
-    (RESULTS / "programs" / "all.json").write_text(json.dumps(rows))
 
 
-def claims():
-    """Of the programs that `programs` has just measured."""
-    rows = json.loads((RESULTS / "programs" / "all.json").read_text()).values()
-    times = [(row["said"] or 0) / row["real"] for row in rows]
-    patches = [row for row in rows if row["knobs"]]
-    gains = [(row["claimed"] or 0) / row["gain"] for row in patches]
-    for what, ratios in (("`run_seconds` against the real run", times), ("Claimed gains", gains)):
-        close = sum(abs(ratio - 1) <= CLOSE for ratio in ratios)
-        found = f"{close} of {len(ratios)}"
-        yield what, "within 15% on nine in ten", found, close >= 0.9 * len(ratios) > 0
-    worst = max(times, key=lambda ratio: abs(ratio - 1))
-    yield "The worst `run_seconds`", "never off by a half", f"{worst:.2f}", abs(worst - 1) < 0.5
+def gain_claims():
+    patches = [row for name in all_names() if (row := figures(tuned, name))["knobs"]]
+    yield _mostly_close("Claimed gains", [(row["claimed"] or 0) / row["gain"] for row in patches])
     slower = sum(row["gain"] < 1 for row in patches)
     mean = geometric_mean([row["gain"] for row in patches] or [1])
     found = f"{slower} of {len(patches)}, which gain {mean:.2f}x"
     yield "Patches that make the program slower", "none", found, not slower
-    named = [row["named"] for row in rows if row["named"] is not None]
-    found = f"{sum(named)} of {len(named)}"
-    yield "Slow cases with their cause and line first", "all but one", found, named.count(False) < 2
+
+
+def _mostly_close(what, ratios):
+    close = sum(abs(ratio - 1) <= CLOSE for ratio in ratios)
+    found = f"{close} of {len(ratios)}"
+    return what, "within 15% on nine in ten", found, close >= 0.9 * len(ratios) > 0
 
 
 def _as_script(notebook):
