@@ -16,6 +16,7 @@ from benchmarks import (
     tuning,
     users_scripts,
     verdicts,
+    versions,
     whole_programs,
 )
 from benchmarks.common import RESULTS, log, table
@@ -49,6 +50,8 @@ TABLES = {
     "program_times": (whole_programs.TIME_COLUMNS, (whole_programs.program_times,)),
     "program_gains": (whole_programs.GAIN_COLUMNS, (whole_programs.program_gains,)),
     "claims": (TARGETS, (whole_programs.time_claims, whole_programs.gain_claims)),
+    "by_hand": (versions.COLUMNS, (versions.versions_by_hand,)),
+    "versions": (TARGETS, (versions.version_against_itself, versions.sooner_than_running)),
     "checking": (TARGETS, (checking.check_time,)),
     "diagnoses": (diagnoses.COLUMNS, (diagnoses.planted_bottlenecks,)),
     "scaling": (TARGETS, (scaling.weak_scaling, scaling.traffic)),

@@ -4,12 +4,14 @@ import contextlib
 import functools
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from workbench.common.interpreter import find_interpreter
 from workbench.common.writing import file_path
 from workbench.errors import WorkbenchError
+from workbench.jobs.job import NO_VERSIONS, Job
 from workbench.jobs.opening import open_job
 from workbench.jobs.overview import Overview
 from workbench.jobs.script.handing_back import outdated
@@ -24,6 +26,7 @@ from workbench.runtime.protocol import Failure
 from workbench.session import Knobs, Session
 from workbench.studies import gate as gating
 from workbench.studies import learning_rate, sweep_values, toggling
+from workbench.studies.command import command_line, job_words, knob_options
 from workbench.studies.gate import Gate
 from workbench.studies.inference.result import Inference
 from workbench.studies.inference.study import FINE_TUNE_SECONDS, InferenceOptions
@@ -43,9 +46,12 @@ from workbench.studies.tuning.runner import TrialRunner
 from workbench.studies.tuning.search import Search
 from workbench.studies.tuning.tuner import Tuner
 from workbench.studies.verification import Verification, verify_edits
+from workbench.studies.versions import comparing
+from workbench.studies.versions.result import Side, VersionComparison
 from workbench.workers.guard_link import GuardLink
 
 FilePath = str | os.PathLike[str]
+AS_IT_WAS = "An earlier version runs as it was written. Give it no knobs, model or dataset."
 
 
 class Workbench:
@@ -122,15 +128,17 @@ class Workbench:
             find_interpreter(python),
             GuardLink(allow_outside),
         )
-        job = open_job(
-            session.folder, session.hardware, script=script, module=module, args=args, loop=loop,
-            data=data, model=model, dataset=dataset,
-            preset=preset, validation=validation, loss=loss, image_size=image_size,
-            num_classes=num_classes, class_names=class_names, preprocess=preprocess,
-            image_key=image_key, label_key=label_key, image_folder=image_folder, seed=seed,
-        )  # fmt: skip
+        given: dict[str, Any] = {
+            "script": script, "module": module, "args": args, "loop": loop, "data": data,
+            "model": model, "dataset": dataset, "preset": preset, "validation": validation,
+            "loss": loss, "image_size": image_size, "num_classes": num_classes,
+            "class_names": class_names, "preprocess": preprocess, "image_key": image_key,
+            "label_key": label_key, "image_folder": image_folder,
+        }  # fmt: skip
+        job = open_job(session.folder, session.hardware, seed=seed, **given)
         self._panel: Any = None
-        session.begin(job, knobs)
+        given |= {"seed": seed or None, "python": python, "allow_outside": allow_outside}
+        session.begin(job, knobs, job_words(given))
 
     @property
     def config(self) -> dict[str, Any]:
@@ -149,6 +157,16 @@ class Workbench:
     def overview(self) -> Overview:
         """The job's title and details, and each knob's state, as known by now. Never waits."""
         return self._session.overview()
+
+    @property
+    def edited_files(self) -> tuple[str, ...]:
+        """The names of your program's files that you have edited since it was last looked at."""
+        return self._session.edited()
+
+    @property
+    def closed(self) -> bool:
+        """Whether `close` has ended its workers."""
+        return not self._session.is_open
 
     @property
     def history(self) -> History:
@@ -199,6 +217,34 @@ class Workbench:
             lambda failure: session.keep(self._not_compared(before, after, failure)),
         )
 
+    def compare_with(self, against: FilePath, seconds: float | None = None) -> VersionComparison:
+        """Compare your program, with `config`, with an earlier version of it. Changes nothing.
+
+        Both are judged in lockstep, and then run from start to exit in turns. Every file that the
+        earlier version does not have, such as untracked data, is there for both.
+
+        Args:
+            against: A git revision such as "HEAD", another file, or a copy of the project's folder.
+            seconds: The longest time to run them for. It ends sooner once it has a verdict. A run
+                that would take over a quarter of this, by default 20 s, is projected.
+        """
+        old = self._session.job.at(against)
+        return self._against(old, {}, _seconds(seconds), gating.until_decided(None))
+
+    def measure_edit(self, seconds: float | None = None) -> Comparison:
+        """Measure and judge what you have edited since the last look, as a row of the history.
+
+        Args:
+            seconds: As for `compare_with`.
+        """
+        session, seconds = self._session, _seconds(seconds)
+        changes = {"edit": (None, ", ".join(self.edited_files))}
+
+        def otherwise(failure: Failure | None) -> Comparison:
+            return replace(self._not_compared({}, {}, failure), changes=changes)
+
+        return session.attempt(functools.partial(session.measure_edit, seconds), otherwise)
+
     def gate(
         self,
         before: Knobs,
@@ -208,33 +254,54 @@ class Workbench:
         base_model: Any = None,
         base_dataset: Any = None,
         seconds: float | None = None,
+        against: FilePath | None = None,
+        fail_if_different: bool = False,
     ) -> Gate:
         """Compare two sets of knobs, or two versions of your code, against a limit. For CI.
 
         Args:
             before: The first side's knobs, on top of `config`.
             after: The second side's, likewise.
-            percent: The share of throughput that may be lost. The gate fails only once a larger
-                loss is established. With None, it fails only if the job does.
+            percent: The share of speed that may be lost, for a script from start to exit. The gate
+                fails only once a larger loss is established. With None, any speed passes.
             base_model: The first side's model, if it is not this workbench's.
             base_dataset: The first side's dataset function, likewise.
             seconds: The longest time to measure for.
+            against: The first side's version of your program, as for `compare_with`.
+            fail_if_different: Whether it fails unless a script is shown to train the same model.
         """
         session, seconds = self._session, _seconds(seconds)
         before, after = session.accept(before), session.accept(after)
         percent = gating.checked_percent("percent", percent)
         versions = {"model": base_model, "dataset": base_dataset}
         base = {part: value for part, value in versions.items() if value is not None}
+        if checked("fail_if_different", OneOf(), fail_if_different) and not session.job.is_judged:
+            raise WorkbenchError(f"Only a script's training can be judged. {NO_VERSIONS}")
+        if against is not None:
+            if before or base:
+                raise WorkbenchError(AS_IT_WAS)
+            old = session.job.at(against)
+            if not (old.version.files or session.knobs | after):
+                raise WorkbenchError(f"No file differs from {against}. {gating.NOTHING_TO_COMPARE}")
+            found = self._against(old, after, seconds, gating.until_decided(percent))
+            return Gate(found, percent, fail_if_different)
+        if before == after and not base:
+            raise WorkbenchError(gating.NOTHING_TO_COMPARE)
 
         def measure(context: RunContext) -> Comparison:
             session.refresh(context)
+            job = session.job
             old, new = (session.knobs_with(each, context) for each in (before, after))
-            return session.keep(
-                gating.compare_versions(session.job, base, old, new, percent, seconds, context)
-            )
+            result = gating.compare_to_limit(job, base, old, new, percent, seconds, context)
+            if fail_if_different and not result.error:
+                plans = job.plan(old, context), job.plan(new, context)
+                result = replace(
+                    result, equivalence=job.review_against(job, *plans, context).equivalence
+                )
+            return session.keep(result)
 
         result = session.attempt(measure, functools.partial(self._not_compared, before, after))
-        return Gate(result, percent)
+        return Gate(result, percent, fail_if_different)
 
     def measure_longer(
         self, comparison: Comparison | None = None, seconds: float | None = None
@@ -311,7 +378,7 @@ class Workbench:
         steps = checked("steps", Integer(20), steps)
 
         def measure(context: RunContext) -> RangeTest:
-            job.refresh(context)
+            session.look_again(context)
             knobs = session.knobs | held_for(Purpose.RANGE_TEST, session.job.config(session.knobs))
             job.check({**knobs, "lr_finder": True})
             return session.keep(learning_rate.range_test(context, job.plan(knobs, context), steps))
@@ -338,8 +405,8 @@ class Workbench:
 
     def race(
         self,
-        before: Knobs,
-        after: Knobs,
+        before: Knobs | None = None,
+        after: Knobs | None = None,
         accuracy: float | None = None,
         *,
         seeds: int = 3,
@@ -347,6 +414,7 @@ class Workbench:
         seconds: float | None = None,
         price_per_hour: float | None = None,
         metric: str | None = None,
+        against: FilePath | VersionComparison | None = None,
     ) -> Race:
         """Train two sets of knobs to a validation accuracy, and time that. Changes nothing.
 
@@ -360,16 +428,26 @@ class Workbench:
             price_per_hour: What the machine costs, to give each side's cost as well.
             metric: Any that the job reports, such as "loss" or "mae", in place of the accuracy.
                 `accuracy` is then its target. A script without an accuracy is raced on its loss.
+            against: The first side's version of your program, as for `compare_with`; or a
+                comparison of two versions, for its earlier one.
         """
         session, job = self._session, self._session.job
         sides = session.accept(before), session.accept(after)
         rules = Rules.checked(accuracy, seeds, epochs, seconds, price_per_hour, metric)
+        if against is not None and before:
+            raise WorkbenchError(AS_IT_WAS)
+        earlier = None if against is None else self._earlier_side(against)
 
         def measure(context: RunContext) -> Race:
             if reason := job.cannot_race():
                 raise WorkbenchError(reason)
             plans = [job.plan(session.knobs_with(each, context), context) for each in sides]
-            return session.keep(run_race(context, plans, rules, job.seed))
+            if not earlier:
+                return session.keep(run_race(context, plans, rules, job.seed))
+            comparing.look_at(earlier, context)
+            plans[0] = earlier.job.plan(earlier.knobs, context)
+            changes = {"against": (earlier.job.version.name or "its earlier version", job.name)}
+            return session.keep(replace(run_race(context, plans, rules, job.seed), changes=changes))
 
         return session.on_current_job(measure)
 
@@ -548,7 +626,8 @@ class Workbench:
         """Make the edits for `config` in your files, and keep each as it was in NAME.~N~.
 
         It is checked as for `patch`, and refused if a file has changed since it was measured.
-        The edited script is then the job, so the toggles so far can no longer be undone.
+        The edited script is then the job, as after an edit of your own: the history goes on, and
+        the toggles so far can no longer be undone.
         """
         session = self._session
         if changed := session.job.changed_meanwhile():
@@ -559,7 +638,8 @@ class Workbench:
         """Write the machine, the results and the code diff as one self-contained page.
 
         Args:
-            path: The HTML file to write.
+            path: The file to write: HTML, or for a name that ends in .md a summary in Markdown,
+                as for a pull request.
         """
         return self.study.report(path)
 
@@ -671,6 +751,39 @@ class Workbench:
         return toggling.compare_settings(
             old, new, session.job, session.profiler, context, seconds, skip_if_unchanged
         )
+
+    def _against(
+        self, old: Job, more: Knobs, seconds: float | None, enough: comparing.Enough
+    ) -> VersionComparison:
+        session, command = self._session, ""
+        changes = {"against": (old.version.name, session.job.name)}
+        if session.words:
+            options = [
+                "--against",
+                old.version.argument,
+                *knob_options("--set", {**session.knobs, **more}),
+            ]
+            command = command_line("compare", session.words, options)
+
+        def measure(context: RunContext) -> VersionComparison:
+            session.refresh(context)
+            sides = Side(old, {}), Side(session.job.pinned(), session.knobs_with(more, context))
+            comparing.look_at(sides[0], context)
+            start = replace(comparing.unmeasured(*sides, changes, context), command=command)
+            return session.keep(comparing.measured(start, context, seconds, enough))
+
+        def otherwise(failure: Failure | None) -> VersionComparison:
+            blank = VersionComparison(**vars(self._not_compared({}, more, failure)))
+            return session.keep(replace(blank, changes=changes, command=command))
+
+        return session.attempt(measure, otherwise)
+
+    def _earlier_side(self, against: FilePath | VersionComparison) -> Side:
+        if not isinstance(against, VersionComparison):
+            return Side(self._session.job.at(against), {})
+        if not against._sides:
+            raise WorkbenchError("That comparison's earlier version is no longer at hand. Name it.")
+        return against._sides[0]
 
     def _not_compared(self, before: Knobs, after: Knobs, failure: Failure | None) -> Comparison:
         session = self._session

@@ -1,6 +1,7 @@
 """A workbench's state and history, and how a piece of work gets the workers."""
 
 import contextlib
+import copy
 import functools
 import logging
 import shutil
@@ -14,14 +15,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
-from workbench.common.drawing import Result
+from workbench.common.drawing import Result, to_plain
 from workbench.common.interpreter import Interpreter
 from workbench.common.interrupts import uninterrupted
 from workbench.diagnostics.gpus import gpu_memory_holder
 from workbench.diagnostics.hardware import find_hardware
 from workbench.diagnostics.program_time import ProgramTime
 from workbench.errors import WorkbenchError
-from workbench.jobs.job import Job
+from workbench.jobs.job import Job, Review
 from workbench.jobs.overview import CodeView, Overview
 from workbench.measure.background import Background
 from workbench.measure.conditions import machine_is_free
@@ -32,8 +33,10 @@ from workbench.measure.profiling import Profiler
 from workbench.measure.results import Comparison
 from workbench.measure.sentences import STOPPED
 from workbench.measure.whole_run import run_job
+from workbench.outline.script import Script
 from workbench.runtime.protocol import Failure, Stopped
-from workbench.studies import resuming, toggling
+from workbench.studies import edits, resuming, toggling
+from workbench.studies.command import Words
 from workbench.studies.inference.study import InferenceStudy
 from workbench.studies.prewarm import warm_workers
 from workbench.studies.storage.journal import Journal
@@ -41,6 +44,8 @@ from workbench.studies.storage.migration import keys_of
 from workbench.studies.storage.study import Study
 from workbench.studies.toggle_log import ToggleLog
 from workbench.studies.toggling import Settings, with_found_rate
+from workbench.studies.versions import comparing as versions
+from workbench.studies.versions.result import Side, VersionComparison
 from workbench.workers.guard_link import GuardLink
 from workbench.workers.launcher import shared_launcher
 from workbench.workers.pool import Pool
@@ -48,6 +53,10 @@ from workbench.workers.pool import Pool
 IDLE_SECONDS, GPU_IDLE_SECONDS = 600, 120
 NARROWING_SECONDS = 8
 NARROW_ENOUGH = 1.06  # the high end of an interval over its low end
+ORIGIN_IS_GONE = (
+    "The program as it was at the start is no longer at hand. compare_with() takes its commit, or "
+    "its backup."
+)
 Knobs = Mapping[str, Any]
 R = TypeVar("R", bound=Result)
 T = TypeVar("T")
@@ -84,6 +93,8 @@ class Session:
         self._code: tuple[Knobs, CodeView] | None = None  # with the config that it belongs to
         self._resumable: tuple[Study | None] | None = None  # once it has been looked for
         self._followed_up: list[object] = []  # configs diagnosed, and toggles narrowed, unasked
+        self._applied: tuple[Review | None] | None = None  # from `apply` until its row is made
+        self._results_before_edit = 0
         self._programs: dict[str, ProgramTime] = {}
         self._warmed = threading.Event()
         self._has_panel = False
@@ -93,8 +104,9 @@ class Session:
         self._told_of_holder = False
         self._check_gpu_memory()
 
-    def begin(self, job: Job, knobs: Knobs) -> None:
-        self.job = job
+    def begin(self, job: Job, knobs: Knobs, words: Words | None) -> None:
+        """`words` name the job on the command line."""
+        self.job, self.words = job, words
         start = Settings().changed(job.accept(knobs))
         self.toggles = ToggleLog(start, start)
         job.check(self.knobs)
@@ -102,6 +114,10 @@ class Session:
         self._prewarm()
 
     # State
+
+    @property
+    def is_open(self) -> bool:
+        return self._release.alive
 
     @property
     def settings(self) -> Settings:
@@ -121,7 +137,7 @@ class Session:
 
         Starts work only for values that nothing else is finding out, and that did not fail.
         """
-        if self._release.alive and not self._start_failed:
+        if self.is_open and not self._start_failed:
             self.background.wait_until(lambda: self.job.start_is_known)
             if not self.job.start_is_known or self.settings.needs_range_test:
                 self._start_failed = bool(self.attempt(self.refresh, lambda failure: failure))
@@ -131,17 +147,28 @@ class Session:
         toggles, code = self.toggles, self._code
         overview = self._job_overview(toggles.settings.knobs)
         earlier = self._resumable[0] if self._resumable and not toggles.toggles else None
+        is_lost = toggles.fixed and not toggles.origin
         return replace(
             overview,
             code=code[1] if code and alike(code[0], overview.config) else None,
             can_undo=toggles.can_undo,
             can_redo=toggles.undone is not None,
             resumable=earlier,
+            edited=self.edited(),
+            results_before_edit=self._results_before_edit,
+            refusals={**overview.refusals, **({"total": ORIGIN_IS_GONE} if is_lost else {})},
         )
+
+    def edited(self) -> tuple[str, ...]:
+        return tuple(self.job.edited()) if self.is_open and not self._applied else ()
 
     def study(self) -> Study:
         overview = self._job_overview(self.knobs)
-        job = {"title": overview.title, "details": overview.details}
+        job: dict[str, Any] = {"title": overview.title, "details": overview.details}
+        if self.words:
+            job["command"] = [list(each) for each in self.words]
+        if review := self.job.known_review(self.knobs):
+            job["checked"] = {**to_plain(review.equivalence), "notes": list(review.notes)}
         return self.journal.study(job, overview.config, self.history)
 
     def _job_overview(self, knobs: Knobs) -> Overview:
@@ -186,14 +213,14 @@ class Session:
     def apply(self, context: RunContext) -> None:
         notes = self.job.apply(self.knobs, context)
         if self.job.changed_meanwhile():
-            self.toggles, self._code = self.toggles.after_apply(), None
+            self._applied = (self.job.known_review(self.knobs),)
         context.notify(notes)
         self.refresh(context)
 
     def resume(self, saved: Study | None, context: RunContext) -> None:
         start = self.toggles.start
         script = self.job.plan(start.knobs, context).script
-        if not (saved := saved or self.journal.latest_with(*keys_of(script))):
+        if not (saved := saved or self._earlier_study(script)):
             raise WorkbenchError("No earlier study of this job was saved on this machine.")
         resuming.check_resumable(saved, self.study(), self.job, start, *keys_of(script))
         toggles = resuming.replayed(saved, self.job, start)
@@ -202,23 +229,75 @@ class Session:
             self.journal.take_over(saved, script)
             self.toggles = replace(toggles, undone=self.toggles if self.toggles.can_undo else None)
             self._resumable = (None,)
+            last_edit = toggles.history[toggles.fixed - 1] if toggles.fixed else None
+            places = (n for n, each in enumerate(saved.results) if each is last_edit)
+            self._results_before_edit = next(places, 0)
+
+    def _earlier_study(self, start: Script) -> Study | None:
+        return self.journal.latest_with(*keys_of(start), *filter(None, [self.job.source]))
+
+    def look_again(self, context: RunContext, wants_row: bool = False) -> None:
+        """Refresh the job. If the user's files have changed, the history goes on across that."""
+        was = copy.copy(self.job)
+        self.job.refresh(context)
+        if not was.source or was.source == self.job.source:
+            return
+        log, applied, job = self.toggles, self._applied, self.job
+        settings = Settings() if applied else edits.kept_settings(log.settings, was, job)
+        dropped = [name for name in log.settings.chosen if name not in settings.chosen]
+        row, results = None, len(self.study().results)
+        if applied and log.toggles:
+            row = edits.apply_row(log, was, job, applied[0], context)
+        elif log.toggles or wants_row:
+            log, row = edits.edit_row(log, was, job, settings, context)
+        else:
+            log = ToggleLog(settings, settings)
+        with uninterrupted():
+            self.toggles = log.after_edit(self.keep(row), settings) if row else log
+            self._applied = self._code = None
+            self._followed_up, self._results_before_edit = [], results
+            self._resumable = (None,) if self.toggles.toggles else None
+        if dropped and not applied:
+            context.notify([f"After your edit, these are as you wrote them: {', '.join(dropped)}."])
 
     # Measurements that follow a toggle
+
+    def measure_edit(self, seconds: float | None, context: RunContext) -> Comparison:
+        self.look_again(context, wants_row=True)
+        if not (row := self.toggles.unmeasured_edit):
+            raise WorkbenchError("There is no edit to measure. Change your script, and save it.")
+        start = versions.unmeasured(row._sides[0], row._sides[1], row.changes, context)
+        result = self.keep(versions.measured(start, context, seconds))
+        self.toggles = self.toggles.replacing(row, result)
+        return result
 
     def measure_longer(
         self, earlier: Comparison, seconds: float | None, context: RunContext
     ) -> Comparison:
-        result = toggling.continued(earlier, self.job, self.profiler, context, seconds)
+        result: Comparison
+        if isinstance(earlier, VersionComparison):
+            result = versions.measured(earlier, context, seconds, enough=lambda _: False)
+        else:
+            self.look_again(context)
+            result = toggling.continued(earlier, self.job, self.profiler, context, seconds)
         if result.verdict != "failed":
             self.toggles = self.toggles.replacing(earlier, self.keep(result))
         return result
 
     def measure_total(self, seconds: float | None, context: RunContext) -> Comparison:
-        if self.toggles.applied:
-            raise WorkbenchError("The job as it was at the start is gone: apply() has edited it.")
-        result = toggling.compare_with_start(
-            self.toggles.start, self.settings, self.job, context, seconds
-        )
+        result: Comparison
+        if origin := self.toggles.origin:
+            changes = {"against": ("the start", self.job.name)}
+            start = versions.unmeasured(
+                origin, Side(self.job.pinned(), self.knobs), changes, context
+            )
+            result = versions.measured(start, context, seconds)
+        elif self.toggles.fixed:
+            raise WorkbenchError(ORIGIN_IS_GONE)
+        else:
+            result = toggling.compare_with_start(
+                self.toggles.start, self.settings, self.job, context, seconds
+            )
         self.journal.add_total(result)
         return result
 
@@ -253,7 +332,7 @@ class Session:
         return self.attempt(refreshed, no_result)
 
     def refresh(self, context: RunContext) -> None:
-        self.job.refresh(context)
+        self.look_again(context)
         settings = with_found_rate(self.settings, self.job, context)
         self.toggles = replace(self.toggles, settings=settings)
 
@@ -315,7 +394,7 @@ class Session:
             warnings.warn(f"GPU: Little memory is left for jobs. {holder}", stacklevel=4)
 
     def _check_open(self) -> None:
-        if not self._release.alive:
+        if not self.is_open:
             raise WorkbenchError("This workbench is closed. Make a new one.")
 
     def _prewarm(self) -> None:
@@ -341,6 +420,8 @@ class Session:
                         job.refresh(context)
                         say("prepared")
                     for_panel(Session._look_up)
+                    if job.edited():  # what is learnt now would be of neither version
+                        return say("done")
                     warm_workers(job, knobs, last, context)
                 finally:
                     warmed.set()
@@ -352,7 +433,7 @@ class Session:
 
         if self._replaced:
             self.background.rest()
-        elif self._release.alive:
+        elif self.is_open:
             self.background.start(prepare)
 
     def _look_up(self, context: RunContext) -> None:
@@ -362,7 +443,7 @@ class Session:
         script = self.job.plan(start, context).script
         self.journal.start_key = script.key
         if not self._resumable:
-            self._resumable = (self.journal.latest_with(*keys_of(script)),)
+            self._resumable = (self._earlier_study(script),)
         context.monitor.report("prepared")
 
     def _follow_up(self, context: RunContext) -> None:
@@ -372,10 +453,13 @@ class Session:
         if self._monitor.stopped and not self._monitor.discarded:
             return  # the user has just asked for quiet
         config = self.job.config(self.knobs)
-        if config not in self._followed_up and not latest_run(self.study().results, config):
+        known = latest_run(self.study().results, config, self.job.source)
+        if config not in self._followed_up and not known:
             plan = self.job.plan(self.knobs, context)
             run = run_job(context.part("Diagnosing the job", 0), plan, self.profiler)
             context.monitor.check()
+            if self.job.edited():
+                return
             self._followed_up.append(config)
             self.journal.add_unasked(run)
             self.journal.keep_current(self.study())
@@ -385,14 +469,14 @@ class Session:
             self._firm_up(context)
 
     def _firm_up(self, context: RunContext) -> None:
-        if not self.toggles.can_undo:
+        if not self.toggles.can_undo or self.job.edited():
             return
         last, gain = self.history[-1], gains_since_start(self.history, self.journal.totals)[-1]
         narrow = last.low and last.high and last.high / last.low < NARROW_ENOUGH
         narrowing = last._plans and not narrow and not any(last is r for r in self._followed_up)
         if (gain.measured and not narrowing) or not machine_is_free(context.monitor):
             return
-        if not gain.measured and not self.toggles.applied:
+        if not gain.measured and not self.toggles.fixed:
             part = context.part("Measuring the total against the start", 0)
             total = toggling.compare_with_start(
                 self.toggles.start, self.settings, self.job, part, None

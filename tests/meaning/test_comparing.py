@@ -52,9 +52,7 @@ def run(seed, count=320, buffer=320, fresh=0.0, frozen=False, read=None, mispair
         pipeline = Pipeline(stages, draws=bool(fresh), is_tf_data="Cache" in stages)
         head = Moment(0, epoch, "data"), pipeline, ("x", "y"), (16,) * (len(order) // 16)
         readings.append(
-            Reading(
-                *head, not read, count // 16, inputs, labels, values, values, values, array("d")
-            )
+            Reading(*head, not read, count // 16, inputs, labels, *[values] * 4, array("d"))
         )
     return Recording((LoopRecord(SITE, [3], figures=STEP, train=readings),))
 

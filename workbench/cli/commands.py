@@ -32,8 +32,8 @@ class Answer(NamedTuple):
 
 
 def run(args: Namespace) -> Answer:
-    with _bench(args) as bench:
-        result = bench.run(_knobs(bench, args.set))
+    with open_bench(args) as bench:
+        result = bench.run(parsed_knobs(bench, args.set))
     text = "\n".join(str(part) for part in (result, result.profile) if part)
     return Answer(text, result.to_dict(), failed=bool(result.error))
 
@@ -46,21 +46,30 @@ def compare(args: Namespace) -> Answer:
     if args.base_dataset and not args.dataset:
         raise WorkbenchError("--base-dataset is compared with --dataset. Give both.")
     versions = {"base_model": args.base_model, "base_dataset": args.base_dataset}
-    with _bench(args) as bench:
-        before = _knobs(bench, args.base)
-        after = before | _knobs(bench, args.set)
-        if percent is None and not any(versions.values()):
+    has_limit = percent is not None or args.fail_if_different
+    _check_outputs(args, args.report)
+    is_plain = not (has_limit or any(versions.values()))
+    with open_bench(args, set_knobs=is_plain and args.against is not None) as bench:
+        before = parsed_knobs(bench, args.base)
+        after = before | parsed_knobs(bench, args.set)
+        if is_plain and args.against is None:
             gate = Gate(bench.compare(before, after, seconds), None)
+        elif is_plain and not before:
+            gate = Gate(bench.compare_with(args.against, seconds), None)
         else:
-            gate = bench.gate(before, after, percent, **versions, seconds=seconds)
+            limits = {"against": args.against, "fail_if_different": args.fail_if_different}
+            gate = bench.gate(before, after, percent, **versions, **limits, seconds=seconds)
+        if args.report:
+            bench.report(args.report)
     return Answer(str(gate), gate.to_dict(), gate.failed)
 
 
 def tune(args: Namespace) -> Answer:
     from workbench.jobs.script.handing_back import outdated
+    from workbench.studies.summary import summary_of
 
     _check_outputs(args, args.export, args.report)
-    with _bench(args, set_knobs=True) as bench:
+    with open_bench(args, set_knobs=True) as bench:
         result = bench.tune(args.seconds, allow=args.allow, pin=args.pin, exact=args.exact)
         shown = Answer(str(result), result.to_dict())
         if result.stopped:
@@ -73,17 +82,20 @@ def tune(args: Namespace) -> Answer:
                 return shown._replace(failed=True)
             if result.outdated:
                 raise outdated(result.outdated[0])
+            summary = summary_of(bench.study) if has_script(args) and result.changes else None
             text, document = _hand_back(bench, args, args.export)
         except KeyboardInterrupt:
             return shown._replace(interrupted=True)
         except WorkbenchError as error:  # minutes of tuning must still be shown
             print(f"workbench: {error}", file=sys.stderr)
             return Answer(str(result), result.to_dict() | {"error": str(error)}, failed=True)
-    return Answer("\n\n".join([str(result), *text]), result.to_dict() | document)
+    head, _, rest = str(result).partition("\n\n")
+    parts = ["\n".join([head, *(summary.lines() if summary else ())]), rest, *text]
+    return Answer("\n\n".join(filter(None, parts)), result.to_dict() | document)
 
 
 def verify(args: Namespace) -> Answer:
-    with _bench(args, set_knobs=True) as bench:
+    with open_bench(args, set_knobs=True) as bench:
         result = bench.verify()
     stopped = result.error_kind == "stopped"
     return Answer(str(result), result.to_dict(), result.verdict != "faster", stopped)
@@ -93,7 +105,7 @@ def export(args: Namespace) -> Answer:
     if not (args.output or has_script(args)):
         raise WorkbenchError("Name the file to write, as in -o train.py.")
     _check_outputs(args, args.output)
-    with _bench(args, set_knobs=True) as bench:
+    with open_bench(args, set_knobs=True) as bench:
         text, document = _hand_back(bench, args, args.output)
         return Answer("\n".join(text) or "There are no edits.", document | {"config": bench.config})
 
@@ -106,10 +118,11 @@ def _check_outputs(args: Namespace, *paths: str | None) -> None:
     """Refuse bad output options early, ahead of work that may take minutes."""
     from workbench.jobs.script.modules import find_module
 
-    if (args.patch or args.apply) and not has_script(args):
+    patch = getattr(args, "patch", None)
+    if (patch or getattr(args, "apply", False)) and not has_script(args):
         raise WorkbenchError("--patch and --apply edit a SCRIPT. Give one, or export instead.")
     script = find_module(args.module)[1] if args.module else args.script
-    for path in filter(None, (*paths, args.patch)):
+    for path in filter(None, (*paths, patch)):
         if file_path(path).resolve() == (script and Path(script).resolve()):
             raise WorkbenchError(f"{path} is the script itself. Use --apply, or another name.")
 
@@ -144,7 +157,7 @@ def infer(args: Namespace) -> Answer:
     variants: Any = "models" if args.variant == ["models"] else None
     if args.variant and not variants:
         variants = [_parsed(Checklist(INFERENCE), each.split(",")) for each in args.variant]
-    with _bench(args, set_knobs=True) as bench:
+    with open_bench(args, set_knobs=True) as bench:
         result = bench.inference(
             variants, batch_size=args.batch_size, train_seconds=args.train_seconds
         )
@@ -193,12 +206,12 @@ def doctor(args: Namespace) -> Answer:
     return Answer(str(result), result.to_dict())
 
 
-def _bench(args: Namespace, set_knobs: bool = False) -> "Workbench":
+def open_bench(args: Namespace, set_knobs: bool = False) -> "Workbench":
     given = {name: getattr(args, name, None) for name in JOB_ARGUMENTS}
     job = {name: value for name, value in given.items() if value is not None}
     if set_knobs and args.set:
         with workbench.Workbench(**job) as bench:  # only the job knows its knobs
-            job |= _knobs(bench, args.set)
+            job |= parsed_knobs(bench, args.set)
     bench = workbench.Workbench(**job)
     announce = _Announcer()
 
@@ -210,7 +223,7 @@ def _bench(args: Namespace, set_knobs: bool = False) -> "Workbench":
     return bench
 
 
-def _knobs(bench: "Workbench", settings: Sequence[str]) -> dict[str, Any]:
+def parsed_knobs(bench: "Workbench", settings: Sequence[str]) -> dict[str, Any]:
     return _parsed(Checklist(state.knob for state in bench.overview.knobs), settings)
 
 

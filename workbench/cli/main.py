@@ -9,27 +9,45 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from importlib import metadata
-from typing import Any
+from typing import Any, NoReturn
 
-from workbench.cli import commands
+from workbench.cli import commands, studies
 from workbench.cli.lab import lab
 from workbench.common.logs import debug_log
 from workbench.common.masking import masked
 from workbench.errors import WorkbenchError
 
 FAILED, REFUSED, INTERRUPTED = 1, 2, 130
-TAKE_A_SCRIPT = ("run", "compare", "tune", "verify", "export", "lab")
+TAKE_A_SCRIPT = (
+    "run",
+    "compare",
+    "tune",
+    "verify",
+    "export",
+    "sweep",
+    "race",
+    "lr",
+    "scaling",
+    "lab",
+)
+
+
+class _Parser(argparse.ArgumentParser):
+    """Refuses its arguments as all other input is refused, so also as JSON."""
+
+    def error(self, message: str) -> NoReturn:
+        raise WorkbenchError(f"{message}. See `{self.prog} --help`.")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = build_parser()
     own, for_script = _split_at_dashes(sys.argv[1:] if argv is None else argv)
-    args, others = parser.parse_known_args(own)
-    args.args = for_script
-    if others and args.command != "lab":
-        hint = ". The script's own go after --" if commands.has_script(args) else ""
-        parser.error(f"unrecognized arguments: {' '.join(others)}{hint}")
     try:
+        args, others = parser.parse_known_args(own)
+        args.args = for_script
+        if others and args.command != "lab":
+            hint = ". The script's own go after --" if commands.has_script(args) else ""
+            parser.error(f"unrecognized arguments: {' '.join(others)}{hint}")
         if args.command == "lab":
             names = ("module", "loop", "python", "allow_outside")
             job = {name: getattr(args, name) for name in names}
@@ -41,7 +59,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(_as_json(answer.document) if args.json else answer.text, flush=True)
     except WorkbenchError as error:
         print(f"workbench: {error}", file=sys.stderr)
-        if getattr(args, "json", False):
+        if "--json" in own:
             print(_as_json({"error": str(error)}))
         return REFUSED
     except KeyboardInterrupt:
@@ -82,7 +100,7 @@ def _split_at_dashes(words: Sequence[str]) -> tuple[list[str], list[str]]:
 
 
 def build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="workbench", description="Measure what makes a TensorFlow training job faster."
     )
     parser.add_argument("--version", action="version", version=metadata.version("tuning-workbench"))
@@ -114,17 +132,24 @@ def build_parser() -> argparse.ArgumentParser:
     run = command(commands.run, "Measure and profile one configuration.")
     _add_script(run)
     _add_job(run)
-    compare = command(commands.compare, "Measure a change of knobs.")
+    compare = command(commands.compare, "Measure a change of knobs, or your own edit of a script.")
     _add_script(compare)
     _add_job(compare)
     _add_knobs(compare, "--base", "a knob for both sides, unless --set changes it")
+    _add_against(compare)
     compare.add_argument("--seconds", type=float, help="the longest time to measure for")
     compare.add_argument(
         "--fail-if-slower",
         type=float,
         metavar="PERCENT",
-        help="exit 1 if it is established that throughput fell by more than this",
+        help="exit 1 if it is established that the speed fell by more than this",
     )
+    compare.add_argument(
+        "--fail-if-different",
+        action="store_true",
+        help="exit 1 unless the script is shown to train the same model",
+    )
+    _add_report(compare)
     compare.add_argument("--base-model", metavar="MODEL", help="the first side's, if not --model")
     compare.add_argument("--base-dataset", metavar="FILE.py:FUNCTION", help="likewise")
     tune = command(commands.tune, "Search for faster knobs, starting from those given by --set.")
@@ -140,12 +165,13 @@ def build_parser() -> argparse.ArgumentParser:
     )
     tune.add_argument("--export", metavar="FILE", help="write the tuned script")
     _add_handing_back(tune)
-    tune.add_argument("--report", metavar="FILE", help="write an HTML report")
+    _add_report(tune)
     verify = command(
         commands.verify, "Run a script as written and with the knobs in --set, from start to exit."
     )
     _add_script(verify)
     _add_job(verify)
+    _add_studies(command)
     export = command(commands.export, "Write a training script that needs no workbench.")
     _add_script(export)
     _add_job(export)
@@ -174,6 +200,47 @@ def build_parser() -> argparse.ArgumentParser:
     profile.add_argument("--html", metavar="FILE", help="also write the charts to this page")
     _add_python(command(commands.doctor, "Check this machine's set-up. Changes nothing."))
     return parser
+
+
+def _add_studies(command: Callable[..., argparse.ArgumentParser]) -> None:
+    sweep = command(studies.sweep, "Measure one or two knobs at each of several values.")
+    race = command(studies.race, "Train two sets of knobs, or two versions, to a score.")
+    lr = command(studies.lr, "Run the learning-rate range test.")
+    scaling = command(studies.scaling, "Measure what more replicas buy, and project it.")
+    for parser in (sweep, race, lr, scaling):
+        _add_script(parser)
+        _add_job(parser)
+    sweep.add_argument(
+        "--knob",
+        action="append",
+        required=True,
+        metavar="K[=V,V]",
+        help="with its values, or else the usual ones; or threads, alignment or conv_alignment",
+    )
+    sweep.add_argument("--seconds", type=float, help="about how long to measure each value for")
+    _add_knobs(race, "--base", "a knob for both sides, unless --set changes it")
+    _add_against(race)
+    race.add_argument("--accuracy", type=float, help="the target; by default, from the curves")
+    race.add_argument("--metric", help="such as loss or mae, in place of the accuracy")
+    race.add_argument("--seeds", type=int, metavar="N", help="how often to race; by default 3")
+    race.add_argument("--epochs", type=int, metavar="N", help="at most, in a run; by default 20")
+    race.add_argument("--seconds", type=float, help="the longest that a side trains for in a run")
+    race.add_argument("--price-per-hour", type=float, metavar="PRICE", help="of this machine")
+    lr.add_argument("--steps", type=int, metavar="N", help="how many rates to try")
+    scaling.add_argument("--replicas", type=int, action="append", metavar="N", help="to try")
+    scaling.add_argument("--distribute", help="mirrored, multi_worker or parameter_server")
+    scaling.add_argument("--seconds", type=float, help="about how long to measure each point for")
+    scaling.add_argument("--gigabits", type=float, help="the network's speed; by default 10")
+
+
+def _add_against(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--against", metavar="REV|FILE|FOLDER", help="the earlier version of SCRIPT, such as HEAD"
+    )
+
+
+def _add_report(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--report", metavar="FILE", help="write a report: FILE.html or FILE.md")
 
 
 def _add_script(parser: argparse.ArgumentParser) -> None:

@@ -294,3 +294,8 @@ def _looks_generated(value: str) -> bool:
     """Whether some part of it is neither a word nor a number, as `resnet50` and `x_2` are."""
     parts = re.findall(r"[A-Za-z0-9]{8,}", value)
     return any(len(part) >= 24 or not _WORDS.fullmatch(part) for part in parts)
+
+
+def without_folders(text: str) -> str:
+    """Remove the folders from paths, since a report is passed on and their names are private."""
+    return re.sub(r"(?<![\w:/.<])/(?:[^\s/<>]+/)+", "…/", text)

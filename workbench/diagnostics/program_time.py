@@ -3,8 +3,9 @@
 import functools
 import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from statistics import fmean
 from typing import TypeVar
 
 from workbench.jobs.plan import Program, ProgramLoop
@@ -118,9 +119,10 @@ class ProgramTime:
         """Return the time with each loop that may stop early as long as it was in another run."""
         sheet = self.sheet
         shares = {
-            loop: other.count(Event.EPOCH, loop) / self.count(Event.EPOCH, loop)
+            loop: epochs / self.count(Event.EPOCH, loop)
             for loop, what in sheet.unknowns
             if what is Unknown.EARLY_STOPPING
+            and (epochs := other.count(Event.EPOCH, other.loop_like(self, loop)))
         }
         if not shares:
             return self
@@ -133,11 +135,21 @@ class ProgramTime:
         counts = {**sheet.counts, Count(Event.TOO_LONG): doubt, Count(Event.TOO_SHORT): doubt}
         counts[Count(Event.ITERATOR_AGE)] = share * self.count(Event.ITERATOR_AGE)
         counts[Count(Event.VARIANCE)] = share**2 * self.count(Event.VARIANCE)
-        counts |= {Count(Event.EPOCH, loop): other.count(Event.EPOCH, loop) for loop in shares}
+        counts |= {
+            Count(Event.EPOCH, x): by * self.count(Event.EPOCH, x) for x, by in shares.items()
+        }
         unknowns = tuple(each for each in sheet.unknowns if each[1] is not Unknown.EARLY_STOPPING)
         return replace(
             self, sheet=replace(sheet, seconds=seconds, counts=counts, unknowns=unknowns)
         )
+
+    def loop_like(self, other: "ProgramTime", loop: Lines) -> Lines:
+        """Return the loop that stands for one of another version, whose lines may have moved."""
+        own, theirs = (
+            [lines for event, lines in each.sheet.counts if event is Event.RUN]
+            for each in (self, other)
+        )
+        return own[theirs.index(loop)] if len(own) == len(theirs) and loop in theirs else loop
 
     def epochs_a_run(self) -> dict[Lines, float]:
         """Return the mean number of epochs of each loop."""
@@ -151,20 +163,31 @@ class ProgramTime:
     def stalled(self) -> float:
         return self.seconds(lambda each: each.part == parts.STALLS)
 
-    def total_with(self, epochs: Mapping[Lines, float], stall_share: float) -> float:
-        """Return the total with other luck.
+    def with_luck(self, epochs: Mapping[Lines, float], stall_share: float) -> "ProgramTime":
+        """Return the time with other luck.
 
         These loops run so many epochs each time, and stalls take this share of iterators' ages.
         """
-        more = {loop: epochs.get(loop, own) / own - 1 for loop, own in self.epochs_a_run().items()}
-        working = self.total - self.stalled
-        added = sum(
-            seconds * more.get(each.loop, 0.0)
-            for each, seconds in self.sheet.seconds.items()
-            if parts.is_in_epochs(each.part) and each.part != parts.STALLS
-        )
-        stalls = stall_share * self.count(Event.ITERATOR_AGE)
-        return (working + added) * (1 + stalls / working)
+        times = {loop: epochs.get(loop, own) / own for loop, own in self.epochs_a_run().items()}
+        seconds = {
+            each: spent * (times.get(each.loop, 1.0) if parts.is_in_epochs(each.part) else 1.0)
+            for each, spent in self.sheet.seconds.items()
+            if each.part != parts.STALLS
+        }
+        growth = sum(seconds.values()) / (self.total - self.stalled)
+        if stalls := stall_share * self.count(Event.ITERATOR_AGE) * growth:
+            seen = {x: s for x, s in self.sheet.seconds.items() if x.part == parts.STALLS and s}
+            seen = seen or {Activity((), parts.STALLS): 1.0}
+            seconds |= {each: stalls * spent / sum(seen.values()) for each, spent in seen.items()}
+        return replace(self, sheet=replace(self.sheet, seconds=seconds))
+
+    @classmethod
+    def mean_of(cls, times: Sequence["ProgramTime"]) -> "ProgramTime":
+        """Return several runs of one version as one."""
+        activities = dict.fromkeys(each for time in times for each in time.sheet.seconds)
+        seconds = {x: fmean(time.sheet.seconds.get(x, 0.0) for time in times) for x in activities}
+        last = max(times, key=lambda each: each.is_projected)
+        return replace(last, sheet=replace(last.sheet, seconds=seconds))
 
     def count(self, event: Event, lines: Lines = ()) -> float:
         return self.sheet.counts.get(Count(event, lines), 0.0)

@@ -11,6 +11,7 @@ from workbench.outline.recording import Figures, LoopRecord, ModelCall, Recordin
 
 # Other files may be logs, which reach the disk whenever a buffer is full.
 CHECKPOINTS = (".keras", ".h5", ".hdf5", ".index", ".pb", ".npz", ".npy", ".pkl")
+EXECUTION = ("jit_compile", "steps_per_execution", "run_eagerly")
 
 
 def pattern_of(path: str) -> str:
@@ -50,8 +51,10 @@ def _in_model(old: SavedFile, new: SavedFile, nudged: SavedFile | None) -> Itera
     for key in {**new.settings, **old.settings}:
         if (was := old.settings.get(key, "absent")) != (now := new.settings.get(key, "absent")):
             name = key.replace("config.", "").replace("compile_", "")
-            yield Finding(Aspect.SETTINGS, f"in {old.path}, {name} is {now}, and not {was}.")
-            return
+            aspect = Aspect.EXECUTION if key.endswith(EXECUTION) else Aspect.SETTINGS
+            yield Finding(aspect, f"in {old.path}, {name} is {now}, and not {was}.")
+            if aspect is Aspect.SETTINGS:
+                return
     if gap := _beyond_noise(old.weights, new.weights, nudged.weights if nudged else None):
         kind = Kind.DIFFERS if nudged else Kind.MAY_BE_ROUNDING
         yield Finding(Aspect.STEP, f"{old.path} holds other weights: {gap[0]} differs.", kind)

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -17,6 +18,7 @@ LEAST_STALER = 0.05  # of an epoch
 ROUNDING = 1e-5
 LEAST_CONFLICTS = 3
 VALUES = ("projections", "means", "spreads")
+COLUMNS = ("inputs", "labels", *VALUES, "sums", "alignments")
 
 
 def in_examples(name: str, old: Epochs, new: Epochs) -> Iterator[Finding]:
@@ -31,7 +33,34 @@ def in_examples(name: str, old: Epochs, new: Epochs) -> Iterator[Finding]:
         checks.append(_in_repeated_examples(name, old, new))
     if old[0].forms == new[0].forms:
         checks += [_in_pairing(name, old, new), _in_values(name, old, new)]
+    elif whole and not found:
+        checks.append(_in_padded(name, old, new))
     yield from itertools.islice(itertools.chain(*checks), 1)
+
+
+def once_over(reading: Reading) -> Reading:
+    """Return the first pass, if a reading is several whole passes over the same examples."""
+    counts = Counter(_pairs(reading))
+    passes = math.gcd(*counts.values())
+    if passes < 2 or not reading.whole or len(reading.batch_sizes) % passes:
+        return reading
+    count, sizes = len(reading.inputs) // passes, reading.batch_sizes
+    columns = {name: getattr(reading, name)[:count] for name in COLUMNS}
+    first = replace(reading, batch_sizes=sizes[: len(sizes) // passes], **columns)
+    is_pass = Counter(_pairs(first)) == {pair: n // passes for pair, n in counts.items()}
+    return first if is_pass and sum(first.batch_sizes) == count else reading
+
+
+def _in_padded(name: str, old: Epochs, new: Epochs) -> Iterator[Finding]:
+    """Where most inputs are only padded to another length, find those that have lost values."""
+    if not _all_equal([Counter(each.sums) for each in old]) or old[0].pipeline.draws:
+        return
+    kept = samples.are_kept(old[0].sums, new[0].sums)
+    if 0.5 < kept.mean() < 1:
+        share = f"{int((1 - kept).sum()):,} of {len(kept):,}"
+        yield Finding(
+            Aspect.EXAMPLES, f"{share} {name} inputs are cut short, or have other values."
+        )
 
 
 def _in_numbers(name: str, old: Epochs, new: Epochs) -> Finding | None:

@@ -20,6 +20,7 @@ class Aspect(enum.Flag):
     ORDER = enum.auto()
     FILES = enum.auto()
     SETTINGS = enum.auto()  # of a saved model
+    EXECUTION = enum.auto()  # those of its settings that only say how its steps are run
 
 
 class Kind(enum.Enum):

@@ -64,6 +64,17 @@ def are_identical(old: Recording, new: Recording) -> bool:
     return digits(old) == digits(new) and all(_is_same_data(*pair) for pair in data)
 
 
+def are_out_of_step(old: Recording, new: Recording) -> bool:
+    """Tell whether two runs may do the same work in loops that lockstep cannot pair."""
+    before, after = ([(x.by_hand, len(x.epochs)) for x in run.loops] for run in (old, new))
+    if before == after or not (before and after) or (new.error and not old.error):
+        return False
+    if {by_hand for by_hand, _ in before} != {by_hand for by_hand, _ in after}:
+        return True
+    epochs = [sum(n or 0 for loop in run.loops for n in loop.epochs) for run in (old, new)]
+    return epochs[0] == epochs[1]
+
+
 def _in_endings(
     old: Recording, new: Recording, rest_matters: bool, place: Place
 ) -> Iterator[Finding]:
@@ -99,7 +110,11 @@ def _in_loop(
     ):
         yield Finding(Aspect.RUN, f"it trains for {pairs[0][1]} epochs, and not {pairs[0][0]}.")
     yield from _in_data("training", old.train, new.train, run)
-    yield from _in_data("validation", old.validation, new.validation, run)
+    passes = (list(map(examples.once_over, each.validation)) for each in (old, new))
+    yield from _in_data("validation", next(passes), next(passes), run)
+    if new.has_other_inputs:
+        text = "the inputs have another form, and the model makes something else of them."
+        yield Finding(Aspect.EXAMPLES, text)
     for name, (calls, batches) in old.batch_callbacks.items():
         now, of = new.batch_callbacks.get(name, (0, batches))
         if now * batches != calls * of:

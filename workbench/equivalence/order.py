@@ -31,6 +31,8 @@ class Mixing(NamedTuple):
 
 def in_order(name: str, old: Epochs, new: Epochs) -> Iterator[Finding]:
     """Yield how the order and the batches differ. Only training depends on their being mixed."""
+    if name == "training" and all(x.whole and len(x.batch_sizes) == 1 for x in (*old, *new)):
+        return  # a step is the same in any order of its batch
     checks = [_in_fixed_order(name, old, new)]
     if name == "training":
         sizes = [Counter(x for each in side for x in each.batch_sizes) for side in (old, new)]

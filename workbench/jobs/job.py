@@ -11,6 +11,7 @@ from workbench.errors import WorkbenchError
 from workbench.jobs.context import JobContext
 from workbench.jobs.overview import CodeView, KnobState, Overview
 from workbench.jobs.plan import Plan
+from workbench.jobs.script.versions import Version
 from workbench.knobs.checklist import Checklist, effective_config, preset_values
 from workbench.knobs.knob import Config, Knob
 from workbench.knobs.values import Count, OneOf, same
@@ -22,6 +23,7 @@ from workbench.outline.whole_run import Lines
 
 NO_FILES = "There is no script of yours to edit. Use export(), or pass script=."
 NO_PROGRAM = "verify() runs your own program from start to exit. Pass script= or module=."
+NO_VERSIONS = "Two versions are compared as whole programs. Pass script= or module= (SCRIPT or -m)."
 NO_MODEL = "inference() needs the model alone. Save it, and pass model='trained.keras'."
 
 
@@ -45,6 +47,16 @@ class Review:
     identical: bool = True  # whether a seeded run keeps its results, to the last digit
 
 
+@dataclass(frozen=True)
+class Differences:
+    """What tells two versions of a program apart."""
+
+    diff: str
+    files: tuple[str, ...]  # those in the diff
+    other_files: tuple[str, ...]  # that differ too, and that the program may or may not read
+    only_layout: bool  # Python reads the same code from both
+
+
 class Job(ABC):
     """A job of any kind. What a kind may lack is refused here, until it is overridden.
 
@@ -53,6 +65,8 @@ class Job(ABC):
     """
 
     export_name = "train.py"
+    name = ""  # of a program, without its arguments
+    version = Version()  # which has files only where this is not the program on disk
     is_judged = False  # whether there is code of the user's own to compare an edit with
 
     def __init__(self, folder: Path, hardware: Hardware, preset: str | None) -> None:
@@ -138,6 +152,35 @@ class Job(ABC):
     def changed_meanwhile(self) -> Sequence[Path]:
         """Return the user's files that have changed since they were last measured."""
         return ()
+
+    @property
+    def source(self) -> str:
+        """A digest of the user's program as it was last looked at, or "" if there is none."""
+        return ""
+
+    def edited(self) -> Sequence[str]:
+        """Return the names of the program's files whose code has changed since `refresh`."""
+        return ()
+
+    def pinned(self) -> "Job":
+        """Return a copy that stays as the program was at the last `refresh`."""
+        return self
+
+    def at(self, against: Any) -> "Job":
+        """Return the program as a git revision, a file or a folder has it."""
+        raise WorkbenchError(NO_VERSIONS)
+
+    def differences_from(self, old: "Job", before: Plan, after: Plan) -> Differences:
+        """Say how this version's text differs from another's. Each has its plan."""
+        raise WorkbenchError(NO_VERSIONS)
+
+    def review_against(self, old: "Job", before: Plan, after: Plan, context: JobContext) -> Review:
+        """Have the judge compare another version's plan with this one's."""
+        raise WorkbenchError(NO_VERSIONS)
+
+    def known_review(self, knobs: Config) -> Review | None:
+        """Return what `review` has found of these knobs, if it has been asked."""
+        return None
 
     def mark_verified(self, knobs: Config, objection: str | None) -> None:
         """Note what whole runs have shown. With an objection, these knobs are not handed over."""
@@ -226,6 +269,7 @@ class Job(ABC):
         return Overview(
             title, " · ".join([*details, device]), states, self.start_is_known,
             {call: reason for call, reason in refusals.items() if reason}, self.export_name,
+            source=self.source,
         )  # fmt: skip
 
     def _blocked(self, knob: Knob, config: Config, facts: JobFacts, written: Config) -> str | None:

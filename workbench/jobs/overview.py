@@ -31,13 +31,16 @@ class Overview:
     details: str
     knobs: tuple[KnobState, ...]
     ready: bool = True  # whether the job has been looked at, so that its knobs are known
-    # Why it cannot be given to "patch", "apply", "race", "scaling" or "inference".
+    # Why it cannot be given to "patch", "apply", "race", "scaling", "inference" or "total".
     refusals: Mapping[str, str] = field(default_factory=dict)
     export_name: str = "train.py"  # one that is not the user's own
     code: CodeView | None = None  # for a workbench that shows its panel, soon after each change
     can_undo: bool = False
     can_redo: bool = False
     resumable: Any = None  # an earlier Study of this job, while this one has no toggles
+    source: str = ""  # a digest of the user's program, as in a run of it
+    edited: tuple[str, ...] = ()  # its files that have changed since it was last looked at
+    results_before_edit: int = 0  # how many of the study's are of an earlier version
 
     @property
     def config(self) -> dict[str, Any]:

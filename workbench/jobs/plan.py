@@ -25,6 +25,7 @@ class Plan:
     timing_notes: tuple[str, ...] = ()  # true of timed steps, and not of a race
     warnings: tuple[str, ...] = ()  # about the user's code, each with its file and line
     loss_steps: int = 0  # whose loss a tuning compares, for changes that `review` does not run
+    source: str = ""  # a digest of the user's own files
     outline: Outline | None = field(default=None, compare=False)
     obstacles: Mapping[str, str] = field(default_factory=dict, compare=False)  # to the other knobs
     layer_places: Mapping[str, str] = field(default_factory=dict, compare=False)  # by class

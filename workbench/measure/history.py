@@ -1,6 +1,6 @@
 """The toggles so far, and the gain since the start."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from workbench.common.drawing import Result
@@ -45,17 +45,18 @@ def gains_since_start(
     """
     if not history:
         return []
-    start = config_key(history[0].before.config)
+    key_of = _keys_in(history)
+    start = key_of(history[0].before)
     measured = {
-        config_key(total.after.config): whole
+        key_of(total.after): whole
         for total in totals
-        if config_key(total.before.config) == start and (whole := _gain_of(total))
+        if key_of(total.before) == start and (whole := _gain_of(total))
     }
     measured[start] = Gain()
     gains, gain, at_start = [], Gain(), True
     for result in history:
-        if result.verdict != "failed":
-            key = config_key(result.after.config)
+        if result.verdict != "failed" or result.is_of_versions:  # which is not put back
+            key = key_of(result.after)
             if known := measured.get(key) or (_gain_of(result) if at_start else None):
                 gain = measured[key] = known
             elif (ratio := result._gain[0]) is None:
@@ -69,12 +70,39 @@ def gains_since_start(
     return gains
 
 
-def latest_run(results: Sequence[Result], config: Config) -> Run | None:
-    """Return the latest profiled run of this configuration, whatever it was a part of."""
+def measured_total(
+    history: Sequence[Comparison], totals: Sequence[Comparison]
+) -> Comparison | None:
+    """Return the latest comparison of the start with where the history ends, if there is one."""
+    standing = [row for row in history if row.verdict != "failed" or row.is_of_versions]
+    if not standing:
+        return None
+    last = standing[-2:] if "apply" in standing[-1].changes else standing[-1:]  # one program
+    key_of = _keys_in(history)
+    start, ends = key_of(history[0].before), {key_of(row.after) for row in last}
+    found = (
+        x for x in (*standing, *totals) if key_of(x.before) == start and key_of(x.after) in ends
+    )
+    return next(reversed([each for each in found if _gain_of(each)]), None)
+
+
+def _keys_in(history: Sequence[Comparison]) -> Callable[[Run], object]:
+    """Return a function that keys a run by its knobs, and by its version if there are several."""
+    later = {row.after.source for row in history if row.is_of_versions}
+    return lambda run: (run.source if run.source in later else "", config_key(run.config))
+
+
+def latest_run(results: Sequence[Result], config: Config, source: str = "") -> Run | None:
+    """Return the latest profiled run of this configuration, whatever it was a part of.
+
+    Runs of another version than `source` are left out, where both are known.
+    """
     key = config_key(config)
     for result in reversed(results):
         for run in (result.after, result.before) if isinstance(result, Comparison) else (result,):
-            if isinstance(run, Run) and run.profile and config_key(run.config) == key:
+            if not (isinstance(run, Run) and run.profile and config_key(run.config) == key):
+                continue
+            if not source or run.source in ("", source):
                 return run
     return None
 

@@ -257,8 +257,8 @@ class PairedComparison:
 def unchanged_comparison(before: Plan, after: Plan) -> Comparison:
     """Return the verdict "same" for a change that renders the same script."""
     return Comparison(
-        Run(before.config, unit=before.unit),
-        Run(after.config, unit=after.unit),
+        Run(before.config, unit=before.unit, source=before.source),
+        Run(after.config, unit=after.unit, source=after.source),
         verdict="same",
         speedup=1.0,
         low=1.0,

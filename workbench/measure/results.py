@@ -53,6 +53,7 @@ class Run(Result):
     loops: tuple[LoopTime, ...] = ()
     metrics: Mapping[str, float] = field(default_factory=dict)  # the last ones of a real run
     output: str = ""  # the last lines that a real run printed
+    source: str = ""  # a digest of the user's own files, which tells their versions apart
     _loop: Lines = field(default=(), compare=False)  # of a program, that was timed and profiled
 
     def to_dict(self) -> dict[str, Any]:
@@ -95,6 +96,11 @@ class Comparison(Result):
     @property
     def sentence(self) -> str:
         return sentences.of_comparison(self)
+
+    @property
+    def is_of_versions(self) -> bool:
+        """Whether it compares two versions of the user's files, and not two sets of knobs."""
+        return not sentences.VERSIONS.keys().isdisjoint(self.changes)
 
     @property
     def _gain(self) -> tuple[float | None, float | None, float | None]:
@@ -153,6 +159,7 @@ def run_from_blocks(
         "warmup": started.warmup if started else None,
         "versions": started.versions if started else {},
         "unit": "steps" if started and started.counts_steps else plan.unit,
+        "source": plan.source,
         "notes": notes,
         "warnings": (*plan.warnings, *warnings),
         "epoch_seconds": account.epoch_seconds,

@@ -10,12 +10,22 @@ from workbench.outline.parts import CACHE_FILL, COMPILING, SET_UP
 
 if TYPE_CHECKING:
     from workbench.diagnostics.program_time import LoopTime
+    from workbench.equivalence.findings import Equivalence
     from workbench.measure.results import Comparison, Run
 
 LINES_SHOWN, LONGEST_SOURCE = 5, 60
 SMALLEST_PART = 0.005  # of a run
 SMALLEST_ONE_OFF = 0.5  # seconds. One start of a script differs from the next by about this much.
 ONE_OFF_PURPOSES = {COMPILING: "to compile", CACHE_FILL: "to fill the cache", SET_UP: "to set up"}
+
+MOST_REASONS = 3
+# The keys of `changes` that name two versions of the user's files, and no knob.
+VERSIONS = {"against": "{1} against {0}", "edit": "Your edit of {1}", "apply": "Applied to {1}"}
+JUDGED = {
+    "same": "It trains the same model.",
+    "differs": "Training differs.",
+    "unchecked": "Whether it trains the same model could not be checked in full.",
+}
 
 STOPPED = "Stopped before anything was measured."
 
@@ -72,8 +82,7 @@ def span(run: "Run") -> str:
 def of_lines(run: "Run") -> list[str]:
     total, rows = sum((run.breakdown or {}).values()), []
     for line in run.lines[:LINES_SHOWN]:
-        if len(source := mask(line.text)) > LONGEST_SOURCE:
-            source = f"{source[: LONGEST_SOURCE - 3]}..."
+        source = shortened(mask(line.text))
         rows.append(
             f"{duration(line.seconds):>8} {line.seconds / total:4.0%}  {line.place}  {source}"
         )
@@ -81,6 +90,10 @@ def of_lines(run: "Run") -> list[str]:
             first = next(each for each in run.lines if each.cause == line.cause)
             rows.append(f"{'':15}{line.cause if first is line else f'As at {first.place}.'}")
     return [f"{of_program(run)} Its costliest lines:", *rows]
+
+
+def shortened(source: str) -> str:
+    return f"{source[: LONGEST_SOURCE - 3]}..." if len(source) > LONGEST_SOURCE else source
 
 
 def of_loops(run: "Run") -> list[str]:
@@ -125,6 +138,8 @@ def of_comparison(result: "Comparison") -> str:
 
 def subject(changes: Mapping[str, tuple[Any, Any]]) -> str:
     def one(name: str, old: Any, new: Any) -> str:
+        if name in VERSIONS:
+            return VERSIONS[name].format(old, new)
         if (old is False or old is None) and (new is True or new == "auto"):
             return name
         return f"{name} off" if new is False else f"{name}={new!r}"
@@ -135,6 +150,10 @@ def subject(changes: Mapping[str, tuple[Any, Any]]) -> str:
 def outcome(result: "Comparison") -> str:
     """Give the verdict with its figures, which for a program are from its start to its exit."""
     before, after = result.before.run_seconds, result.after.run_seconds
+    if result.is_of_versions and result.verdict == "same" and not result.pairs:
+        return "the same code runs" + (
+            f", in {duration(after)} {span(result.after)}" if after else ""
+        )
     if not (result.before.lines and result.speedup):
         return of_ratio(result)
     if not (result.run_speedup and before and after):
@@ -178,6 +197,9 @@ def of_ratio(result: "Comparison") -> str:
 
 
 def explanation(result: "Comparison") -> str:
+    if result.is_of_versions and not result.error:
+        judged = of_equivalence(result.equivalence) if result.equivalence else ""
+        return f"{result.remark} {judged}".strip()
     if result.error or result.remark:
         return result.error or result.remark
     in_epochs = result.before.lines and result.low and not result.low <= 1 <= (result.high or 1)
@@ -190,6 +212,11 @@ def explanation(result: "Comparison") -> str:
         return f"The step waits {after:.0%} of its time for input, much as before."
     direction = "down" if after < before else "up"
     return f"The step now waits {after:.0%} of its time for input, {direction} from {before:.0%}."
+
+
+def of_equivalence(equivalence: "Equivalence") -> str:
+    """Give the judge's verdict, with its first reason."""
+    return " ".join([JUDGED[equivalence.verdict], *equivalence.reasons[:1]])
 
 
 def what_more_time_buys(estimate: Estimate, seconds: float) -> str:

@@ -12,6 +12,7 @@ from workbench.measure.context import RunContext
 from workbench.measure.profiling import Profiler
 from workbench.measure.results import Run
 from workbench.measure.single import run_alone
+from workbench.outline.script_requests import RunWhole
 from workbench.outline.whole_run import Lines
 
 SHORT_SECONDS = 60  # a program that takes no longer is run, not projected
@@ -26,9 +27,7 @@ def time_program(
 
     One that has trained is left after `longest` at the latest, with its end unseen.
     """
-    limit = math.inf if math.isinf(seconds) else context.time_limit + seconds
-    request = replace(program.request, seconds=seconds, longest=min(longest, IN_TIME * limit))
-    patient = replace(context, time_limit=limit)
+    request, patient = limited(context, program, seconds, longest)
 
     def run() -> ProgramTime:
         if context.hardware.gpu:  # a suspended worker keeps its memory there
@@ -45,6 +44,15 @@ def time_program(
         context.monitor.report("timing", "Running the program from start to exit")
         context.programs[program.key] = time = context.with_room(run, request.script)
     return time
+
+
+def limited(
+    context: RunContext, program: Program, seconds: float, longest: float = math.inf
+) -> tuple[RunWhole, RunContext]:
+    """Return the request for a run of about `seconds`, and a context that waits that long."""
+    limit = math.inf if math.isinf(seconds) else context.time_limit + seconds
+    request = replace(program.request, seconds=seconds, longest=min(longest, IN_TIME * limit))
+    return request, replace(context, time_limit=limit)
 
 
 def known_time(context: RunContext, program: Program) -> ProgramTime:
@@ -87,6 +95,7 @@ def whole_run(plan: Plan, time: ProgramTime) -> Run:
     run = Run(
         plan.config,
         unit=plan.unit,
+        source=plan.source,
         peak_memory=sheet.peak_memory,
         peak_gpu_memory=sheet.peak_gpu_memory,
         metrics={} if time.is_projected else dict(sheet.metrics),

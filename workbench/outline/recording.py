@@ -62,6 +62,7 @@ class Reading:
     projections: array  # of all the inputs on one direction, which rounding hardly moves
     means: array  # of the first input
     spreads: array
+    sums: array  # which padding with zeros leaves alone
     alignments: array  # how well a mask fits its image; empty where the labels are no masks
 
 
@@ -80,6 +81,8 @@ class LoopRecord:
     batch_callbacks: dict[str, tuple[int, int]] = field(default_factory=dict)
     files: dict[Moment, tuple[str, ...]] = field(default_factory=dict)  # written by each epoch
     not_replayed: str = ""  # why it could not be given the original's batches
+    has_other_inputs: bool = False  # in another form, of which the model makes something else
+    by_hand: bool = False  # or else it is a `fit`
     random_states: list[int] = field(default_factory=list)  # checksums, as each call ends
 
 
@@ -118,3 +121,13 @@ class Recording:
     draws: frozenset[str] = frozenset()  # how the steps' random numbers would have been made
     ignored_seed: Site | None = None  # a draw under XLA, in a script that sets a seed
     largest_source: int = 0  # of those that were thinned
+
+
+@dataclass(frozen=True)
+class Trajectory:
+    """The trained weights of a run that nothing has steered, after some of its updates."""
+
+    weights: Mapping[int, Figure]  # by the number of updates so far
+    files: tuple[SavedFile, ...] = ()
+    ended: bool = True  # or else its time was up
+    error: str | None = None

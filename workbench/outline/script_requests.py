@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from workbench.outline.code import Site
 from workbench.outline.job import JobFacts
-from workbench.outline.recording import Recording
+from workbench.outline.recording import Recording, Trajectory
 from workbench.outline.requests import Request
 from workbench.outline.user_script import UserScript
 from workbench.outline.whole_run import Timesheet
@@ -80,6 +80,19 @@ class Record(Request[Recording]):
     nudges: bool = False  # whether it moves the weights that it reads by a rounding error
     every_epoch: bool = False  # or else it skips to the last one, if they take long
     thinning: int = 1  # the sources of tf.data give one element in this many
+
+    @property
+    def environment(self) -> tuple[tuple[str, str], ...]:
+        """The variables that must be set before its worker imports TensorFlow."""
+        return self.script.environment
+
+
+@dataclass(frozen=True)
+class RunFreely(Request[Trajectory]):
+    """Run the script as it would run alone, and note its weights as it trains."""
+
+    script: UserScript
+    seconds: float  # from its first loop on, after which it answers
 
     @property
     def environment(self) -> tuple[tuple[str, str], ...]:

@@ -31,7 +31,9 @@ class UserScript(Script):
     training: str = ""
     path: str = ""
     texts: Mapping[str, str] = field(default_factory=dict)  # by path; others are read from disk
-    written: Mapping[str, str] = field(default_factory=dict, repr=False)  # `texts`, unedited
+    written: Mapping[str, str] = field(default_factory=dict, repr=False)  # unedited, configs too
+    # For another version than the one on disk: the file to show at each path, or "" for none.
+    other_files: Mapping[str, str] = field(default_factory=dict, repr=False)
     arguments: tuple[str, ...] = ()
     folder: str = ""  # the working folder
     module: str = ""  # its name, where it is run as under `python -m`
@@ -46,6 +48,11 @@ class UserScript(Script):
     @property
     def text(self) -> str:
         return self.texts[self.path]
+
+    @property
+    def all_texts(self) -> dict[str, str]:
+        """The texts with those of the config files that no knob has edited."""
+        return {**self.written, **self.texts}
 
     def helper_lines(self, file: str) -> frozenset[int]:
         """Return the lines of the functions that edits have put into a file, now or earlier."""
@@ -69,15 +76,14 @@ class UserScript(Script):
         return None
 
     def same_code(self, other: Script) -> bool:
-        return isinstance(other, UserScript) and self.texts == other.texts
+        return isinstance(other, UserScript) and self.all_texts == other.all_texts
 
     def diff_from(self, before: Script) -> str:
         assert isinstance(before, UserScript)
         diff = ""
-        written = {**before.written, **self.written}  # a config file is a text only once edited
-        for path in {**before.texts, **self.texts}:
+        for path in before.all_texts | self.all_texts:
             name = os.path.relpath(path, os.path.dirname(self.path))
-            old, new = (each.texts.get(path, written.get(path, "")) for each in (before, self))
+            old, new = (each.all_texts.get(path, "") for each in (before, self))
             diff += unified_diff(old, new, name, name, context=2)
         return diff.removesuffix("\n")
 

@@ -33,6 +33,7 @@ class Event(enum.Enum):
     TOO_SHORT = enum.auto()
     ITERATOR_AGE = enum.auto()  # the seconds of those freed, with which tf.data's stalls grow
     VARIANCE = enum.auto()  # of the run's seconds, by how much its epochs differ
+    STRETCH = enum.auto()  # the real time of a run in turns, over its own
 
 
 class Count(NamedTuple):

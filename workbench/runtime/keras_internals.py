@@ -63,6 +63,11 @@ def count_of_steps(optimizer: Any) -> Any:
     return getattr(optimizer, "_iterations", optimizer.iterations)  # that name is from Keras 3.6
 
 
+def trained_by(optimizer: Any) -> list[Any]:
+    """Return the variables that an optimizer has been built for."""
+    return list(getattr(optimizer, "_trainable_variables", ()))
+
+
 def renormalizes(batch_norm: Any) -> bool:
     return getattr(batch_norm, "renorm", False)  # from Keras 3.14
 

@@ -3,6 +3,7 @@
 from workbench.common.masking import MASK, masked
 from workbench.errors import WorkbenchError
 from workbench.jobs.job import Job
+from workbench.knobs.checklist import changes_between
 from workbench.measure.history import alike
 from workbench.studies.learning_rate import LearningRateComparison
 from workbench.studies.storage.study import Study
@@ -17,6 +18,8 @@ def check_resumable(saved: Study, own: Study, job: Job, start: Settings, *keys: 
     began = saved.history[0].before.config if saved.history else saved.config
     began = {name: value for name, value in began.items() if name in own.config}
     config = job.config(start.knobs)
+    if any(row.is_of_versions for row in saved.history):  # it began with another text
+        began, keys = config, (job.source,)
     if saved.job.get("key") in keys:  # the same text, in which a knob may not have been read then
         began |= {k.name: config[k.name] for k in job.checklist if began.get(k.name) == k.default}
     title, own_title = masked([saved.job.get("title"), own.job["title"]])
@@ -36,9 +39,20 @@ def check_resumable(saved: Study, own: Study, job: Job, start: Settings, *keys: 
 
 def replayed(saved: Study, job: Job, start: Settings) -> ToggleLog:
     log = ToggleLog(start, start)
+    last_edit = next((row for row in reversed(saved.history) if row.is_of_versions), None)
     for result in saved.history:
         after = log.settings
-        if result.verdict != "failed":
+        if result.is_of_versions:
+            # Only the last edit's knobs matter, since no row ahead of it can be undone.
+            knobs = (
+                changes_between(job.config({}), result.after.config) if result is last_edit else {}
+            )
+            log = log.after_edit(
+                result, Settings(job.accept({k: v for k, (_, v) in knobs.items()}))
+            )
+            last_edit = None if result is last_edit else last_edit
+            continue
+        if result.verdict != "failed" and not last_edit:
             changes = {name: new for name, (_, new) in result.changes.items()}
             if hidden := [name for name, new in changes.items() if MASK in str(new)]:
                 raise WorkbenchError(

@@ -32,11 +32,9 @@ class Speedup:
 
     @cached_property
     def ratio(self) -> float:
-        every = (*self.old, *self.new)
-        ages = sum(each.count(Event.ITERATOR_AGE) for each in every)
-        share = sum(each.stalled for each in every) / ages if ages else 0.0
+        share = stall_share((*self.old, *self.new))
         epochs = {} if self.for_learning else self.old[0].epochs_a_run()
-        old, new = (fmean(x.total_with(epochs, share) for x in runs) for runs in self._sides)
+        old, new = (fmean(x.with_luck(epochs, share).total for x in runs) for runs in self._sides)
         return old / new
 
     @property
@@ -87,3 +85,19 @@ class Speedup:
         is_projected = any(each.is_projected for each in (*self.old, *self.new))
         least = PROJECTED_WITHIN if is_projected else SAME_WITHIN
         return math.hypot(least, SURE_ERRORS * math.sqrt(variance))
+
+
+def stall_share(times: Sequence[ProgramTime]) -> float:
+    """Return the share of an iterator's age, by the real clock, for which tf.data has stalled."""
+    ages = sum(x.count(Event.ITERATOR_AGE) * (x.count(Event.STRETCH) or 1.0) for x in times)
+    return sum(each.stalled for each in times) / ages if ages else 0.0
+
+
+def stopping_alike(
+    old: list[ProgramTime], new: list[ProgramTime]
+) -> tuple[list[ProgramTime], list[ProgramTime]] | None:
+    """Return both versions' times for the same work, or None if only one may stop early."""
+    # A run that was seen to stop early tells the others how far to project.
+    if seen := next((each for each in (*old, *new) if not each.sheet.stops_early), None):
+        old, new = ([each.stopping_as(seen) for each in times] for times in (old, new))
+    return (old, new) if len({bool(each.sheet.stops_early) for each in (*old, *new)}) == 1 else None

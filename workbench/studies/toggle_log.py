@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from workbench.measure.results import Comparison
 from workbench.studies.toggling import Settings
+from workbench.studies.versions.result import Side, VersionComparison
 
 
 @dataclass(frozen=True)
@@ -19,8 +20,9 @@ class ToggleLog:
     start: Settings
     settings: Settings
     toggles: tuple[Toggle, ...] = ()
-    applied: int = 0  # the first toggles, which are in the user's files now and so stay
+    fixed: int = 0  # the first rows, up to the last edit of the user's files, which so stay
     undone: "ToggleLog | None" = None  # what redo returns to
+    before_edit: "ToggleLog | None" = None  # as it stood ahead of the last edit
 
     @property
     def history(self) -> list[Comparison]:
@@ -28,7 +30,7 @@ class ToggleLog:
 
     @property
     def can_undo(self) -> bool:
-        return len(self.toggles) > self.applied
+        return len(self.toggles) > self.fixed
 
     def adding(self, result: Comparison, after: Settings) -> "ToggleLog":
         settings = self.settings if result.verdict == "failed" else after
@@ -47,19 +49,39 @@ class ToggleLog:
         if not self.can_undo:
             return self
         last = len(self.toggles) - 1
-        while skip_failed and last > self.applied and self.toggles[last].result.verdict == "failed":
+        while skip_failed and last > self.fixed and self.toggles[last].result.verdict == "failed":
             last -= 1
         settings = self.toggles[last].began_at
         return replace(self, settings=settings, toggles=self.toggles[:last], undone=self)
 
     def reset(self) -> "ToggleLog":
         undone = self if self.can_undo else self.undone
-        toggles = self.toggles[: self.applied]
+        toggles = self.toggles[: self.fixed]
         return replace(self, settings=self.start, toggles=toggles, undone=undone)
 
     def redo(self) -> "ToggleLog":
         return self.undone or self
 
-    def after_apply(self) -> "ToggleLog":
-        """Return the log for a job whose own text now has these knobs."""
-        return ToggleLog(Settings(), Settings(), self.toggles, len(self.toggles))
+    def after_edit(self, row: Comparison, settings: Settings) -> "ToggleLog":
+        """Return the log for a job whose own text has changed, and that starts anew from there."""
+        toggles = (*self.toggles, Toggle(self.settings, row))
+        return ToggleLog(settings, settings, toggles, len(toggles), before_edit=self)
+
+    def without_last_edit(self) -> "ToggleLog":
+        assert self.before_edit
+        return self.before_edit
+
+    @property
+    def unmeasured_edit(self) -> VersionComparison | None:
+        """The last edit of the user's files, if it has no figures and can be given some."""
+        row = self.toggles[self.fixed - 1].result if self.fixed else None
+        return (
+            row if isinstance(row, VersionComparison) and row._sides and not row.speedup else None
+        )
+
+    @property
+    def origin(self) -> Side | None:
+        """The program and the knobs before the first row, if it has been edited since."""
+        edits = (x.result for x in self.toggles if isinstance(x.result, VersionComparison))
+        sides = next(edits)._sides if self.fixed else ()
+        return Side(sides[0].job, self.toggles[0].began_at.knobs) if sides else None

@@ -114,7 +114,6 @@ def continued(
 ) -> Comparison:
     """Add pairs to a comparison, and return the new result."""
     before, after = earlier._plans
-    job.refresh(context)
     if any(job.plan(p.config, context).script != p.script for p in (before, after)):
         raise WorkbenchError("The job has changed since then. Compare it anew.")
     result = compare_plans(before, after, job, profiler, context, seconds, earlier)

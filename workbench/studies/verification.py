@@ -1,9 +1,8 @@
 """Runs a program as written and with its edits, both from start to exit, and compares them."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from statistics import fmean
 from typing import Any
 
 from workbench.common.drawing import Result
@@ -17,7 +16,7 @@ from workbench.measure import sentences
 from workbench.measure.context import RunContext
 from workbench.measure.results import Run
 from workbench.measure.whole_run import time_program, whole_run
-from workbench.studies.speedup import Speedup
+from workbench.studies.speedup import Speedup, stopping_alike
 
 MEMORY = {"peak memory": "peak_memory", "peak GPU memory": "peak_gpu_memory"}
 QUICK_SECONDS = 240.0  # for both versions, up to which a doubt is worth a second round
@@ -156,16 +155,10 @@ def run_both(
     if in_doubt or (known and spare_seconds is not None and first < left):
         old.append(time_program(context, before.program, seconds))
     old, new = _on_equal_terms(old, new) or alike
-    gain, patched = Speedup(old, new, for_learning), _mean_run(after, new)
-    runs = _mean_run(before, old), replace(patched, notes=(*patched.notes, *gain.notes()))
+    gain, patched = Speedup(old, new, for_learning), whole_run(after, ProgramTime.mean_of(new))
+    patched = replace(patched, notes=(*patched.notes, *gain.notes()))
+    runs = whole_run(before, ProgramTime.mean_of(old)), patched
     return Verification(*runs, gain.verdict, gain.ratio, changes, len(new))
-
-
-def _mean_run(plan: Plan, times: Sequence[ProgramTime]) -> Run:
-    seconds = {each: fmean(x.sheet.seconds.get(each, 0.0) for x in times) for time in times
-               for each in time.sheet.seconds}  # fmt: skip
-    last = max(times, key=lambda each: each.is_projected)
-    return whole_run(plan, replace(last, sheet=replace(last.sheet, seconds=seconds)))
 
 
 def _on_equal_terms(
@@ -184,7 +177,4 @@ def _on_equal_terms(
             raise Failure(f"The patched program fails.\n{error}")
         notes = dict.fromkeys(note for each in every for note in each.notes())
         raise Failure(" ".join(["The two versions did not end alike.", *notes]))
-    # A run that was seen to stop early tells the others how far to project.
-    if seen := next((each for each in every if not each.sheet.stops_early), None):
-        old, new = ([each.stopping_as(seen) for each in times] for times in (old, new))
-    return (old, new) if len({bool(each.sheet.stops_early) for each in (*old, *new)}) == 1 else None
+    return stopping_alike(old, new)

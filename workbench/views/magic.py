@@ -37,6 +37,22 @@ class _Run:
         return self.cell_id or self.source
 
 
+@dataclass
+class _Opened:
+    """A cell's workbench."""
+
+    bench: Workbench
+    cells: LiveCells
+    allowed: list[str]
+
+    def goes_on_with(self, cells: LiveCells, allowed: list[str]) -> bool:
+        """Hand it the cells as they are now, and tell whether it takes them for an edit."""
+        if (cells.path, allowed) != (self.cells.path, self.allowed):
+            return False
+        self.cells.rerun = cells
+        return bool(self.bench.edited_files or self.bench.history) and not self.bench.closed
+
+
 @magics_class
 class WorkbenchMagics(Magics):
     def __init__(self, shell: Any) -> None:
@@ -48,7 +64,7 @@ class WorkbenchMagics(Magics):
             for count, source in enumerate(history.input_hist_raw)
             if source
         ]
-        self._benches: dict[str, Workbench] = {}
+        self._benches: dict[str, _Opened] = {}
         shell.events.register("pre_run_cell", self._starting)
         shell.events.register("post_run_cell", self._finished)
 
@@ -61,15 +77,22 @@ class WorkbenchMagics(Magics):
 
         The cell is not run in the kernel. Workers replay it, after the earlier cells that it
         depends on. The workbench is the cell's result, `_`, and with `-o` also the variable NAME.
+        When the cell is changed and run again, its workbench goes on, and offers to measure that.
         """
         name, allowed = _options_in(line)
+        key = self._runs[-1].cell_id or name or self._runs[-1].key
+        earlier = self._benches.get(key)
         try:
-            bench = Workbench(script=self.cells_for(line, cell), loop=-1, allow_outside=allowed)
+            cells = self.cells_for(line, cell)
+            if earlier and earlier.goes_on_with(cells, allowed):
+                bench, earlier = earlier.bench, None
+            else:
+                bench = Workbench(script=cells, loop=-1, allow_outside=allowed)
         except WorkbenchError as error:
             raise UsageError(str(error)) from None  # which IPython shows without a traceback
-        if earlier := self._benches.get(key := self._runs[-1].key):
-            earlier.close()  # its panel is gone, and its workers hold memory
-        self._benches[key] = bench
+        if earlier:
+            earlier.bench.close()  # its panel is gone, and its workers hold memory
+        self._benches[key] = _Opened(bench, cells, allowed)
         if name:
             self.shell.user_ns[name] = bench
         return bench

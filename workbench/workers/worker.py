@@ -173,7 +173,7 @@ class Worker:
 
     def _as_written(self, stack: ThreadStack) -> ThreadStack:
         """Number the lines as the user's files do. The worker may be running edited text."""
-        old, new = self._script.written, self._script.texts
+        old, new = self._script.written, self._script.all_texts
         return tuple(
             (file, line_before_edit(old[file], new[file], line) if file in old else line)
             for file, line in stack

@@ -115,6 +115,7 @@ class LiveCells(Cells):
         names = names or [f"cell {index + 1}" for index in range(len(cells))]
         super().__init__(dict(enumerate(cells)), dict(enumerate(names)))
         self.saved = self.text.encode()
+        self.rerun: LiveCells | None = None  # the same cell, as it was run later
 
     def content(self, text: str) -> bytes:
         """Return the cells as one Python script."""
@@ -122,7 +123,11 @@ class LiveCells(Cells):
 
     @property
     def changed_on_disk(self) -> bool:
-        return False
+        return self.latest.text != self.text
+
+    @property
+    def latest(self) -> "LiveCells":
+        return self.rerun.latest if self.rerun else self
 
 
 def _divides(before: list[str], lines: list[str], number: int) -> bool:

@@ -9,8 +9,8 @@ from workbench.edit.sources.source import Source
 class ConfigFile(Source):
     """Its text keeps every byte, line ends too, since only a number in it is ever changed."""
 
-    def __init__(self, path: Path) -> None:
-        self.path, self.saved = path, path.read_bytes()
+    def __init__(self, path: Path, copy: str | None = None) -> None:
+        self.path, self.saved = path, Path(copy or path).read_bytes()
         self.text = self.saved.decode("utf-8", "surrogateescape")
 
     def place(self, line: int) -> str:

@@ -1,19 +1,18 @@
 """Gives edits back to the user: as a patch, as an edited copy, or in place."""
 
-import ast
 import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from workbench.common import syntax
 from workbench.common.diffs import unified_diff
 from workbench.common.writing import atomic_write, copy_permissions, file_path, keep_aside
-from workbench.edit.sources import LiveCells, Source, open_source
+from workbench.edit.sources import LiveCells, Source
 from workbench.edit.sources.cells import Cells
 from workbench.edit.sources.magics import without_skipped_magics
 from workbench.edit.sources.syntax import syntax_error
 from workbench.errors import WorkbenchError
+from workbench.jobs.script.modules import imported_beside
 
 Edits = Sequence[tuple[Source, str]]  # each source with its edited text
 
@@ -57,7 +56,7 @@ def export(main: Source, edits: Edits, path: Any) -> list[str]:
             f"The edits reach into {', '.join(others)}, so a copy of {main.path.name} cannot hold "
             "them all. Use patch() or apply()."
         )
-    helpers = _helpers(main)
+    helpers = imported_beside(main)
     for own in (main.path, *helpers):
         if target.exists() and own.exists() and target.samefile(own):
             raise WorkbenchError(
@@ -160,24 +159,3 @@ def _quoted(name: str) -> str:
     if escaped != name:
         return f'"{escaped}"'
     return f"{name}\t" if " " in name else name
-
-
-def _helpers(main: Source) -> list[Path]:
-    """Return the modules beside `main` that it imports, directly or through each other."""
-    folder, found, texts = main.path.resolve().parent, [], [main.text]
-    while texts:
-        for node in ast.walk(syntax.parse(texts.pop())):
-            names = []
-            if isinstance(node, ast.Import):
-                names = [alias.name for alias in node.names]
-            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-                names = [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
-            for stem in (name.replace(".", "/") for name in names):
-                for file in (folder / f"{stem}.py", folder / stem / "__init__.py"):
-                    if file.is_file() and file not in found:
-                        found.append(file)
-                        try:
-                            texts.append(open_source(file).text)
-                        except WorkbenchError:
-                            continue  # an import that the script never reaches
-    return found

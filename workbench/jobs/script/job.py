@@ -1,9 +1,12 @@
 """The user's own script or notebook, measured as it is, with knobs that edit its source."""
 
 import contextlib
+import copy
+import functools
 import os
 import re
 import sys
+import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,25 +14,30 @@ from typing import Any
 
 from workbench.common.masking import mask_arguments, remember
 from workbench.common.stamps import FileStamps, file_stamp
-from workbench.edit.sources import LiveCells, Source, open_source
+from workbench.edit.sources import LiveCells, Source, open_source, reopened
 from workbench.edit.sources.config import ConfigFile
+from workbench.edit.sources.lines import line_before_edit
 from workbench.equivalence.findings import Aspect, Equivalence
 from workbench.errors import Failure, WorkbenchError
 from workbench.jobs.context import JobContext
 from workbench.jobs.findings import findings
-from workbench.jobs.job import NO_MODEL, Job, Review
+from workbench.jobs.job import NO_MODEL, Differences, Job, Review
 from workbench.jobs.overview import CodeView
 from workbench.jobs.plan import Plan, ProgramLoop
 from workbench.jobs.script import handing_back, review
+from workbench.jobs.script.differences import differences_between
 from workbench.jobs.script.judging import IN_TIME, Judge, Judgement
 from workbench.jobs.script.loops import EditableLoops
+from workbench.jobs.script.modules import imported_beside
 from workbench.jobs.script.program import program_of
+from workbench.jobs.script.versions import Version, find_version, version_of
 from workbench.knobs.checklist import BUILT_IN, Checklist, changes_between
 from workbench.knobs.knob import Config, Knob
 from workbench.outline.code import Site
 from workbench.outline.hardware import Hardware
 from workbench.outline.job import JobFacts
 from workbench.outline.outline import Outline
+from workbench.outline.script import digest
 from workbench.outline.script_requests import Capture, Survey, SurveyedLoop
 from workbench.outline.user_script import UserScript
 from workbench.outline.whole_run import Lines
@@ -46,6 +54,16 @@ class _Surveyed:
     survey: Survey
     editable: EditableLoops
     stamps: FileStamps
+    later: dict[str, Source]  # modules that it had not imported by then
+
+    @property
+    def every_source(self) -> dict[str, Source]:
+        return self.sources | self.later
+
+    @functools.cached_property
+    def digest(self) -> str:
+        script, texts = self.script, {file: x.text for file, x in self.every_source.items()}
+        return digest(repr((script.arguments, script.loop, script.seed, sorted(texts.items()))))
 
 
 class ScriptJob(Job):
@@ -75,12 +93,17 @@ class ScriptJob(Job):
         self._measured: _Surveyed | None = None
         self._objections: dict[str, str | None] = {}  # from whole runs, by the script's key
         self._told: set[str] = set()
-        name = f"-m {module.removesuffix('.__main__')}" if module else self._main.path.name
-        self._title = " ".join([name, *mask_arguments(self._arguments)])
+        self.name = module.removesuffix(".__main__") or self._main.path.name
+        self._title = " ".join(
+            [*["-m"] * bool(module), self.name, *mask_arguments(self._arguments)]
+        )
         remember(self._main.text)
         stem, suffix = self._main.path.stem.replace(" ", "_"), self._main.path.suffix or ".py"
         self.export_name = f"{stem}_tuned{suffix}"
         self._judge = Judge(folder, self.place)
+        self._reviews: dict[str, Review] = {}  # by the config
+        self._follows_disk = True  # or else it stays as `version` has it
+        self._edited: tuple[object, list[str]] = None, []  # with the state of the files then
 
     @property
     def seed(self) -> int:
@@ -135,14 +158,15 @@ class ScriptJob(Job):
         return title, [text]
 
     def refresh(self, context: JobContext) -> None:
-        if self._surveyed and all(file_stamp(f) == s for f, s in self._surveyed.stamps.items()):
+        if self._surveyed and not (self._follows_disk and self._is_stale(self._surveyed)):
             return
-        if self._main.changed_on_disk:
-            self._main = open_source(self._main.path)
-        self._judge.forget()
-        path = str(self._main.path)
+        path, version = str(self._main.path), self.version
         stamp = file_stamp(path)
-        context.start_afresh(repr((path, self._main.text, self._arguments)))
+        if self._follows_disk:
+            self._main = reopened(self._main)
+            self._judge.forget()
+            self._reviews = {}
+            context.start_afresh(repr((path, self._main.text, self._arguments)))
         script = UserScript(
             path=path,
             texts={path: self._main.text},
@@ -150,22 +174,34 @@ class ScriptJob(Job):
             module=self._module,
             seed=self.seed,
             notebook=self._main.is_notebook,
+            **({} if self._follows_disk else _shown(version)),
         )
         script, survey, stamps = self._survey(script, context)
         jobs = [loop.facts for loop in survey.loops if loop.facts]
-        sources = {path: self._main} | {file: open_source(file) for file in survey.files[1:]}
+        sources = {path: self._main}
+        sources |= {file: open_source(file, version.copy_of(file)) for file in survey.files[1:]}
         texts = {file: source.text for file, source in sources.items()}
         script, facts = replace(script, texts=texts, loop=survey.captured[0].first), jobs[0]
         stamps = {**stamps, path: stamp, **{file: file_stamp(file) for file in facts.config_files}}
         configs = {
-            file: ConfigFile(Path(file)) for file in facts.config_files if os.path.isfile(file)
+            file: ConfigFile(Path(file), version.copy_of(file))
+            for file in facts.config_files
+            if os.path.isfile(version.copy_of(file) or file)
         }
+        later = {}
+        for file in map(str, imported_beside(self._main, version.copy_of)):
+            if file not in sources and file != os.path.realpath(path):
+                with contextlib.suppress(WorkbenchError):  # it may never be imported
+                    stamps[file], later[file] = (
+                        file_stamp(file),
+                        open_source(file, version.copy_of(file)),
+                    )
         texts = {file: source.text for file, source in (sources | configs).items()}
-        remember(*texts.values())
+        remember(*texts.values(), *(each.text for each in later.values()))
         free = min(*(job.free_memory or 0 for job in jobs), context.memory_limit or sys.maxsize)
         jobs = [replace(job, hardware=self.hardware, free_memory=free) for job in jobs]
         editable = EditableLoops(jobs, texts, self.place)
-        self._surveyed = _Surveyed(script, sources | configs, survey, editable, stamps)
+        self._surveyed = _Surveyed(script, sources | configs, survey, editable, stamps, later)
 
     def outline(self, knobs: Config, loop: Lines = ()) -> Outline:
         lines = [_line_of(each) for each in self._known.survey.captured]
@@ -199,9 +235,10 @@ class ScriptJob(Job):
                 },
                 examples=facts.train.examples,
                 total_examples=facts.train.examples,
+                source=self.source,
             )
             loops.append(ProgramLoop(_line_of(loop), facts, plan, share))
-        program = program_of(script, known.survey, loops, known.sources)
+        program = program_of(script, known.survey, loops, known.every_source)
         return replace(loops[0].plan, program=program)
 
     def review(self, knobs: Config, context: JobContext) -> Review | None:
@@ -232,11 +269,15 @@ class ScriptJob(Job):
             raise Failure(self._with_places(str(failure)), failure.kind) from None
         found = review.review_of(judged, changed, self.place)
         objection = found.objection or self._unchanged_batch(judged[0][0], knobs)
-        return replace(
+        self._reviews[repr(config)] = found = replace(
             found,
             objection=objection and self._with_places(objection),
             notes=tuple(map(self._with_places, found.notes)),
         )
+        return found
+
+    def known_review(self, knobs: Config) -> Review | None:
+        return self._reviews.get(repr(self.config(knobs)))
 
     def review_seconds(self, start_seconds: float, epoch_seconds: float) -> float:
         # Two runs, side by side, set up, compile, read two epochs and go on to the end.
@@ -277,6 +318,61 @@ class ScriptJob(Job):
         sources = known.sources.values() if known else ()
         return [source.path for source in sources if source.changed_on_disk]
 
+    @property
+    def source(self) -> str:
+        return self._surveyed.digest if self._surveyed else ""
+
+    def edited(self) -> Sequence[str]:
+        if not (known := self._surveyed) or not self._is_stale(known):
+            return ()
+        main = known.sources[known.script.path]
+        state = known.digest, [*map(file_stamp, known.stamps)], getattr(main, "latest", None)
+        if state != self._edited[0]:  # the panel asks twice a second
+            names = [x.path.name for x in known.every_source.values() if _has_other_code(x)]
+            self._edited = state, names
+        return self._edited[1]
+
+    def pinned(self) -> "ScriptJob":
+        known = self._known
+        other = self._as_version(version_of(known.every_source.values(), self.folder))
+        other._main = known.sources[known.script.path]
+        other._surveyed = replace(known, script=replace(known.script, **_shown(other.version)))
+        return other
+
+    def at(self, against: Any) -> "ScriptJob":
+        if isinstance(self._main, LiveCells):
+            raise WorkbenchError("A running cell has no other version. Edit it, and run it again.")
+        path = self._main.path
+        other = self._as_version(version := find_version(against, path, self.folder))
+        other._main, other._surveyed = open_source(path, version.copy_of(path)), None
+        remember(other._main.text)
+        return other
+
+    def differences_from(self, old: Job, before: Plan, after: Plan) -> Differences:
+        assert isinstance(old, ScriptJob) and before.program and after.program
+        scripts = before.program.request.script, after.program.request.script
+        sources = old._known.every_source | self._known.every_source
+        return differences_between(*scripts, old.version, sources)
+
+    def review_against(self, old: Job, before: Plan, after: Plan, context: JobContext) -> Review:
+        assert isinstance(old, ScriptJob) and before.program and after.program
+        first, second = before.program.request.script, after.program.request.script
+
+        def place(site: Site) -> str:
+            """Name a line of the earlier version as the user has it now."""
+            texts = second.written.get(site.file), first.all_texts.get(site.file)
+            line = line_before_edit(texts[0], texts[1], site.line) if texts[0] and texts[1] else 0
+            return self.place(Site(site.file, line or site.line))
+
+        judge = Judge(self.folder, place)
+        try:
+            found = judge.judge(first, second, context, old._known.survey.runs, Aspect.EXECUTION)
+        finally:
+            judge.forget()
+        worded = review.review_of_versions(found, place)
+        reasons = tuple(map(self._with_places, worded.equivalence.reasons))
+        return replace(worded, equivalence=replace(worded.equivalence, reasons=reasons))
+
     def mark_verified(self, knobs: Config, objection: str | None) -> None:
         self._objections[self._script(self.config(knobs)).key] = objection
 
@@ -288,6 +384,18 @@ class ScriptJob(Job):
         assert self._surveyed, "refresh first"
         return self._surveyed
 
+    def _is_stale(self, known: _Surveyed) -> bool:
+        main = known.sources[known.script.path]
+        if isinstance(main, LiveCells) and main.changed_on_disk:
+            return True
+        return any(file_stamp(file) != stamp for file, stamp in known.stamps.items())
+
+    def _as_version(self, version: Version) -> "ScriptJob":
+        other = copy.copy(self)
+        other.version, other._follows_disk = version, False
+        other._judge, other._reviews = Judge(self.folder, other.place), {}
+        return other
+
     def _script(self, config: Config) -> UserScript:
         script, editable = self._known.script, self._known.editable
         # A config file is part of the text only once it has been edited.
@@ -296,7 +404,7 @@ class ScriptJob(Job):
         return replace(
             script,
             texts=texts,
-            written={file: self._known.sources[file].text for file in texts},
+            written={file: each.text for file, each in self._known.every_source.items()},
             environment=tuple(outlines[0].environment.items()),
             has_cache=any(map(_has_cache, outlines)),
         )
@@ -392,6 +500,19 @@ class ScriptJob(Job):
             lambda found: self._main.place(int(found[1])),
             traceback,
         )
+
+
+def _shown(version: Version) -> dict[str, Any]:
+    """Return the fields with which a script runs on a version's files, in workers of its own."""
+    return {"other_files": version.files, "stamp": uuid.uuid4().hex}
+
+
+def _has_other_code(source: Source) -> bool:
+    """Tell whether more has changed than a notebook's outputs, or a file's line ends."""
+    try:
+        return reopened(source).text != source.text
+    except (WorkbenchError, OSError):
+        return True
 
 
 def _line_of(loop: SurveyedLoop) -> Lines:

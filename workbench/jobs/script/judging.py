@@ -10,15 +10,17 @@ from pathlib import Path
 from workbench.equivalence import judge
 from workbench.equivalence.findings import Aspect, Finding, Kind
 from workbench.equivalence.remainder import bears_on_rest
+from workbench.equivalence.trajectories import in_trajectories
 from workbench.errors import Failure
 from workbench.jobs.context import JobContext
 from workbench.outline.code import Site
 from workbench.outline.recording import Recording
-from workbench.outline.script_requests import Record
+from workbench.outline.script_requests import Record, RunFreely
 from workbench.outline.user_script import UserScript
 
 IN_TIME = 0.9  # of the time limit, by when a worker answers with what it has
 MOST_TAPES = 2
+FREE_SECONDS = 60
 UNKNOWN_THINNING = 64  # for data that does not say how long it is
 
 
@@ -64,6 +66,8 @@ class Judge:
         if key not in self._judgements:
             context.preparing("Checking that the edits keep the script's meaning", None)
             found = self._judged(old, new, context, loops, accepted, thinning=1)
+            if judge.are_out_of_step(found.old, found.new):
+                found = replace(found, findings=_run_freely(old, new, context), identical=False)
             objections = [x for x in found.findings if x.is_objection and x.aspect not in accepted]
             if objections and all(each.kind is Kind.TOO_LONG for each in objections):
                 part = self._judged(old, new, context, loops, accepted, _thinning(found.old))
@@ -168,6 +172,15 @@ class Judge:
     def _drop(self, original: _Original) -> None:
         self._originals.pop((original.request.script.key, original.request.thinning), None)
         Path(original.request.tape).unlink(missing_ok=True)
+
+
+def _run_freely(old: UserScript, new: UserScript, context: JobContext) -> tuple[Finding, ...]:
+    seconds = min(FREE_SECONDS, context.time_limit / 2)
+    requests = [RunFreely(each, seconds) for each in (old, new)]
+    runs = context.inspect_together(requests)
+    if not runs or any(each.error for each in runs):  # they may have collided
+        runs = [context.inspect(each)[0] for each in requests]
+    return tuple(in_trajectories(*runs))
 
 
 def _check_ran(original: Recording, loop: int) -> None:

@@ -1,10 +1,15 @@
-"""Finds the file that `python -m` would run, without importing any of it."""
+"""Finds the files of the user's modules, without importing any of them."""
 
+import ast
 import os
 import sys
+from collections.abc import Callable
 from importlib.machinery import PathFinder
+from pathlib import Path
 from typing import Any
 
+from workbench.common import syntax
+from workbench.edit.sources import Source, open_source
 from workbench.errors import WorkbenchError
 
 
@@ -28,3 +33,29 @@ def find_module(name: Any) -> tuple[str, str]:
         f"There is no module {name} in {os.getcwd()} or on the import path. Start in the folder "
         "where `python -m` finds it."
     )
+
+
+def imported_beside(
+    main: Source, copy_of: Callable[[Path], str | None] = lambda _: None
+) -> list[Path]:
+    """Return the modules beside `main` that it imports, directly or through each other.
+
+    `copy_of` gives the file to read in a module's place, if any.
+    """
+    folder, found, texts = main.path.resolve().parent, [], [main.text]
+    while texts:
+        for node in ast.walk(syntax.parse(texts.pop())):
+            names = []
+            if isinstance(node, ast.Import):
+                names = [alias.name for alias in node.names]
+            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+                names = [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
+            for stem in (name.replace(".", "/") for name in names):
+                for file in (folder / f"{stem}.py", folder / stem / "__init__.py"):
+                    if Path(copy_of(file) or file).is_file() and file not in found:
+                        found.append(file)
+                        try:
+                            texts.append(open_source(file, copy_of(file)).text)
+                        except WorkbenchError:
+                            continue  # an import that the script never reaches
+    return found

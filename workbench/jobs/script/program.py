@@ -17,9 +17,10 @@ _LOADS_TENSORFLOW = re.compile(r"\s*(from\s+|import\s+([\w. ]+,\s*)*)(tensorflow
 def program_of(
     script: UserScript, survey: Survey, loops: Sequence[ProgramLoop], sources: Mapping[str, Source]
 ) -> Program:
-    old, new = script.written, script.texts
+    old, new = script.written, script.all_texts
     edited = {file for file in old if old[file] != new[file]}
-    texts = {file: bare_lines(sources[file].text) for file in survey.files}
+    files = (*survey.files, *(file for file in sources if file.endswith(".py")))
+    texts = {file: bare_lines(sources[file].text) for file in files}
 
     def as_written(lines: Lines) -> Lines:
         return tuple(

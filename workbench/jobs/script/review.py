@@ -1,6 +1,7 @@
 """Decides from the judge's findings whether a set of knobs may be handed over."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from workbench.equivalence.findings import Aspect, Equivalence, Finding, Kind, verdict_of
 from workbench.jobs.job import Review
@@ -10,7 +11,7 @@ from workbench.outline.code import Site
 
 MOST_REASONS = 3
 # What a knob that changes learning is there to change.
-LEARNING = Aspect.STEP | Aspect.BATCHES | Aspect.SETTINGS
+LEARNING = Aspect.STEP | Aspect.BATCHES | Aspect.SETTINGS | Aspect.EXECUTION
 EXACT = "exact=True (--exact) keeps only edits that leave them identical."
 
 
@@ -54,6 +55,16 @@ def review_of(
         tuple(notes),
         identical,
     )
+
+
+def review_of_versions(judgement: Judgement, place: Callable[[Site], str]) -> Review:
+    """Word the judgement of the user's own edit, who knows how they have asked it to be run."""
+    findings = tuple(each for each in judgement.findings if each.aspect is not Aspect.EXECUTION)
+    review = review_of([(replace(judgement, findings=findings), Aspect.NONE)], (), place)
+    remarks = (_sentence(each, place) for each in findings if each.kind is Kind.REMARK)
+    surest = (_sentence(each, place) for each in findings if each.differs)
+    reasons = tuple(dict.fromkeys((*surest, *review.equivalence.reasons)))
+    return Review(replace(review.equivalence, reasons=reasons), notes=tuple(remarks))
 
 
 def _sentence(finding: Finding, place: Callable[[Site], str]) -> str:

@@ -7,11 +7,13 @@ would send or start is held back (`network`, `commands`), also in compiled code 
 """
 
 import contextlib
+import filecmp
 import importlib.util
 import os
+import shutil
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -50,6 +52,7 @@ __all__ = [
     "keep_downloads",
     "mechanism",
     "raise_if_refused",
+    "replace_files",
     "was_written",
 ]
 
@@ -167,6 +170,28 @@ def _show_hub_caches_in(tree: ShadowTree) -> None:
         os.environ.setdefault("HF_HOME", os.path.join(general, "huggingface"))
         for name in filter(os.environ.get, _HUB_FOLDERS):
             os.environ[name] = tree.locate(os.path.expanduser(os.environ[name]), Use.CREATE)
+
+
+def replace_files(copies: Mapping[str, str]) -> None:
+    """Show the script another version of some files, as if the user had those.
+
+    Each path gets the file that it names, or is removed for "". Like every write, that stays in
+    this trial's view.
+    """
+    global _since_ns
+    assert _trial, "outside a trial this would change the user's files"
+    for path, copy in sorted(copies.items(), key=lambda item: bool(item[1])):
+        if os.path.isfile(path) and os.path.isfile(copy) and filecmp.cmp(path, copy, shallow=False):
+            continue
+        if os.path.islink(path) or os.path.isfile(path):
+            os.unlink(path)
+        elif copy and os.path.isdir(path):
+            shutil.rmtree(path)
+        if copy:
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            shutil.copy(copy, path, follow_symlinks=False)
+            _since_ns = max(_since_ns, os.lstat(path).st_ctime_ns)
+    importlib.invalidate_caches()
 
 
 def mechanism() -> str | None:

@@ -97,5 +97,9 @@ def rebatched(batches: list[Parts], size: int) -> list[Parts]:
     return [{place: rows[at : at + size] for place, rows in joined.items()} for at in starts]
 
 
+def example_shapes(parts: Parts) -> list[tuple]:
+    return [tuple(part.shape[1:]) for part in parts.values()]
+
+
 def size_of(parts: Parts) -> int:
     return next((int(part.shape[0]) for part in parts.values() if len(part.shape)), 0)

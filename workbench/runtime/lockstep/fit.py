@@ -17,12 +17,13 @@ from workbench.runtime.lockstep import batches
 from workbench.runtime.lockstep.feed import CutPasses, Feed
 from workbench.runtime.lockstep.figures import figure, figures_of_logs
 from workbench.runtime.lockstep.loops import Lockstep, LoopRecorder
-from workbench.runtime.lockstep.matching import matched
+from workbench.runtime.lockstep.matching import are_among, matched
 from workbench.runtime.lockstep.reading import Reader, pipeline_of
 from workbench.runtime.lockstep.schedule import Schedule
 from workbench.runtime.loop.fit_loop import FitLoop
 
 REPLAYED = 3  # batches of each kind, which serve every epoch
+MOST_SEARCHED = 1000  # batches
 TRAIN, VALIDATION = "train", "validation"
 
 
@@ -181,17 +182,22 @@ class FitRecorder(LoopRecorder):
         """Return a dataset for each batch to replay. They are this run's own if none will fit."""
         own, strategy = feed.peek(REPLAYED), self.model.distribute_strategy
         theirs = self.run.tape.share(f"{name} batches", [batches.parts_of(each) for each in own])
+        form = self.run.tape.share(f"{name} form", feed.reader.forms[0] if feed.reader else "")
         if theirs and not self.run.tape.leads:
             try:
-                return self._in_own_form(name, feed, theirs)
+                return self._in_own_form(name, feed, theirs, form)
             except Exception as error:  # whatever the user's model raises on another form
                 self.record.not_replayed = failures.message_of(error).strip().partition("\n")[0]
         return [batches.dataset_of(each, feed.spec, strategy) for each in own]
 
-    def _in_own_form(self, name: str, feed: Feed, theirs: list[batches.Parts]) -> list[Any]:
+    def _in_own_form(
+        self, name: str, feed: Feed, theirs: list[batches.Parts], form: str | None
+    ) -> list[Any]:
         (own,), spec, loose = feed.peek(1), feed.spec, _any_size(feed.spec)
         if batches.in_place_of(own, theirs[0], loose) is None:
             theirs = matched(self.model, theirs, feed.peek(sys.maxsize))
+        elif feed.reader and form != feed.reader.forms[0]:
+            self._check_inputs(feed, feed.reader, theirs)
         size = batches.size_of(batches.parts_of(own))
         if name == VALIDATION and size != batches.size_of(theirs[0]):
             theirs, spec = batches.rebatched(theirs, size), loose  # the figures must not follow it
@@ -203,6 +209,17 @@ class FitRecorder(LoopRecorder):
             self._step(name, datasets[-1])
             self.model.reset_metrics()
         return datasets
+
+    def _check_inputs(self, feed: Feed, reader: Reader, theirs: list[batches.Parts]) -> None:
+        """Check inputs of a looser form, whose steps would agree on the leader's batches anyway."""
+        own = feed.peek(MOST_SEARCHED)
+        shapes = {repr(batches.example_shapes(x)) for x in (*theirs, *map(batches.parts_of, own))}
+        if len(shapes) > 1 and not are_among(self.model, theirs, own):
+            if reader.pipeline.draws or len(own) == MOST_SEARCHED:
+                raise ValueError(
+                    "its inputs have another form, and they were not found among those"
+                )
+            self.record.has_other_inputs = True
 
     def _train(self, count: int) -> None:
         if not self._steps:

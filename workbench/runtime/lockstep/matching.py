@@ -20,6 +20,7 @@ from workbench.runtime.lockstep.reading import checksums
 WIDTH = 8
 TOGETHER = 2048  # examples in one pass through the model
 TIE = 1e-5  # of a typical distance
+ALIKE = 1e-3  # of a signature's length
 
 
 class _LossReached(BaseException):  # Keras rewrites any Exception that leaves a layer
@@ -50,6 +51,22 @@ def matched(model: Any, wanted: list[Parts], own: list[Any]) -> list[Parts]:
     return found
 
 
+def are_among(model: Any, wanted: list[Parts], own: list[Any]) -> bool:
+    """Tell whether each example in `wanted` has one in `own` that stands for it.
+
+    The batches may all have other shapes, as when each is padded to its longest.
+    """
+    asked = [_signatures(model, _structured(parts)) for parts in wanted]
+    known = [_signatures(model, batch) for batch in own]
+    if not (common := [key for key in asked[0] if all(key in x for x in (*asked, *known))]):
+        raise ValueError("no trainable layer gets a batch of one form from both")
+    left, right = (
+        np.vstack([np.hstack([each[key] for key in common]) for each in side])
+        for side in (asked, known)
+    )
+    return all(np.linalg.norm(right - x, axis=1).min() <= ALIKE * np.linalg.norm(x) for x in left)
+
+
 def _slice(batch: Any, start: int) -> Any:
     return tf.nest.map_structure(
         lambda x: None if x is None else tf.constant(x[start : start + TOGETHER]), batch
@@ -71,14 +88,15 @@ def _structured(parts: Parts) -> Any:
     return tuple(inner.values()) if all(isinstance(key, int) for key in keys) else inner
 
 
-def _signatures(model: Any, batch: Any) -> dict[int, np.ndarray]:
+def _signatures(model: Any, batch: Any) -> dict[tuple, np.ndarray]:
     """Return a few numbers for each example, from the input of each trainable layer."""
     found, size = {}, size_of(parts_of(batch))
 
     def listening(layer: Any, call: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         given = next((x for x in tf.nest.flatten([args, kwargs]) if tf.is_tensor(x)), None)
         if given is not None and given.shape[:1] == [size]:
-            found[id(layer)] = fold(np.asarray(given, "float32").reshape(size, -1), WIDTH)
+            rows = np.asarray(given, "float32").reshape(size, -1)
+            found[id(layer), rows.shape[1]] = fold(rows, WIDTH)
         return call(*args, **kwargs)
 
     def stop(*_: Any, **__: Any) -> None:

@@ -29,7 +29,7 @@ class Reader:
     """Collects one epoch's examples, until its time is up."""
 
     def __init__(self, epoch: Moment, pipeline: Pipeline, length: int | None) -> None:
-        self._epoch, self._pipeline, self.length = epoch, pipeline, length
+        self._epoch, self.pipeline, self.length = epoch, pipeline, length
         self.whole = True
         self.seconds = 0.0  # without the first batch, which may fill a buffer
         self.most_batches: float = math.inf  # for a follower, as many as the leader has read
@@ -38,7 +38,7 @@ class Reader:
         self._examples = 0
         self._waiting: list[tuple[Parts, Parts]] = []
         self._waiting_bytes = 0
-        self._columns: tuple[array, ...] = tuple(map(array, "qqdddd"))  # as in a Reading
+        self._columns: tuple[array, ...] = tuple(map(array, "qqddddd"))  # as in a Reading
         self._last = time.monotonic()
 
     def add(self, inputs: Parts, labels: Parts) -> None:
@@ -65,7 +65,7 @@ class Reader:
         if count == self.length:
             return True  # only its end is left
         projected = self.seconds * (self.length or count) / max(count - 1, 1)
-        early = self._pipeline.is_tf_data and self.most_batches == math.inf
+        early = self.pipeline.is_tf_data and self.most_batches == math.inf
         hopeless = early and self.seconds > EARLY_SECONDS and projected > LONGEST_SECONDS
         enough = count >= self.most_batches or self._examples > MOST_EXAMPLES
         self.whole = self.whole and not (hopeless or enough or self.seconds > LONGEST_SECONDS)
@@ -73,7 +73,7 @@ class Reader:
 
     def reading(self) -> Reading:
         self._describe()
-        head = self._epoch, self._pipeline, self.forms, tuple(self.sizes), self.whole, self.length
+        head = self._epoch, self.pipeline, self.forms, tuple(self.sizes), self.whole, self.length
         return Reading(*head, *self._columns)
 
     def _describe(self) -> None:
@@ -93,6 +93,7 @@ class Reader:
             _projections(inputs, count),
             values.mean(1).tolist(),
             values.std(1).tolist(),
+            values.sum(1, dtype="float64").astype("float32").tolist(),
             _alignments(inputs[0], labels[0]) if inputs and labels else [],
         )
         for column, more in zip(self._columns, found, strict=True):

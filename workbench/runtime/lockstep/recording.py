@@ -71,7 +71,7 @@ def record(
         assert loop
         if len(run.sites) > len(records):  # or else the same loop, once more
             schedule = Schedule(tape, request.every_epoch, loop.site in run.sites[:-1])
-            records.append(LoopRecord(loop.site))
+            records.append(LoopRecord(loop.site, by_hand=isinstance(loop, HandLoop)))
         recorder: LoopRecorder
         if isinstance(loop, HandLoop):
             recorder = HandRecorder(loop, shared, records[-1], schedule, run.hooks, iterators)

@@ -9,7 +9,6 @@ import contextlib
 import functools
 import itertools
 import sys
-import time
 import types
 import weakref
 from collections.abc import Callable, Iterable, Iterator
@@ -22,6 +21,7 @@ from tensorflow.python.eager.record import could_possibly_record
 
 from workbench.outline.code import Site
 from workbench.outline.whole_run import Lines
+from workbench.runtime import clock, keras_internals
 from workbench.runtime.fetching import count_examples, is_array
 from workbench.runtime.loop.loop import (
     Fetches,
@@ -48,7 +48,7 @@ class Running:
     may_break: bool
     updates: int  # the optimizers' count when it began
     is_statement: bool = True  # only that can be steered as a training loop
-    began: float = field(default_factory=time.monotonic)
+    began: float = field(default_factory=clock.now)
     turns: int = 0
     reads_dataset: bool = False
     first_items: list[Any] = field(default_factory=list)
@@ -174,10 +174,13 @@ class LoopHooks:
     def busiest_optimizer(self) -> Any:
         return max(self._live_optimizers(), key=_steps_taken, default=None)
 
+    def trained_variables(self) -> list[Any]:
+        return [x for each in self._live_optimizers() for x in keras_internals.trained_by(each)]
+
     def forget_updates(self) -> None:
         """Leave the updates so far out of the running loops: they were another loop's."""
         for running in self.running:
-            running.updates = self._updates()
+            running.updates = self.updates()
 
     def passes(self, place: Place) -> Iterable[None]:
         if self._only_prepares(place) or self.paused or self._loop or not is_training_thread():
@@ -193,7 +196,7 @@ class LoopHooks:
             loop.validates = loop.validates or isinstance(iterable, tf.data.Dataset)
         if others or self.paused or not is_training_thread():
             return iterable
-        running = Running(place, _shortest(sized or (iterable,)), may_break, self._updates())
+        running = Running(place, _shortest(sized or (iterable,)), may_break, self.updates())
         return self._items(running, iterable)
 
     def elements(self, place: Place, iterable: Any, sized: tuple) -> Any:
@@ -257,11 +260,11 @@ class LoopHooks:
                 self._loop.spent_iterators.append(items)
 
     def _is_quick(self, running: Running) -> bool:
-        seconds = time.monotonic() - running.began
+        seconds = clock.now() - running.began
         is_quick = seconds < QUICK_SECONDS * running.turns
         if not running.is_statement:
             return is_quick
-        return is_quick and self._may_skip and self._updates() == running.updates
+        return is_quick and self._may_skip and self.updates() == running.updates
 
     def _only_prepares(self, place: Place) -> bool:
         return self._quick_runs.get(place, 0) >= QUICK_RUNS and self._may_skip
@@ -297,7 +300,7 @@ class LoopHooks:
         due = running.turns <= FIRST_TURNS or running.turns.bit_count() == 1
         if self.paused:  # for a fit in another thread
             return True
-        if not (due and running.is_statement) or self._updates() == running.updates:
+        if not (due and running.is_statement) or self.updates() == running.updates:
             return self.on_other_turn(running)
         around = [x for x in self.running[: self.running.index(running) + 1] if x.is_statement]
         steps = next((each for each in reversed(around) if each.reads_dataset), running)
@@ -336,7 +339,7 @@ class LoopHooks:
     def _live_optimizers(self) -> list[Any]:
         return [each for reference in self._optimizers if (each := reference()) is not None]
 
-    def _updates(self) -> int:
+    def updates(self) -> int:
         """Return the optimizers' steps so far, or the gradients taken if there is no optimizer."""
         for number, reference in enumerate(self._optimizers):
             if (optimizer := reference()) is not None and optimizer.built:

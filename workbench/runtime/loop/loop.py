@@ -17,6 +17,7 @@ import tensorflow as tf
 
 from workbench.outline.code import Site
 from workbench.outline.whole_run import Lines
+from workbench.runtime import clock
 
 
 class LoopEvent(enum.Enum):
@@ -42,7 +43,7 @@ class Loop:
         self.lines: Lines = ((site.file, site.line),)  # for a fit, those of its callers too
         self.may_stop_early = False
         self.has_equal_epochs = True
-        self.began = time.monotonic()
+        self.began = clock.now()
         self.epochs: int | None = None
         self.steps: int | None = None
         self.validation_steps: int | None = None

@@ -28,7 +28,7 @@ import tensorflow as tf
 from workbench.outline.code import Site
 from workbench.outline.user_script import UserScript
 from workbench.outline.whole_run import Lines
-from workbench.runtime import guard, guard_records
+from workbench.runtime import clock, guard, guard_records
 from workbench.runtime.guard.trial import running_lines
 from workbench.runtime.guard_records import is_own_file
 from workbench.runtime.guard_settings import GuardSettings
@@ -81,7 +81,7 @@ class ScriptRun:
         module.__package__ = self._package
         self._own_main, sys.modules["__main__"] = sys.modules["__main__"], module
         self.before_start()
-        self.began = time.monotonic()
+        self.began = clock.now()
         try:
             if self.script.module:
                 module.__spec__ = importlib.util.find_spec(self.script.module)  # after its package
@@ -160,7 +160,9 @@ class ScriptRun:
             root, self._package = _package_of(Path(script.path).resolve(), script.text)
             sys.path.insert(0, str(root))
             sys.path.append(script.folder)  # for a package there, as an IDE would
+        clock.leave_out_pauses(self._scratch)
         guard.install(self._scratch, self._settings)
+        guard.replace_files(script.other_files)
         if script.notebook:
             shell.install()
         # A script that sets no seed must still give both sides the same job.

@@ -8,12 +8,13 @@ from typing import Any, NoReturn
 
 from workbench.errors import WorkbenchError
 from workbench.outline.requests import Request
-from workbench.outline.script_requests import Capture, Record, RunWhole
+from workbench.outline.script_requests import Capture, Record, RunFreely, RunWhole
 from workbench.outline.user_script import UserScript
 from workbench.runtime import failures, requests, steps
 from workbench.runtime.guard_settings import GuardSettings
 from workbench.runtime.kernel import Kernel
 from workbench.runtime.lockstep.recording import record
+from workbench.runtime.lockstep.trajectory import follow_weights
 from workbench.runtime.loop.loop import Steering
 from workbench.runtime.loop.running import ScriptRun
 from workbench.runtime.loop.surveying import survey
@@ -46,6 +47,8 @@ def serve(kernel: Kernel, script: UserScript, folder: Path, settings: GuardSetti
                 return to_the_exit(request)
             case Record():
                 return record(run, request, answer_now)
+            case RunFreely():
+                return follow_weights(run, request, answer_now)
             case requests.Start():
                 return timed.start()
             case requests.Rest():

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable
 
+from workbench.runtime import clock
 from workbench.runtime.processes import family
 
 IDLE_SECONDS = 5
@@ -32,9 +33,9 @@ class Watchdog:
         self._cancelled.set()
 
     def _watch(self, cancelled: threading.Event, deadline: float, idle_seconds: float) -> None:
-        since, used = time.monotonic(), _cpu_seconds()
+        since, used = clock.now(), _cpu_seconds()
         while not cancelled.wait(_POLL_SECONDS):
-            if (now := time.monotonic()) - since > idle_seconds:
+            if (now := clock.now()) - since > idle_seconds:
                 earlier, used = used, _cpu_seconds()
                 if abs(used - earlier) < IDLE_SHARE * (now - since):
                     deadline = now

@@ -1,12 +1,12 @@
 """The samples and counts of a run in their order, so that a stretch of them can be repeated."""
 
-import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from workbench.outline import parts
 from workbench.outline.whole_run import Activity, Count
+from workbench.runtime import clock
 
 Key = Activity | Count
 
@@ -28,7 +28,7 @@ class Mark(NamedTuple):
 class Ledger:
     """Seconds by `Activity`, and numbers by `Count`. Any thread may add to it."""
 
-    def __init__(self, now: Callable[[], float] = time.monotonic) -> None:
+    def __init__(self, now: Callable[[], float] = clock.now) -> None:
         self.now = now
         self.projected = self._stalled = 0.0
         self._entries: list[tuple[Key, float]] = []

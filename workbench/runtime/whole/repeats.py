@@ -87,9 +87,12 @@ class Repeat:
             slope = (thirds[2] - thirds[0]) / (2 / 3 * (self.done - 1))
             most = skipped * (thirds[2] + slope * (self.done / 6 + skipped / 2))
             seconds = most if self._slows() else flat
-        self._ledger.repeat(start.mark, end.mark, seconds, skipped / (end.done - start.done))
-        share = skipped / (end.done - self.turns[0].done)
-        self._ledger.add(Count(Event.VARIANCE), self.variance * share * (share + 2))
+        times, share = (skipped / (end.done - each.done) for each in (start, self.turns[0]))
+        inner = self._ledger.totals(start.mark, end.mark)[Count(Event.VARIANCE)]
+        self._ledger.repeat(start.mark, end.mark, seconds, times)
+        # A few turns show no scatter of their own, and still have that of what they projected.
+        variance = max(self.variance * share * (share + 2), inner * times * (times + 1))
+        self._ledger.add(Count(Event.VARIANCE), variance)
         least = 0.0 if may_stop_early else flat * (1 - doubt)
         self._ledger.add(Count(Event.TOO_LONG), seconds - least)
         self._ledger.add(Count(Event.TOO_SHORT), most * (1 + doubt) - seconds)

@@ -4,12 +4,11 @@ import atexit
 import gc
 import math
 import sys
-import time
 from collections.abc import Callable
 
 from workbench.outline.script_requests import RunWhole
 from workbench.outline.whole_run import Activity, Count, Ending, Timesheet
-from workbench.runtime import steps
+from workbench.runtime import clock, steps
 from workbench.runtime.guard.trial import main_threads_lines
 from workbench.runtime.loop.errors import error_of, failure_of, lines_of_error, shortage_of
 from workbench.runtime.loop.loop import LoopEvent, Steering
@@ -54,7 +53,7 @@ def run_whole(
         return Timesheet(
             {key: seconds for key, seconds in totals.items() if isinstance(key, Activity)},
             {key: count for key, count in totals.items() if isinstance(key, Count)},
-            time.monotonic() - run.began,
+            clock.now() - run.began,
             IMPORT_SECONDS,
             ending,
             failed_at or main_threads_lines(),
@@ -69,7 +68,7 @@ def run_whole(
         )
 
     def give_up() -> None:
-        if time.monotonic() >= deadline:
+        if clock.now() >= deadline:
             answer_now(timesheet(Ending.UNFINISHED))
         elif follower.may_train_again or follower.may_wake:
             watchdog.start(deadline, when_idle=True)
@@ -85,7 +84,7 @@ def run_whole(
         if math.isinf(deadline):
             filling = LONGEST_FIRST_EPOCH if run.script.has_cache else 0
             overrun = OVERRUN * request.seconds + OVERRUN_SECONDS + filling
-            deadline = min(time.monotonic() + overrun, run.began + request.longest)
+            deadline = min(clock.now() + overrun, run.began + request.longest)
         watchdog.start(deadline, when_idle=False)
         event = yield from follower.follow(run.loop)
         if event is LoopEvent.LEFT:

@@ -1,6 +1,5 @@
 """Times the waits for tf.data's autotuning thread, which come by chance as iterators are freed."""
 
-import time
 import weakref
 from typing import Any
 
@@ -34,7 +33,7 @@ class IteratorStalls:
 
     def _note_birth(self, iterator: Any, *args: Any, **kwargs: Any) -> None:
         if tf.executing_eagerly():
-            setattr(iterator, BORN, time.monotonic())
+            setattr(iterator, BORN, self._ledger.now())
             self._alive.add(iterator)
 
     def _free(self, iterator: Any) -> None:

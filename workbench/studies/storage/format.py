@@ -20,6 +20,7 @@ from workbench.studies.storage.study import Study
 from workbench.studies.sweep import Sweep
 from workbench.studies.tuning.result import Tuning
 from workbench.studies.verification import Verification
+from workbench.studies.versions.result import VersionComparison
 
 FORMAT, VERSION = "tuning-workbench-study", 1
 VERDICTS = ("faster", "slower", "same", "unresolved", "failed")
@@ -27,6 +28,7 @@ KINDS: dict[str, type[Result]] = {
     "run": Run,
     "comparison": Comparison,
     "learning_rate_comparison": LearningRateComparison,
+    "version_comparison": VersionComparison,
     "range_test": RangeTest,
     "sweep": Sweep,
     "race": Race,

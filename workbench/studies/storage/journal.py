@@ -119,9 +119,19 @@ class Journal:
         )  # fmt: skip
 
     def _key_and_diff(self, history: Sequence[Comparison]) -> tuple[str | None, str]:
-        """Return the key of the script at the start, and the diff since then."""
+        """Return the key of the script at the start, and the diff since then.
+
+        After an edit, the key is that of the program as the edit has left it.
+        """
         if not history:
             return self.start_key, ""
+        if edits := [row for row in history if row.is_of_versions]:
+            rows = [row for row in history if row.verdict != "failed" or row.is_of_versions]
+            if rows[0]._plans and rows[-1]._plans:
+                diff = rows[-1]._plans[1].script.diff_from(rows[0]._plans[0].script)
+            else:  # a saved row has its diff, but not its scripts
+                diff = "\n".join(x.diff for x in rows if x.diff and "apply" not in x.changes)
+            return edits[-1].after.source, diff
         plans = [each._plans for each in history if each._plans and each.verdict != "failed"]
         start = plans[0][0].script if plans else None
         if self._resumed and any(history[0] is each for each in self._resumed[0].history):

@@ -105,15 +105,15 @@ class Study:
         return dict(self._document)
 
     def report(self, path: str | os.PathLike[str]) -> Path:
-        """Write one self-contained HTML page, with secrets masked.
+        """Write one self-contained page, with secrets masked.
 
         Args:
-            path: The file to write.
+            path: The file to write: HTML, or a summary in Markdown if its name ends in .md.
         """
-        from workbench.views.html.report import report_html
+        from workbench.views.reports import report_text
 
         file = file_path(path)
-        self._reports.replace(file, report_html(self._masked()).encode(errors="replace"))
+        self._reports.replace(file, report_text(self._masked(), file).encode(errors="replace"))
         return file
 
     def _masked(self) -> "Study":

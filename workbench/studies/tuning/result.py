@@ -79,8 +79,9 @@ class Tuning(Result):
         start = {**self.config, **{name: old for name, (old, _) in self.changes.items()}}
         remark = "Tuning ended before it could measure the total."
         diff = self._plans[1].script.diff_from(self._plans[0].script) if self._plans else ""
+        source = self._plans[0].source if self._plans else ""
         return Comparison(
-            Run(start), Run(self.config), "unresolved",
+            Run(start, source=source), Run(self.config, source=source), "unresolved",
             changes=self.changes, diff=diff, remark=remark, equivalence=self.equivalence,
             _plans=self._plans,
         )  # fmt: skip

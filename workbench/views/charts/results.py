@@ -16,11 +16,13 @@ from workbench.studies.scaling.result import Scaling
 from workbench.studies.sweep import Sweep
 from workbench.studies.tuning.result import Tuning
 from workbench.studies.verification import Verification
+from workbench.studies.versions.result import VersionComparison
 from workbench.views.charts import checks, inference, learning, race, runs, scaling, sweep, tuning
 from workbench.views.charts.breakdown import breakdown_figure
 from workbench.views.charts.diagnosis import diagnosis_figure
 from workbench.views.charts.timeline import timeline_figure
 from workbench.views.charts.utilisation import utilisation_figure
+from workbench.views.charts.versions import versions_figure
 
 
 def plot(result: Result) -> Figure:
@@ -36,6 +38,8 @@ def figure_of(result: Result) -> Figure | None:
             return runs.run_figure(result)
         case LearningRateComparison() if result.pairs:
             return learning.adoption_figure(result)
+        case VersionComparison():
+            return versions_figure(result) if result.pairs and result.speedup else None
         case Comparison() if result.pairs:
             return runs.comparison_figure(result)
         case Gate():

@@ -49,7 +49,7 @@ def comparison_figure(result: Comparison) -> Figure:
     figure = chart.new_figure(WIDTH, 2.7)
     grid = figure.add_gridspec(2, 2, width_ratios=(2, 3), height_ratios=(1, 4))
     draw_runs([figure.add_subplot(grid[1, column]) for column in (0, 1)], bars_of(result))
-    _draw_change(figure.add_subplot(grid[0, :]), result)
+    draw_change(figure.add_subplot(grid[0, :]), result)
     return figure
 
 
@@ -57,7 +57,7 @@ def bars_of(result: Comparison) -> list[Bar]:
     return [("before", result.before, chart.BEFORE), ("after", result.after, chart.AFTER)]
 
 
-def _draw_change(axes: Axes, result: Comparison) -> None:
+def draw_change(axes: Axes, result: Comparison) -> None:
     colour, title = VERDICT_COLOURS.get(result.verdict, chart.GREY), "Speed-up"
     speedup, low, high, level = result.speedup or 1.0, result.low, result.high, " at 95%"
     interval = "no interval yet"

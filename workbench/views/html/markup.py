@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from markupsafe import Markup
 
-from workbench.common.masking import masked
+from workbench.common.masking import mask
 from workbench.measure import sentences
+from workbench.measure.results import Comparison
 from workbench.studies.storage.study import History
 
 MARKS = {"faster": "▲", "slower": "▼", "same": "=", "unresolved": "?", "failed": "✗"}
@@ -93,11 +94,24 @@ def history(results: History) -> Markup:
         return Markup()
     rows = [
         (
-            sentences.subject(row.changes),
-            f"{MARKS[row.verdict]} {sentences.outcome(row)}",
+            _subject(row),
+            mask(f"{MARKS[row.verdict]} {sentences.outcome(row)}{_training(row)}"),
             str(gain),
         )
         for row, gain in zip(results, results.since_start(), strict=True)
     ]
     columns = ("Toggle, latest first", "Verdict", "Since the start")
-    return Markup('<div class="wb-history">{}</div>').format(table(columns, masked(rows)[::-1], 2))
+    return Markup('<div class="wb-history">{}</div>').format(table(columns, rows[::-1], 2))
+
+
+def _subject(row: Comparison) -> str:
+    """Name a row. An edit's name does not say what it is, so that opens to its diff."""
+    name = mask(sentences.subject(row.changes))
+    return (
+        folded(name, code(mask(row.diff), diff=True)) if row.is_of_versions and row.diff else name
+    )
+
+
+def _training(row: Comparison) -> str:
+    judged = row.equivalence if row.is_of_versions else None
+    return f". {sentences.JUDGED[judged.verdict]}" if judged else ""

@@ -8,7 +8,7 @@ from pathlib import Path
 from markupsafe import Markup
 
 from workbench.common.drawing import Result
-from workbench.common.masking import masked
+from workbench.common.masking import masked, without_folders
 from workbench.errors import format_bytes
 from workbench.knobs.checklist import changes_between
 from workbench.measure import sentences
@@ -24,15 +24,16 @@ from workbench.views.html.results import result_html
 
 # Of each list, the latest. A chart takes a tenth of a second or more.
 MOST_LISTED, MOST_CHARTS, FEWEST_CHARTS = 100, 8, 2
-_FOLDERS = re.compile(r"(?<![\w:/.<])/(?:[^\s/<>]+/)+")
 
 
 def report_html(study: Study) -> Markup:
-    title = _shortened(f"Tuning report: {study.job.get('title')}")
+    title = without_folders(f"Tuning report: {study.job.get('title')}")
     style = Markup(Path(__file__).with_name("report.css").read_text())
     history = study.history
-    first = latest_run(study.results, history[0].before.config if history else study.config)
-    now = latest_run(study.results, study.config)
+    start = history[0].before if history else Run(study.config)
+    source = next((row.after.source for row in reversed(history) if row.after.source), "")
+    first = latest_run(study.results, start.config, start.source)
+    now = latest_run(study.results, study.config, source)
     figure = history_figure(history)
     sections = {
         "Summary": table(("", ""), _summary(study, first, now)),
@@ -69,6 +70,9 @@ def side_by_side_html(studies: SideBySide) -> Markup:
 def _summary(study: Study, first: Run | None, now: Run | None) -> list[tuple[str, str]]:
     history = study.history
     changes = changes_between(history[0].before.config, study.config) if history else {}
+    changes |= {
+        name: pair for row in history for name, pair in row.changes.items() if name == "edit"
+    }
     rows = {
         "What was slow": _limit_of(first) or "The job was not profiled at the start.",
         "What was changed": f"{sentences.subject(changes)}." if changes else "Nothing.",
@@ -111,7 +115,7 @@ def _folded_results(results: Iterable[Result]) -> Markup:
     older = len(listed) - (FEWEST_CHARTS if left_out else MOST_CHARTS)
     head = note(f"The first {left_out:,} are only in the saved study.") if left_out else Markup()
     return head + joined(
-        folded(_shortened(str(result).partition("\n")[0]), result_html(result, index >= older))
+        folded(without_folders(str(result).partition("\n")[0]), result_html(result, index >= older))
         for index, result in enumerate(listed)
     )
 
@@ -128,18 +132,13 @@ def _notes(study: Study) -> Markup:
     def texts(name: str) -> list[str]:
         found = (text for each in (*study.results, *runs) for text in getattr(each, name, ()))
         # Those that differ only in a figure, such as the other load, stand once too.
-        return [*{re.sub(r"\d+%", "", text): _shortened(text) for text in found}.values()]
+        return [*{re.sub(r"\d+%", "", text): without_folders(text) for text in found}.values()]
 
     return joined([markup.warnings(texts("warnings")), *map(note, texts("notes"))])
-
-
-def _shortened(text: str) -> str:
-    """Remove the folders from paths, since a report is passed on and their names are private."""
-    return _FOLDERS.sub("…/", text)
 
 
 def _machine_rows(study: Study) -> list[tuple[str, str]]:
     shown = {**study.machine, "gpu": study.machine.get("gpu") or "none"}
     if isinstance(memory := shown.get("memory"), int):
         shown["memory"] = format_bytes(memory)
-    return [(name, _shortened(str(value))) for name, value in shown.items()]
+    return [(name, without_folders(str(value))) for name, value in shown.items()]

@@ -74,7 +74,7 @@ class CodePage:
 
     def _edit(self) -> str:
         self._bench.apply()
-        return "The edited script is now the job, so the toggles so far cannot be undone."
+        return "The edited script is now the job. The history goes on, but cannot be undone."
 
     def _run_through(self) -> str:
         self._bench.patch()

@@ -54,11 +54,15 @@ def banner(kind: str, headline: str, rest: str = "", notices: Sequence[Notice] =
 def verdict(result: Comparison) -> tuple[str, str, str]:
     """Return a comparison's verdict, headline and explanation, for `banner`."""
     headline = f"{sentences.subject(result.changes)}: {sentences.outcome(result)}."
-    return result.verdict, f"{MARKS[result.verdict]} {headline}", sentences.explanation(result)
+    differs = result.equivalence and result.equivalence.verdict == "differs"
+    kind = "differs" if differs and result.is_of_versions and not result.error else result.verdict
+    return kind, f"{MARKS[result.verdict]} {headline}", sentences.explanation(result)
 
 
 def estimate(result: Comparison) -> tuple[str, str, str]:
     so_far = "starting" if result.speedup is None else f"{result.speedup:.2f}x so far"
+    if result.is_of_versions and not result.speedup:
+        so_far = f"being timed. {sentences.explanation(result)}"
     if result.speedup and result.after.unit != "images" and result.after.epoch_seconds:
         so_far = f"an epoch is {so_far}"
     if result.low and result.high and sentences.is_bounded(result.low, result.high):
@@ -71,6 +75,14 @@ def resume_offer(study: Study) -> Markup:
     changed = dict.fromkeys(name for row in study.history if not row.error for name in row.changes)
     toggles = f"{count} toggle{'' if count == 1 else 's'} ({', '.join(changed)})"
     return Markup("This job has a study from {}, with {}.").format(when or "earlier", toggles)
+
+
+def edit_offer(files: str) -> Markup:
+    return Markup("Your edit of {} has not been measured.").format(files)
+
+
+def before_edit() -> Markup:
+    return Markup('<p class="wb-outdated">Old: this is from before your code was edited.</p>')
 
 
 def outdated(changes: Mapping[str, tuple[Any, Any]]) -> Markup:
@@ -115,7 +127,8 @@ def card(state: KnobState, advice: Suggestion | None, pending: bool = False) -> 
 
 def remarks(run: Run | None, result: Comparison | None) -> Markup:
     sources = [each for each in (result, run) if each]
-    notes = dict.fromkeys([*(n for each in sources for n in each.notes), _warm_up(run)])
+    reasons = result.equivalence.reasons[1:] if result and result.equivalence else ()
+    notes = dict.fromkeys([*reasons, *(n for each in sources for n in each.notes), _warm_up(run)])
     return joined(Markup("<p>{}</p>").format(faint(note)) for note in notes if note)
 
 
@@ -137,10 +150,11 @@ def code_page(now: CodeView | None, last: Comparison | None, has_files: bool) ->
         parts.append(Markup("<p>{}</p>").format(faint("No line is changed. Tick a knob.")))
     if last and last.diff:
         what = "that failed" if last.error else "alone"
-        title = f"The last toggle {what}: {sentences.subject(last.changes)}"
-        parts.append(folded(title, code(last.diff, diff=True), is_open=now is None))
+        title = sentences.subject(last.changes)
+        title = title if last.is_of_versions else f"The last toggle {what}: {title}"
+        parts.append(folded(title, code(last.diff, diff=True), now is None or last.is_of_versions))
     if now:
-        parts.append(folded("The whole script", code(now.text), is_open=not now.diff))
+        parts.append(folded("The whole script", code(now.text), is_open=not (now.diff or last)))
     return joined(parts)
 
 

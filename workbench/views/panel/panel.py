@@ -1,7 +1,9 @@
 """Lays the panel out, passes clicks to the task queue, and draws the workbench as it stands."""
 
+import functools
 import threading
 import time
+import weakref
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
 
 # The browser may share the job's cores, so it is given little to draw while the job is timed.
 UPDATE_SECONDS = 0.4
+WATCH_SECONDS = 0.5  # between looks at the user's files
 
 
 class Panel:
@@ -72,6 +75,11 @@ class Panel:
         self._offer = widgets.HTML()
         resume = button("Resume", asking("rewind", "Resuming", bench.resume), "Go on with it")
         self._resuming = styled(toolbar(self._offer, resume), "wb-offer")
+        self._edit_offer = widgets.HTML()
+        measuring = button(
+            "Measure the edit", self._measure_edit, "Is it faster, and does it train the same?"
+        )
+        self._editing = styled(toolbar(self._edit_offer, measuring), "wb-offer")
         self.root = self._laid_out()
 
         self._refresh()
@@ -80,6 +88,10 @@ class Panel:
             self._tabs.root.observe(lambda _: self._refresh(), "selected_index")
         else:
             self._tasks.aside(_load_charts)
+            if "verify" not in self._now.overview.refusals:  # it is a program of the user's own
+                self._tasks.aside(
+                    functools.partial(_keep_calling, weakref.WeakMethod(self._look_at_files))
+                )
 
     def close(self) -> None:
         with self._refreshing, self._drawing:
@@ -92,13 +104,25 @@ class Panel:
         head = widgets.HBox([self._title, self._tune, self._undo, self._redo, self._reset])
         buttons = (self._stop, self._retry, self._race, self._total, self._longer)
         status = styled(widgets.HBox([self._bar, self._message, *buttons]), "wb-status")
-        results = widgets.VBox([self._verdict, self._resuming, status, self._tabs.root])
+        results = widgets.VBox(
+            [self._verdict, self._editing, self._resuming, status, self._tabs.root]
+        )
         body = widgets.HBox([self._checklist.root, styled(results, "wb-results")])
         parts = [widgets.HTML(f"<style>{css}</style>"), styled(head, "wb-head"), body]
         styled(body, "wb-body")
         return styled(widgets.VBox(parts), "wb", "tex2jax_ignore", "mathjax_ignore")
 
     # What the user does
+
+    def _measure_edit(self) -> None:
+        def measure() -> str | None:
+            result = self._bench.measure_edit()
+            return (
+                None if any(result is row for row in self._bench.history) else _trouble_in(result)
+            )
+
+        if not any(task.kind == "edit" for task in self._tasks.tasks):
+            self._starter("edit", "Result")("Your edit", measure)
 
     def _want(self, name: str, value: Any) -> None:
         knob = next(state.knob for state in self._now.overview.knobs if state.knob.name == name)
@@ -159,6 +183,12 @@ class Panel:
             self._last_update = time.monotonic()
             self._draw_status()
 
+    def _look_at_files(self) -> bool:
+        """Redraw if the user has saved an edit, and tell whether to look again."""
+        if self._bench.edited_files != self._now.overview.edited:
+            self._refresh()
+        return not self._closed
+
     def _refresh(self) -> None:
         with self._refreshing:
             if self._closed:
@@ -179,7 +209,8 @@ class Panel:
                 return
             now, tasks = self._now, self._tasks
             overview, wanted = now.overview, tasks.wanted
-            diagnosis = now.run.profile.diagnosis if now.run and now.run.profile else None
+            profile = now.run.profile if now.run and not overview.edited else None
+            diagnosis = profile.diagnosis if profile else None
             self._title.value = markup.title(overview)
             self._checklist.show(overview, wanted, diagnosis.suggestions if diagnosis else ())
             self._undo.disabled = not tasks.can_take_back and (
@@ -187,7 +218,9 @@ class Panel:
             )
             self._redo.disabled = not overview.can_redo or tasks.studying or bool(wanted)
             self._reset.disabled = tasks.studying or not (overview.can_undo or wanted)
-            set_visible(self._resuming, overview.resumable and not tasks.tasks)
+            set_visible(self._editing, now.edited and not tasks.tasks)
+            self._edit_offer.value = markup.edit_offer(now.edited)
+            set_visible(self._resuming, overview.resumable and not (tasks.tasks or now.edited))
             if overview.resumable:
                 self._offer.value = markup.resume_offer(overview.resumable)
             self._draw_status()
@@ -205,12 +238,18 @@ class Panel:
             self._message.value = markup.faint(self._status_line(working))
             set_visible(self._bar, working)
             set_visible(self._stop, working)
-            at_rest = not working and now.overview.can_undo
+            stands = now.overview.can_undo or (last and last.is_of_versions)
+            at_rest = not working and stands and not now.edited
             left_undiagnosed = not (now.run or progress) and (last or self._tasks.in_callback)
             self._retry.description = "Try again" if self._failure else "Diagnose"
-            set_visible(self._retry, not working and (self._failure or left_undiagnosed))
+            set_visible(
+                self._retry, not (working or now.edited) and (self._failure or left_undiagnosed)
+            )
             set_visible(self._longer, at_rest and last and last.pairs and last.script)
-            set_visible(self._total, at_rest and now.gain and not now.gain.measured)
+            lacks_total = now.gain and not now.gain.measured
+            set_visible(
+                self._total, at_rest and lacks_total and "total" not in now.overview.refusals
+            )
             set_visible(self._race, at_rest and last and self._is_worth_a_race(last))
 
     def _headline(self) -> tuple[str, str, str]:
@@ -222,7 +261,11 @@ class Panel:
             if live and live.comparison:
                 word = markup.verdict if live.phase == "verdict" else markup.estimate
                 return word(live.comparison)
+            if task.kind == "edit":
+                return "running", f"{task}:", "checking that it trains the same model"
             return "running", f"{task}:", "starting"
+        if now.overview.edited:
+            return "idle", f"Edited: {now.edited}.", "Every figure below is from before that."
         if self._failure:
             return "failed", "✗ The job cannot run.", self._failure
         if now.last:
@@ -243,13 +286,16 @@ class Panel:
             return f"{line} Next: {waiting}." if waiting else line
         if progress and not (now.last or now.run):
             return f"{progress.message}…"
-        line = f"Since the start: {now.gain}." if now.gain else ""
+        line = f"Since the start: {now.gain}." if now.gain and not now.overview.edited else ""
         if progress and progress.phase == "studying":  # warming up is nothing to wait for
             line += f" While idle: {progress.message[0].lower()}{progress.message[1:]}."
         return line
 
     def _is_worth_a_race(self, last: Comparison) -> bool:
         overview = self._now.overview
+        if last.is_of_versions:
+            differs = last.equivalence and last.equivalence.verdict != "same"
+            return bool(differs and last.pairs and last.script)
         learning = {s.knob.name for s in overview.knobs if s.knob.card.changes_learning}
         return bool(learning & {*last.changes}) and not (last.error or "race" in overview.refusals)
 
@@ -258,6 +304,12 @@ def _trouble_in(result: Any) -> str | None:
     """Return a result's error, unless it was stopped. A good one shows in history and tabs."""
     stopped = getattr(result, "error_kind", None) == "stopped"
     return None if stopped else getattr(result, "error", None)
+
+
+def _keep_calling(method: "weakref.WeakMethod[Callable[[], bool]]") -> None:
+    """Call a method while it says so, without keeping its owner alive in between."""
+    while (method() or bool)():
+        time.sleep(WATCH_SECONDS)
 
 
 def _load_charts() -> None:

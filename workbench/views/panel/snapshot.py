@@ -28,8 +28,11 @@ class PanelState:
     def of(cls, bench: "Workbench") -> "PanelState":
         overview, study = bench.overview, bench.study
         history = study.history
-        standing = next((row for row in reversed(history) if row.verdict != "failed"), None)
-        run = latest_run(study.results, overview.config)
+        standing = next(
+            (row for row in reversed(history) if row.verdict != "failed" or row.is_of_versions),
+            None,
+        )
+        run = latest_run(study.results, overview.config, overview.source)
         if standing and standing.after.profile and alike(standing.after.config, overview.config):
             run = standing.after  # so that every tab agrees with the verdict
         gain = next(reversed(history.since_start()), None)
@@ -39,6 +42,18 @@ class PanelState:
     def before(self) -> Run | None:
         """The baseline run that `run` was interleaved with, if there is one."""
         return self.standing.before if self.standing and self.standing.after is self.run else None
+
+    @property
+    def edited(self) -> str:
+        """The files whose latest edit has not been measured, if there are any."""
+        if self.overview.edited:
+            return ", ".join(self.overview.edited)
+        is_open = self.last and "edit" in self.last.changes and not self.last.speedup
+        return self.last.changes["edit"][1] if self.last and is_open and self.last.script else ""
+
+    def is_from_before_edit(self, result: Result) -> bool:
+        earlier = self.study.results[: self.overview.results_before_edit]
+        return bool(self.overview.edited) or any(each is result for each in earlier)
 
     def changed_since(self, result: Result) -> Mapping[str, tuple[Any, Any]]:
         """Return the knobs that have changed since the result arrived."""

@@ -18,6 +18,7 @@ from workbench.studies.scaling.result import Scaling
 from workbench.studies.sweep import Sweep
 from workbench.studies.sweep_values import usual_values
 from workbench.studies.tuning.result import Tuning
+from workbench.studies.versions.result import VersionComparison
 from workbench.views.panel import markup
 from workbench.views.panel.parts import (
     COMPACT,
@@ -70,7 +71,12 @@ class StudiesPage:
         self._start("Tuning", lambda: _headline(self._bench.tune(seconds)))
 
     def race_last_toggle(self) -> None:
-        self._start("Racing", lambda: self._race_back(self._bench.history[-1].changes))
+        def race() -> str:
+            if isinstance(last := self._bench.history[-1], VersionComparison):
+                return _headline(self._bench.race(against=last))
+            return self._race_back(last.changes)
+
+        self._start("Racing", race)
 
     def show(self, now: PanelState) -> None:
         self._now, overview = now, now.overview
@@ -93,6 +99,8 @@ class StudiesPage:
         if self._now and self._choice.value is not None:
             study = self._studies[self._choice.value]
             self._label.value = markup.outdated(self._now.changed_since(study))
+            if self._now.is_from_before_edit(study):
+                self._label.value = markup.before_edit()
             if study is not self._drawn:
                 self._drawn, self._page.value = study, result_page(study)
 
@@ -106,9 +114,9 @@ class StudiesPage:
     def _race_the_start(self) -> None:
         def race() -> str:
             now, history = self._bench.overview.config, self._bench.history
-            return self._race_back(
-                changes_between(history[0].before.config if history else now, now)
-            )
+            edits = [row.after for row in history if row.is_of_versions]
+            start = edits[-1].config if edits else history[0].before.config if history else now
+            return self._race_back(changes_between(start, now))
 
         self._start("Racing", race)
 

@@ -64,11 +64,16 @@ class Tabs:
     def label(self, now: PanelState, running: str | None) -> None:
         """Say which knobs the charts belong to."""
         text = "The job as it starts"
-        if now.standing:
+        if now.standing and now.standing.is_of_versions:
+            text = "The job as you have it now"
+        elif now.standing:
             text = f"The job after the toggle of {sentences.subject(now.standing.changes)}"
         self._caption.value = markup.faint(f"{text}, still without {running}" if running else text)
         if running and self._fresh:
             self._caption.value = markup.faint(f"{running} is being profiled")
+        if now.overview.edited:
+            self._caption.value = markup.before_edit()
+        (self.root.add_class if now.overview.edited else self.root.remove_class)("wb-old")
 
     def select(self, title: str) -> None:
         self.root.selected_index = TITLES.index(title)
@@ -151,7 +156,7 @@ class Tabs:
 
 
 def _result_page(result: Comparison | None, now: PanelState) -> str:
-    drawn = result if result and result.pairs else now.run
+    drawn = result if result and result.pairs and result.speedup else now.run
     if drawn is None:
         return markup.faint("Nothing has been measured with these knobs yet.")
     from workbench.views.charts.chart import to_svg

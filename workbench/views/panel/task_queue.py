@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 BURST_SECONDS = 0.15  # clicks closer together than this are taken as one
 MOST_NOTICES = 3
 # A "rewind" is undo, redo or reset. A "refinement" gives way to anything, and keeps what it has.
-Kind = Literal["toggle", "study", "rewind", "refinement"]
+Kind = Literal["toggle", "edit", "study", "rewind", "refinement"]
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class TaskQueue:
 
     @property
     def studying(self) -> bool:
-        return any(task.kind == "study" for task in self.tasks)
+        return any(task.kind in ("study", "edit") for task in self.tasks)
 
     @property
     def can_take_back(self) -> bool:

@@ -1,0 +1,49 @@
+"""Compares the weights of two runs that nothing has steered, update by update.
+
+Nothing keeps their shuffling alike, and rounding compounds. So weights that part prove nothing.
+"""
+
+import math
+from collections.abc import Iterator
+
+from workbench.equivalence import effects
+from workbench.equivalence.findings import Aspect, Finding, Kind
+from workbench.outline.recording import Recording, Trajectory
+
+APART = 0.01  # of the way that the weights have come
+ROUNDING = 1e-5  # of their length
+WHY = "the loops are written in another way, so both versions ran freely"
+
+
+def in_trajectories(old: Trajectory, new: Trajectory) -> Iterator[Finding]:
+    if new.error and not old.error:
+        yield Finding(Aspect.RUN, f"it fails.\n{new.error}")
+        return
+    ended = old.ended and new.ended and not old.error
+    before, after = (max(each.weights, default=0) for each in (old, new))
+    if ended and before and after and before != after:
+        yield Finding(Aspect.RUN, f"the weights get {after:,} updates, and not {before:,}.")
+    if not (counts := sorted(old.weights.keys() & new.weights.keys())):
+        yield Finding(Aspect.STEP, f"{WHY}. They have no update in common.", Kind.UNCHECKED)
+    elif (a := old.weights[counts[0]].size) != (b := new.weights[counts[0]].size):
+        yield Finding(Aspect.SHAPES, f"{b:,} weights are trained, and not {a:,}.")
+    elif parted := next((n for n in counts if _are_apart(old, new, n, counts[0])), None):
+        text = (
+            f"{WHY}. Their weights part by update {parted:,}, as they would with other shuffling."
+        )
+        yield Finding(Aspect.STEP, text, Kind.UNCHECKED)
+    elif not ended:
+        text = f"{WHY}. They agree up to update {counts[-1]:,}, and the rest was not reached."
+        yield Finding(Aspect.STEP, text, Kind.UNCHECKED)
+    if ended:
+        files = effects.in_files(Recording(files=old.files), Recording(files=new.files), None)
+        yield from (each for each in files if each.kind is not Kind.MAY_BE_ROUNDING)
+
+
+def _are_apart(old: Trajectory, new: Trajectory, count: int, first: int) -> bool:
+    own, other, start = old.weights[count], new.weights[count], old.weights[first]
+    if own.size != other.size:
+        return True
+    moved = math.dist(own.values, start.values) if own.size == start.size else 0.0
+    limit = APART * moved + ROUNDING * math.hypot(*own.values)
+    return not math.dist(own.values, other.values) <= limit

@@ -1,0 +1,46 @@
+"""Notes the weights of a run that nothing steers, for versions whose loops cannot be paired."""
+
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+from workbench.outline.recording import Figure, Trajectory
+from workbench.outline.script_requests import RunFreely
+from workbench.runtime.lockstep.draws import Draws
+from workbench.runtime.lockstep.figures import figure
+from workbench.runtime.lockstep.files import WrittenFiles
+from workbench.runtime.loop.errors import error_of
+from workbench.runtime.loop.loop import LoopEvent, Steering
+from workbench.runtime.loop.running import ScriptRun
+from workbench.runtime.loop.watchdog import Watchdog
+
+
+def follow_weights(
+    run: ScriptRun, request: RunFreely, answer_now: Callable[[Trajectory], None]
+) -> Steering[Trajectory]:
+    """Run the script. `answer_now` sends the result and ends the worker, once the time is up."""
+    weights: dict[int, Figure] = {}
+    files, hooks = WrittenFiles(), run.hooks
+    Draws(lambda: hooks.paused or hooks.may_be_training).install()
+    watchdog = Watchdog(lambda: answer_now(Trajectory(dict(weights), ended=False)))
+    event = yield run
+    watchdog.start(time.monotonic() + request.seconds, when_idle=False)
+    files.begin()
+    while event is not LoopEvent.ENDED:
+        if event is LoopEvent.FOUND and run.loop:
+            run.loop.watches_steps = False
+        count = hooks.updates()
+        is_due = event is LoopEvent.LEFT or (event is LoopEvent.STEP and _is_round(count))
+        if is_due and (variables := hooks.trained_variables()):
+            values = np.concatenate([np.ravel(each.numpy()) for each in variables])
+            weights[count] = figure("output", "the weights", values)
+        event = yield True
+    watchdog.cancel()
+    error = error_of(run.error) if run.error else None
+    return Trajectory(weights, files.described(), error=error)
+
+
+def _is_round(count: int) -> bool:
+    """Tell whether this is one of four counts in each doubling."""
+    return count % 2 ** max(0, count.bit_length() - 3) == 0

@@ -1,0 +1,1 @@
+"""Compares two versions of a user's program: their times, their lines, and what they learn."""
