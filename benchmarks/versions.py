@@ -52,7 +52,9 @@ def without_effect(name, folder):
 
 
 def ten_times_the_epochs(text):
-    longer, count = re.subn(r"(epochs=|EPOCHS = |for epoch in range\()(\d+)", r"\g<1>\g<2>0", text)
+    longer, count = re.subn(
+        r"(epochs=|\"--epochs\", type=int, default=)(\d+)", r"\g<1>\g<2>0", text
+    )
     assert count
     return longer
 

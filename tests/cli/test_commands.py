@@ -1,10 +1,17 @@
 import json
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
+import yaml
 
 from tests.data.makers import class_folders, write
 from tests.loading import TINY_MODEL
 from workbench.cli import main
+from workbench.cli.main import build_parser
 
 PIPELINE = """
 import tensorflow as tf
@@ -53,6 +60,14 @@ def test_run_exits_1_when_the_job_fails(command, tmp_path):
         (("compare", "--fail-if-slower", "120"), "from 0 to 99"),
         (("tune", "--export", "nowhere/train.py"), "no folder"),
         (("tune", "--pin", "cahce"), "Did you mean 'cache'"),
+        (("compare", "--fail-if-slower", "5"), "nothing to compare"),
+        (("compare", "--against", "HEAD"), "Pass script="),
+        (("compare", "--set", "cache=True", "--fail-if-different"), "Only a script"),
+        (("compare", "--seconds", "soon"), "invalid float value"),
+        (("compare", "--agianst", "HEAD"), "unrecognized arguments"),
+        (("sweep",), "required: --knob"),
+        (("race",), "two sides"),
+        (("tuen",), "invalid choice"),
         (("check", "nowhere"), "nothing is at"),
         (("profile", "nowhere"), "does not exist"),
     ],
@@ -60,6 +75,49 @@ def test_run_exits_1_when_the_job_fails(command, tmp_path):
 def test_refused_input_exits_2(command, arguments, message):
     status, answer, printed = command(*arguments)
     assert status == 2 and message in answer["error"] and message in printed
+
+
+def test_a_gate_on_a_script_needs_something_to_compare(command, tmp_path):
+    script = write(tmp_path / "train.py", b"pass")
+    for more in ((), ("--against", script)):
+        status, answer, _ = command("compare", script, "--fail-if-slower", 5, *more)
+        assert status == 2 and "nothing to compare" in answer["error"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "key", "count"),
+    [
+        (("sweep", "--knob", "batch_size=4,8", "--seconds", 0.2), "points", 2),
+        (("lr", "--steps", 20), "rates", 20),
+        (("race", "--set", "batch_size=4", "--seeds", 1, "--epochs", 1), "changes", 1),
+        pytest.param(
+            ("scaling", "--replicas", 2, "--seconds", 0.2), "points", 4, marks=pytest.mark.long
+        ),
+    ],
+)
+def test_studies(command, photos, arguments, key, count):
+    job = ("--data", photos, "--model", TINY_MODEL, "--image-size", 8)
+    status, result, _ = command(*arguments, *job)
+    assert status == 0 and 0 < len(result[key]) <= count
+
+
+def test_the_documented_job_is_a_valid_workflow_with_a_valid_command(tmp_path):
+    manual = (Path(__file__).parents[2] / "docs" / "comparing.md").read_text()
+    file = write(
+        tmp_path / "speed.yml", re.search("```yaml\n(.*?)```", manual, re.DOTALL)[1].encode()
+    )
+    linter = [
+        sys.executable,
+        "-m",
+        "check_jsonschema",
+        "--builtin-schema",
+        "vendor.github-workflows",
+    ]
+    subprocess.run([*linter, file], check=True)
+    (job,) = yaml.safe_load(file.read_text())["jobs"].values()
+    (line,) = (x["run"] for x in job["steps"] if x.get("run", "").startswith("workbench"))
+    args = build_parser().parse_args(shlex.split(line)[1:])
+    assert args.against and args.fail_if_different and args.fail_if_slower
 
 
 def test_knobs(command):

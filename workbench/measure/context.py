@@ -137,8 +137,12 @@ class RunContext:
             answer, worker = self.ask_once(request, self.on_wait)
         return answer, worker.user_files
 
+    def may_run_together(self, count: int) -> bool:
+        """Tell whether so many whole scripts may be loaded at once. Each may take all of a GPU."""
+        return not self.hardware.gpu and self.pool.has_room_for(count)
+
     def inspect_together(self, requests: Sequence[Request[Answer]]) -> list[Answer] | None:
-        if self.hardware.gpu or not self.pool.has_room_for(len(requests)):
+        if not self.may_run_together(len(requests)):
             return None
         workers: list[Worker] = []
         with (

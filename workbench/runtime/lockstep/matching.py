@@ -3,6 +3,7 @@
 Two examples are the same if the model's trainable layers get the same from them.
 """
 
+import collections
 import contextlib
 import functools
 from collections.abc import Callable, Iterator
@@ -89,14 +90,17 @@ def _structured(parts: Parts) -> Any:
 
 
 def _signatures(model: Any, batch: Any) -> dict[tuple, np.ndarray]:
-    """Return a few numbers for each example, from the input of each trainable layer."""
-    found, size = {}, size_of(parts_of(batch))
+    """Return a few numbers for each example, from the input of each trainable layer.
+
+    Keys agree where a layer got inputs of one size, and as often: a cell runs for each time step.
+    """
+    found, size = collections.defaultdict(list), size_of(parts_of(batch))
 
     def listening(layer: Any, call: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         given = next((x for x in tf.nest.flatten([args, kwargs]) if tf.is_tensor(x)), None)
-        if given is not None and given.shape[:1] == [size]:
+        if given is not None and given.shape[:1] == [size] and _trains(layer):
             rows = np.asarray(given, "float32").reshape(size, -1)
-            found[id(layer), rows.shape[1]] = fold(rows, WIDTH)
+            found[id(layer), rows.shape[1]].append(fold(rows, WIDTH))
         return call(*args, **kwargs)
 
     def stop(*_: Any, **__: Any) -> None:
@@ -105,12 +109,15 @@ def _signatures(model: Any, batch: Any) -> dict[tuple, np.ndarray]:
     with contextlib.ExitStack() as stack, contextlib.suppress(_LossReached):
         stack.enter_context(_replaced(model, "compute_loss", stop))
         for layer in keras_internals.all_layers(model):
-            trains = any(each.trainable for each in keras_internals.own_weights(layer))
-            if trains and not isinstance(layer, keras.Model):
+            if (_trains(layer) or not layer.built) and not isinstance(layer, keras.Model):
                 call = functools.partial(listening, layer, layer.call)
                 stack.enter_context(_replaced(layer, "call", call))
         model.test_step(batch)
-    return found
+    return {(*key, len(calls)): calls[-1] for key, calls in found.items()}
+
+
+def _trains(layer: Any) -> bool:
+    return any(each.trainable for each in keras_internals.own_weights(layer))
 
 
 @contextlib.contextmanager

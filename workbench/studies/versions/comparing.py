@@ -131,7 +131,7 @@ def _round(
     order = -1 if done % 2 else 1  # so that neither is always first
     programs: list[Program] = [plan.program for plan in start._plans if plan.program][::order]
     allowance = seconds / 4 if seconds else RUN_SECONDS
-    if in_turns and not context.hardware.gpu and context.pool.has_room_for(2):
+    if in_turns and context.may_run_together(2):
         with contextlib.suppress(Failure):  # they may collide, as over memory or a port
             times = time_in_turns(context, programs, allowance)
             if not any(each.sheet.error for each in times):

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 
 from workbench.diagnostics.explaining import explained
-from workbench.diagnostics.program_time import Line, ProgramTime
+from workbench.diagnostics.program_time import IMPORT, Line, ProgramTime
 from workbench.edit.sources.lines import bare_lines, line_origins
 from workbench.outline.whole_run import Lines
 
@@ -44,7 +44,8 @@ def line_changes(old: ProgramTime, new: ProgramTime) -> tuple[LineChange, ...]:
     sides: dict[Hashable, tuple[dict[Lines, float], dict[Lines, float]]]
     sides = defaultdict(lambda: ({}, {}))
     for side, time in enumerate((old, new)):
-        for lines, seconds in time.by_line.items():
+        # Both are given one time for the import, at whichever line comes first.
+        for lines, seconds in time.by(lambda x: () if x.call == IMPORT else x.lines[:1]).items():
             if lines:
                 sides[groups[side].get(lines[0], lines[0])][side][lines] = seconds
     causes = [{x.place: x.cause for x in explained(each)[0]} for each in (old, new)]
