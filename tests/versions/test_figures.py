@@ -29,7 +29,7 @@ SECONDS = st.floats(0.5, 500)
 LINES = (Line("train.py", 1, 1.0),)
 
 
-def timed(text, *seconds, part=parts.STEPS, counts=()):
+def timed(text, *seconds, counts=()):
     """A run that spends these seconds on the lines of this text."""
     lines = text.split("\n")
     program = SimpleNamespace(
@@ -38,7 +38,7 @@ def timed(text, *seconds, part=parts.STEPS, counts=()):
         import_line=(("train.py", 1),),
         loops=(),
     )
-    spent = {Activity((("train.py", n),), part): s for n, s in enumerate(seconds, 1) if s}
+    spent = {Activity((("train.py", n),), parts.STEPS): s for n, s in enumerate(seconds, 1) if s}
     return ProgramTime(Timesheet(spent, {Count(Event.STRETCH): 2, **dict(counts)}, 0, 0), program)
 
 
@@ -65,9 +65,20 @@ def test_rounds_that_stop_at_a_verdict_are_seldom_wrong(truth, verdict, least, m
     assert least <= share <= most
 
 
+def stalling(steps, stalls, ages):
+    time = timed("fit()", steps, counts={Count(Event.ITERATOR_AGE): ages})
+    seconds = {**time.sheet.seconds, Activity((), parts.STALLS): stalls}
+    return replace(time, sheet=replace(time.sheet, seconds=seconds))
+
+
 def test_stalls_that_pauses_have_lengthened_are_scaled_back():
-    time = timed("a", 4, part=parts.STALLS, counts={Count(Event.ITERATOR_AGE): 10})
-    assert stall_share([time]) == pytest.approx(0.2)
+    assert stall_share([stalling(10, stalls=4, ages=10)]) == pytest.approx(0.2)
+
+
+def test_a_stall_that_a_projection_repeats_does_not_turn_a_gain_into_a_loss():
+    old, new = stalling(47, stalls=6, ages=148), stalling(29, stalls=137, ages=309)
+    share = stall_share([old, new])
+    assert old.with_luck({}, share).total / new.with_luck({}, share).total == pytest.approx(47 / 29)
 
 
 def test_time_follows_lines_that_have_moved_or_been_rewritten():

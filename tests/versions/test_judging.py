@@ -57,7 +57,7 @@ LONG = pytest.mark.long
             "get 4 updates, and not 8",
             marks=LONG,
         ),
-        (HEAD + STEPWISE, [*BY_HAND, ('"sgd"', '"adam"')], "weights part by update 1"),
+        (HEAD + STEPWISE, [*BY_HAND, ('"sgd"', '"adam"')], "the optimizer is Adam, and not SGD"),
     ],
     ids=[
         "padded",

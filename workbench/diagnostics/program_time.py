@@ -163,10 +163,19 @@ class ProgramTime:
     def stalled(self) -> float:
         return self.seconds(lambda each: each.part == parts.STALLS)
 
+    @property
+    def exposed(self) -> float:
+        """The seconds with which stalls grow: iterators' ages, up to the time of the epochs.
+
+        An age may hold compiling or another stall, which a projection then repeats.
+        """
+        in_epochs = self.seconds(lambda each: parts.is_in_epochs(each.part)) - self.stalled
+        return min(self.count(Event.ITERATOR_AGE), in_epochs)
+
     def with_luck(self, epochs: Mapping[Lines, float], stall_share: float) -> "ProgramTime":
         """Return the time with other luck.
 
-        These loops run so many epochs each time, and stalls take this share of iterators' ages.
+        These loops run so many epochs each time, and stalls take this share of `exposed`.
         """
         times = {loop: epochs.get(loop, own) / own for loop, own in self.epochs_a_run().items()}
         seconds = {
@@ -175,9 +184,10 @@ class ProgramTime:
             if each.part != parts.STALLS
         }
         growth = sum(seconds.values()) / (self.total - self.stalled)
-        if stalls := stall_share * self.count(Event.ITERATOR_AGE) * growth:
+        if stalls := stall_share * self.exposed * growth:
             seen = {x: s for x, s in self.sheet.seconds.items() if x.part == parts.STALLS and s}
-            seen = seen or {Activity((), parts.STALLS): 1.0}
+            costliest = max((x for x in seconds if x.loop), key=seconds.__getitem__, default=None)
+            seen = seen or {(costliest or Activity((), ""))._replace(part=parts.STALLS): 1.0}
             seconds |= {each: stalls * spent / sum(seen.values()) for each, spent in seen.items()}
         return replace(self, sheet=replace(self.sheet, seconds=seconds))
 

@@ -4,7 +4,7 @@ Nothing keeps their shuffling alike, and rounding compounds. So weights that par
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from workbench.equivalence import effects
 from workbench.equivalence.findings import Aspect, Finding, Kind
@@ -28,16 +28,23 @@ def in_trajectories(old: Trajectory, new: Trajectory) -> Iterator[Finding]:
     elif (a := old.weights[counts[0]].size) != (b := new.weights[counts[0]].size):
         yield Finding(Aspect.SHAPES, f"{b:,} weights are trained, and not {a:,}.")
     elif parted := next((n for n in counts if _are_apart(old, new, n, counts[0])), None):
-        text = (
-            f"{WHY}. Their weights part by update {parted:,}, as they would with other shuffling."
-        )
-        yield Finding(Aspect.STEP, text, Kind.UNCHECKED)
+        yield _why_apart(old.optimizers.get(parted, {}), new.optimizers.get(parted, {}), parted)
     elif not ended:
         text = f"{WHY}. They agree up to update {counts[-1]:,}, and the rest was not reached."
         yield Finding(Aspect.STEP, text, Kind.UNCHECKED)
     if ended:
         files = effects.in_files(Recording(files=old.files), Recording(files=new.files), None)
         yield from (each for each in files if each.kind is not Kind.MAY_BE_ROUNDING)
+
+
+def _why_apart(old: Mapping[str, str], new: Mapping[str, str], count: int) -> Finding:
+    part = f"weights part by update {count:,}"
+    for name in (each for each in old if each in new and old[each] != new[each]):
+        return Finding(
+            Aspect.STEP, f"the {part}, where {name} is {new[name]}, and not {old[name]}."
+        )
+    text = f"{WHY}. Their {part}, as they would with other shuffling."
+    return Finding(Aspect.STEP, text, Kind.UNCHECKED)
 
 
 def _are_apart(old: Trajectory, new: Trajectory, count: int, first: int) -> bool:

@@ -128,6 +128,7 @@ class Trajectory:
     """The trained weights of a run that nothing has steered, after some of its updates."""
 
     weights: Mapping[int, Figure]  # by the number of updates so far
+    optimizers: Mapping[int, Mapping[str, str]]  # likewise, the settings and the count of steps
     files: tuple[SavedFile, ...] = ()
     ended: bool = True  # or else its time was up
     error: str | None = None

@@ -89,7 +89,11 @@ class Speedup:
 
 def stall_share(times: Sequence[ProgramTime]) -> float:
     """Return the share of an iterator's age, by the real clock, for which tf.data has stalled."""
-    ages = sum(x.count(Event.ITERATOR_AGE) * (x.count(Event.STRETCH) or 1.0) for x in times)
+    ages = sum(
+        (x.count(Event.ITERATOR_AGE) if x.is_projected else x.exposed)
+        * (x.count(Event.STRETCH) or 1)
+        for x in times
+    )
     return sum(each.stalled for each in times) / ages if ages else 0.0
 
 

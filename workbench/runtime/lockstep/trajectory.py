@@ -2,15 +2,18 @@
 
 import time
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from workbench.outline.recording import Figure, Trajectory
 from workbench.outline.script_requests import RunFreely
+from workbench.runtime import keras_internals
 from workbench.runtime.lockstep.draws import Draws
 from workbench.runtime.lockstep.figures import figure
 from workbench.runtime.lockstep.files import WrittenFiles
 from workbench.runtime.loop.errors import error_of
+from workbench.runtime.loop.fit_loop import FitLoop
 from workbench.runtime.loop.loop import LoopEvent, Steering
 from workbench.runtime.loop.running import ScriptRun
 from workbench.runtime.loop.watchdog import Watchdog
@@ -21,9 +24,12 @@ def follow_weights(
 ) -> Steering[Trajectory]:
     """Run the script. `answer_now` sends the result and ends the worker, once the time is up."""
     weights: dict[int, Figure] = {}
+    optimizers: dict[int, dict[str, str]] = {}
     files, hooks = WrittenFiles(), run.hooks
     Draws(lambda: hooks.paused or hooks.may_be_training).install()
-    watchdog = Watchdog(lambda: answer_now(Trajectory(dict(weights), ended=False)))
+    watchdog = Watchdog(
+        lambda: answer_now(Trajectory(dict(weights), dict(optimizers), ended=False))
+    )
     event = yield run
     watchdog.start(time.monotonic() + request.seconds, when_idle=False)
     files.begin()
@@ -32,13 +38,24 @@ def follow_weights(
             run.loop.watches_steps = False
         count = hooks.updates()
         is_due = event is LoopEvent.LEFT or (event is LoopEvent.STEP and _is_round(count))
-        if is_due and (variables := hooks.trained_variables()):
+        optimizer = run.loop.optimizer if run.loop else None
+        own = keras_internals.trained_by(optimizer) if isinstance(run.loop, FitLoop) else []
+        if is_due and (variables := own or hooks.trained_variables()):
             values = np.concatenate([np.ravel(each.numpy()) for each in variables])
             weights[count] = figure("output", "the weights", values)
+            optimizers[count] = _described(optimizer) if optimizer else {}
         event = yield True
     watchdog.cancel()
     error = error_of(run.error) if run.error else None
-    return Trajectory(weights, files.described(), error=error)
+    return Trajectory(weights, optimizers, files.described(), error=error)
+
+
+def _described(optimizer: Any) -> dict[str, str]:
+    return {
+        "the optimizer": type(optimizer).__name__,
+        "the learning rate": f"{float(optimizer.learning_rate):.4g}",
+        "the optimizer's own count of steps": str(int(optimizer.iterations)),
+    }
 
 
 def _is_round(count: int) -> bool:

@@ -31,8 +31,8 @@ class IteratorStalls:
         for iterator in list(self._alive):
             self._free(iterator)
 
-    def _note_birth(self, iterator: Any, *args: Any, **kwargs: Any) -> None:
-        if tf.executing_eagerly():
+    def _note_birth(self, iterator: Any, dataset: Any) -> None:
+        if tf.executing_eagerly() and dataset.options().autotune.enabled is not False:
             setattr(iterator, BORN, self._ledger.now())
             self._alive.add(iterator)
 
