@@ -1,6 +1,7 @@
 """`compare_with` on versions made by hand, on a version against itself, and on long programs.
 
-SCRIPTS=name,name in the environment picks some.
+In the environment, SCRIPTS=name,name picks some programs, LONGEST limits each comparison with
+itself, and PROJECTED=1 takes the long programs' times from the answer, without running them.
 """
 
 import itertools
@@ -73,9 +74,9 @@ def two_versions(name, edit, longer=False):
         yield written, edited
 
 
-def compared(written, edited):
+def compared(written, edited, seconds=None):
     with chdir(edited.folder), wb.Workbench(**edited.job) as bench:
-        result = bench.compare_with(written.folder)
+        result = bench.compare_with(written.folder, seconds)
     log(result)
     return result
 
@@ -104,12 +105,10 @@ def versions_by_hand():
 
 
 def version_against_itself():
-    """Each comparison ends by its own rule, as a user's would."""
-    results = []
-    count = int(os.environ.get("COUNT", SELF_COMPARISONS))
+    results, count, seconds = [], SELF_COMPARISONS, float(os.environ.get("LONGEST", 0)) or None
     for name in itertools.islice(itertools.cycle(chosen(SHORT)), count):
         with two_versions(name, without_effect) as versions:
-            results.append(compared(*versions))
+            results.append(compared(*versions, seconds))
     false = sum(each.verdict not in ("same", "unresolved") for each in results)
     differs = sum(each.equivalence.verdict != "same" for each in results)
     same = sum(each.verdict == "same" for each in results)
@@ -127,12 +126,14 @@ def sooner_than_running():
     for name in chosen(NAMES):
         with two_versions(name, edit_by_hand, longer=True) as versions:
             answer, seconds = from_the_command_line(*versions)
-            old, new = (each.seconds() for each in versions)
+            old, new = (answer[side]["run_seconds"] for side in ("before", "after"))
+            if is_real := not os.environ.get("PROJECTED"):
+                old, new = (each.seconds() for each in versions)
         found = (
             f"{(old + new) / seconds:.1f}x: {seconds:.0f} s against {old + new:.0f} s. It said "
-            f"{answer['run_speedup']:.2f}x ({answer['run_low']:.2f} to {answer['run_high']:.2f}), "
-            f"and the runs {old / new:.2f}x"
+            f"{answer['run_speedup']:.2f}x ({answer['run_low']:.2f} to {answer['run_high']:.2f})"
         )
+        found += f", and the runs {old / new:.2f}x" if is_real else ", with projected runs"
         yield (
             f"`{name}`, ten times the epochs",
             f"{SOONER}x sooner",

@@ -34,6 +34,12 @@ model = build()
 for start in range(0, 256, 32):
     model.fit(x[start : start + 32], y[start : start + 32], verbose=0)
 """
+SETTINGS = """
+scale = tf.Variable(1.0, trainable=False)
+model = build()
+model.compile(keras.optimizers.SGD(0.01), lambda y, p: scale * tf.reduce_mean(p**2))
+model.fit(x, y, epochs=2)
+"""
 BY_HAND = [("model.fit(", "model.train_on_batch("), (", verbose=0", "")]
 LONG = pytest.mark.long
 
@@ -73,6 +79,14 @@ LONG = pytest.mark.long
 def test_another_form_of_the_same_work_passes_and_other_work_does_not(judged, text, swaps, said):  # noqa: F811
     found = objections(judged(text, *swaps))
     assert said in found and bool(found) == bool(said)
+
+
+@pytest.mark.parametrize(
+    ("swap", "said"),
+    [(("0.01", "0.011"), "learning rate is 0.011"), (("1.0,", "1.1,"), "starts from other values")],
+)
+def test_a_setting_that_is_kept_in_a_variable_is_compared(judged, swap, said):  # noqa: F811
+    assert said in objections(judged(HEAD + SETTINGS, swap))
 
 
 @pytest.mark.long

@@ -57,7 +57,7 @@ COMMITS = {
         "train.py:10",
     ),
     "report slowly": (
-        [("report.py", "time\n", "time\ntime.sleep(2)\n")],
+        [("report.py", "time\n", "time\ntime.sleep(3)\n")],
         "slower",
         "same",
         "report.py:2",
@@ -66,7 +66,7 @@ COMMITS = {
         [QUICK, ("data.py", '.npy")', '.npy")[::2]')],
         "faster",
         "differs",
-        "number 256, and not 512",
+        "number 512, and not 1,024",
     ),
     "lose the shuffle": (
         [QUICK, ("data.py", ".shuffle(512)", "")],
@@ -81,7 +81,12 @@ COMMITS = {
         "differs",
         "no longer trains",
     ),
-    "change the rate": ([QUICK, ("config.json", "0.01", "0.02")], "faster", "differs", "update of"),
+    "change the rate": (
+        [QUICK, ("config.json", "0.01", "0.02")],
+        "faster",
+        "differs",
+        "learning rate is 0.02",
+    ),
     "break the end": (
         [QUICK, ("report.py", "time\n", "time\n1 / 0\n")],
         "failed",
@@ -100,7 +105,7 @@ def repository(tmp_path_factory):
         for name, old, new in swaps:
             files[name] = swapped(files[name], (old, new))
         commits[message] = commit(folder, files, message)
-    np.save(folder / "rows.npy", np.random.default_rng(0).normal(size=(512, 5)).astype("float32"))
+    np.save(folder / "rows.npy", np.random.default_rng(0).normal(size=(1024, 5)).astype("float32"))
     return folder, commits
 
 

@@ -7,7 +7,7 @@ from statistics import median
 from typing import NamedTuple
 
 from workbench.equivalence.findings import Aspect, Finding, Kind
-from workbench.outline.recording import Figure, Figures, LoopRecord, Moment
+from workbench.outline.recording import LEARNING_RATE, Figure, Figures, LoopRecord, Moment
 
 # Shares below these are rounding in any job, so its noise need not be measured.
 LEAST = {"update": 1e-3, "state": 1e-4, "log": 2e-5, "output": 1e-4, "count": 0.0}
@@ -136,7 +136,8 @@ def _first_beyond(gaps: Sequence[Gap], noise: float) -> Gap | None:
     ]
     if not beyond:
         return None
-    is_smooth = figure.kind == "count" or (figure.kind == "log" and "loss" in figure.name)
+    is_set = figure.kind == "count" or figure.name == LEARNING_RATE
+    is_smooth = is_set or (figure.kind == "log" and "loss" in figure.name)
     lasts = any(at + 1 in beyond for at in beyond) or len(beyond) >= max(2, len(gaps) / 4)
     is_large = any(gaps[at].share > FLIP for at in beyond)
     return gaps[beyond[0]] if is_smooth or lasts or is_large else None
@@ -153,7 +154,7 @@ def _in_weights(old: LoopRecord, new: LoopRecord) -> Iterator[Finding]:
             yield Finding(Aspect.SHAPES, f"the weight {figure.name} is gone, or has another shape.")
             return
     for key, figure in before.items():
-        if key in after and not _drawn_alike(figure, after[key]):
+        if key in after and not _drawn_alike(figure, after[key], key in trained):
             yield Finding(Aspect.STEP, f"the weight {figure.name} starts from other values.")
             return
 
@@ -163,11 +164,12 @@ def _first_values(loop: LoopRecord) -> Figures:
     return {key: figure for key, figure in found if figure.kind == "initial"}
 
 
-def _drawn_alike(old: Figure, new: Figure) -> bool:
+def _drawn_alike(old: Figure, new: Figure, trains: bool) -> bool:
     """Tell whether two weights could come from one initializer."""
     scale = max(abs(x) for each in (old, new) for x in each.values)
     error = 6 * max(old.values[1], new.values[1]) * math.sqrt(2 / old.size) + 1e-3 * scale
-    is_draw = old.size == 1  # one value says nothing of where it came from
+    # One value says nothing of where it came from. If it never moves, it is a setting.
+    is_draw = old.size == 1 and trains
     return is_draw or not any(
         abs(a - b) > error for a, b in zip(old.values, new.values, strict=True)
     )

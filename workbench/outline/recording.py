@@ -12,6 +12,7 @@ from workbench.errors import FailureKind
 from workbench.outline.code import Site
 
 FigureKind = Literal["initial", "update", "state", "count", "log", "output"]
+LEARNING_RATE = "the learning rate"  # as a figure's name
 
 
 class Moment(NamedTuple):

@@ -9,7 +9,7 @@ from workbench.studies.summary import BASE, Edit, summary_of
 
 LONGEST_DIFF = 40_000  # characters. GitHub takes 65,536 in all
 # GitHub also makes links of @name, #1 and addresses, which a backslash does not stop.
-_MARKUP = re.compile(r"[\\`*_\[\]<>|~&$#!]|^[-+=]|(?<=^\d)[.)]")
+_MARKUP = re.compile(r"[\\`*_\[\]<>|~&$#!]|^[-+=]")
 _LINKED = re.compile(r"(@|#(?=\d)|:(?=//|[\w+-]+:)|(?<=www)\.)")
 
 
@@ -44,7 +44,7 @@ def report_markdown(study: Study) -> str:
 def text(words: str) -> str:
     """Return one line that Markdown shows as these words."""
     line = _LINKED.sub("\\1\N{WORD JOINER}", " ".join(without_folders(words).split()))
-    return _MARKUP.sub(r"\\\g<0>", line)
+    return re.sub(r"^(\d+)([.)])(?= |$)", r"\1\\\2", _MARKUP.sub(r"\\\g<0>", line))  # or a list
 
 
 def fenced(content: str, language: str) -> str:

@@ -38,6 +38,7 @@ def differences_between(
 
 
 def _name(path: str, script: UserScript) -> str:
+    path = os.path.normpath(path)
     inside = path.startswith(os.path.join(script.folder, ""))
     return os.path.relpath(path, script.folder if inside else os.path.dirname(script.path))
 

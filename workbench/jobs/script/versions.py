@@ -61,7 +61,8 @@ def find_version(against: Any, script: Path, scratch: Path) -> Version:
             f"{name} has no {script.name}. Commit it first, or name its earlier file."
         )
     copies = _copied(repository.differences(commit), scratch)
-    return Version(name, _differing(copies.items()), commit[:SHORT_COMMIT])
+    short = commit[:SHORT_COMMIT]
+    return Version(short if name == commit else name, _differing(copies.items()), short)
 
 
 def version_of(sources: Iterable[Source], scratch: Path) -> Version:

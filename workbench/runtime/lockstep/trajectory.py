@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.outline.recording import Figure, Trajectory
+from workbench.outline.recording import LEARNING_RATE, Figure, Trajectory
 from workbench.outline.script_requests import RunFreely
 from workbench.runtime import keras_internals
 from workbench.runtime.lockstep.draws import Draws
@@ -53,7 +53,7 @@ def follow_weights(
 def _described(optimizer: Any) -> dict[str, str]:
     return {
         "the optimizer": type(optimizer).__name__,
-        "the learning rate": f"{float(optimizer.learning_rate):.4g}",
+        LEARNING_RATE: f"{float(optimizer.learning_rate):.4g}",
         "the optimizer's own count of steps": str(int(optimizer.iterations)),
     }
 

@@ -15,7 +15,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.python.ops.resource_variable_ops import BaseResourceVariable
 
-from workbench.outline.recording import Figure
+from workbench.outline.recording import LEARNING_RATE, Figure
 from workbench.runtime import devices
 from workbench.runtime.capture import hooks
 from workbench.runtime.keras_internals import VARIABLE
@@ -159,7 +159,7 @@ def _described(followed: _Followed, variable: Any, value: np.ndarray) -> Figure 
         if variable.name == "iteration":
             return figure("count", "the optimizer's count of steps", value)
         is_rate = variable.name == "learning_rate"
-        return figure("state", "the learning rate", value) if is_rate else None
+        return figure("state", LEARNING_RATE, value) if is_rate else None
     if followed.role == "seed":
         return None
     wide = value.astype("float64")

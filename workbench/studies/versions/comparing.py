@@ -76,6 +76,7 @@ def measured(
             now, done = context.monitor.clock.now(), len(rounds) - len(start._rounds)
             result = _with_rounds(result, rounds, start.seconds + now - began)
             is_late = now - began + (now - last) > (seconds or USUAL_SECONDS)
+            is_late &= bool(seconds) or done > 1
             if (
                 not result.speedup
                 or enough(result)

@@ -14,7 +14,7 @@ from workbench.outline.whole_run import Event
 ERRORS = 2.5  # standard errors on each side, since every round is a chance to stop
 # Shares by which two runs of one program differ, beyond the scatter of their own epochs.
 IN_TURNS, ONE_AFTER_THE_OTHER, PROJECTED = 0.02, 0.06, 0.03
-ONCE = 0.1  # of what is done only once, and so shows no scatter
+ONCE = 0.05  # of what is done only once, and so shows no scatter
 
 
 class Round(NamedTuple):
