@@ -213,8 +213,10 @@ class Workbench:
         session, seconds = self._session, _seconds(seconds)
         before, after = session.accept(before), session.accept(after)
         return session.attempt(
-            lambda context: session.keep(self._compare(before, after, context, seconds)[0]),
-            lambda failure: session.keep(self._not_compared(before, after, failure)),
+            lambda context: session.keep_compared(
+                self._compare(before, after, context, seconds)[0]
+            ),
+            lambda failure: session.keep_compared(self._not_compared(before, after, failure)),
         )
 
     def compare_with(self, against: FilePath, seconds: float | None = None) -> VersionComparison:
@@ -298,7 +300,7 @@ class Workbench:
                 result = replace(
                     result, equivalence=job.review_against(job, *plans, context).equivalence
                 )
-            return session.keep(result)
+            return session.keep_compared(result)
 
         result = session.attempt(measure, functools.partial(self._not_compared, before, after))
         return Gate(result, percent, fail_if_different)
@@ -770,11 +772,11 @@ class Workbench:
             sides = Side(old, {}), Side(session.job.pinned(), session.knobs_with(more, context))
             comparing.look_at(sides[0], context)
             start = replace(comparing.unmeasured(*sides, changes, context), command=command)
-            return session.keep(comparing.measured(start, context, seconds, enough))
+            return session.keep_compared(comparing.measured(start, context, seconds, enough))
 
         def otherwise(failure: Failure | None) -> VersionComparison:
             blank = VersionComparison(**vars(self._not_compared({}, more, failure)))
-            return session.keep(replace(blank, changes=changes, command=command))
+            return session.keep_compared(replace(blank, changes=changes, command=command))
 
         return session.attempt(measure, otherwise)
 

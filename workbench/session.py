@@ -18,12 +18,14 @@ from typing import Any, NoReturn, TypeVar
 from workbench.common.drawing import Result, to_plain
 from workbench.common.interpreter import Interpreter
 from workbench.common.interrupts import uninterrupted
+from workbench.common.stamps import file_stamp
 from workbench.diagnostics.gpus import gpu_memory_holder
 from workbench.diagnostics.hardware import find_hardware
 from workbench.diagnostics.program_time import ProgramTime
 from workbench.errors import WorkbenchError
-from workbench.jobs.job import Job, Review
+from workbench.jobs.job import Job
 from workbench.jobs.overview import CodeView, Overview
+from workbench.knobs.checklist import changes_between
 from workbench.measure.background import Background
 from workbench.measure.conditions import machine_is_free
 from workbench.measure.context import RunContext
@@ -59,6 +61,7 @@ ORIGIN_IS_GONE = (
 )
 Knobs = Mapping[str, Any]
 R = TypeVar("R", bound=Result)
+C = TypeVar("C", bound=Comparison)
 T = TypeVar("T")
 
 log = logging.getLogger(__name__)
@@ -93,7 +96,8 @@ class Session:
         self._code: tuple[Knobs, CodeView] | None = None  # with the config that it belongs to
         self._resumable: tuple[Study | None] | None = None  # once it has been looked for
         self._followed_up: list[object] = []  # configs diagnosed, and toggles narrowed, unasked
-        self._applied: tuple[Review | None] | None = None  # from `apply` until its row is made
+        self._applied: edits.Applied | None = None  # until its row is made
+        self._compared: Comparison | None = None  # on request, with nothing changed since
         self._results_before_edit = 0
         self._programs: dict[str, ProgramTime] = {}
         self._warmed = threading.Event()
@@ -160,7 +164,9 @@ class Session:
         )
 
     def edited(self) -> tuple[str, ...]:
-        return tuple(self.job.edited()) if self.is_open and not self._applied else ()
+        edited = tuple(self.job.edited()) if self.is_open else ()
+        is_ours = self._applied and self._applied.explains(edited)
+        return () if is_ours else edited
 
     def study(self) -> Study:
         overview = self._job_overview(self.knobs)
@@ -169,7 +175,12 @@ class Session:
             job["command"] = [list(each) for each in self.words]
         if review := self.job.known_review(self.knobs):
             job["checked"] = {**to_plain(review.equivalence), "notes": list(review.notes)}
-        return self.journal.study(job, overview.config, self.history)
+        if self.toggles.fixed:
+            changes = changes_between(self.job.as_written(), overview.config)
+            job["knobs"] = to_plain({name: new for name, (_, new) in changes.items()})
+        if edited := self.edited():
+            job["edited"] = list(edited)
+        return self.journal.study(job, overview.config, self.history, self._compared)
 
     def _job_overview(self, knobs: Knobs) -> Overview:
         """Return the job's overview, with the expected device until a worker has reported."""
@@ -193,6 +204,11 @@ class Session:
         self.job.mark_measured()
         return result
 
+    def keep_compared(self, result: C) -> C:
+        """Keep a comparison that is no row of the history. A summary is then about that."""
+        self._compared = self.keep(result)
+        return result
+
     def save(self, result: Result) -> None:
         """Keep a result in the middle of long work, and save it at once."""
         self.keep(result)
@@ -202,7 +218,7 @@ class Session:
     def add_toggle(self, result: Comparison, after: Settings) -> None:
         if result.changes:
             self.keep(result)
-            self._resumable = (None,)
+            self._resumable, self._compared = (None,), None
         self.toggles = self.toggles.adding(result, after)
 
     def rewind(self, move: Callable[[ToggleLog], ToggleLog]) -> None:
@@ -212,8 +228,9 @@ class Session:
 
     def apply(self, context: RunContext) -> None:
         notes = self.job.apply(self.knobs, context)
-        if self.job.changed_meanwhile():
-            self._applied = (self.job.known_review(self.knobs),)
+        if written := self.job.changed_meanwhile():
+            stamps = {str(file): file_stamp(str(file)) for file in written}
+            self._applied = edits.Applied(stamps, self.job.known_review(self.knobs))
         context.notify(notes)
         self.refresh(context)
 
@@ -238,7 +255,8 @@ class Session:
 
     def look_again(self, context: RunContext, wants_row: bool = False) -> None:
         """Refresh the job. If the user's files have changed, the history goes on across that."""
-        was = copy.copy(self.job)
+        was, edited = copy.copy(self.job), self.job.edited()
+        is_only_applied = self._applied and self._applied.explains(edited)
         self.job.refresh(context)
         if not was.source or was.source == self.job.source:
             return
@@ -246,15 +264,15 @@ class Session:
         settings = Settings() if applied else edits.kept_settings(log.settings, was, job)
         dropped = [name for name in log.settings.chosen if name not in settings.chosen]
         row, results = None, len(self.study().results)
-        if applied and log.toggles:
-            row = edits.apply_row(log, was, job, applied[0], context)
+        if applied and is_only_applied and log.toggles:
+            row = edits.apply_row(log, was, job, applied.review, context)
         elif log.toggles or wants_row:
             log, row = edits.edit_row(log, was, job, settings, context)
         else:
             log = ToggleLog(settings, settings)
         with uninterrupted():
             self.toggles = log.after_edit(self.keep(row), settings) if row else log
-            self._applied = self._code = None
+            self._applied = self._code = self._compared = None
             self._followed_up, self._results_before_edit = [], results
             self._resumable = (None,) if self.toggles.toggles else None
         if dropped and not applied:
@@ -275,6 +293,8 @@ class Session:
         self, earlier: Comparison, seconds: float | None, context: RunContext
     ) -> Comparison:
         result: Comparison
+        if "apply" in earlier.changes:
+            raise WorkbenchError("apply() changed no speed, so there is nothing to measure longer.")
         if isinstance(earlier, VersionComparison):
             result = versions.measured(earlier, context, seconds, enough=lambda _: False)
         else:
@@ -282,6 +302,7 @@ class Session:
             result = toggling.continued(earlier, self.job, self.profiler, context, seconds)
         if result.verdict != "failed":
             self.toggles = self.toggles.replacing(earlier, self.keep(result))
+            self._compared = result if self._compared is earlier else self._compared
         return result
 
     def measure_total(self, seconds: float | None, context: RunContext) -> Comparison:

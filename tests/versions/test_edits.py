@@ -1,5 +1,6 @@
 """The history across the user's own edits, Apply and Resume."""
 
+import contextlib
 import json
 
 import pytest
@@ -43,6 +44,8 @@ def test_the_history_goes_on_across_an_edit_apply_and_a_restart(bench_for, proje
     row = bench.measure_edit()
     assert bench.history[-1] is row and "+    return x * 0.5, y" in row.diff
     assert row.equivalence.verdict == "same" and row.run_speedup and bench.edited_files == ()
+    assert "Both versions train the same" not in bench.report(project / "pr.md").read_text()
+    assert "--against BASE --set cache=True" in (project / "pr.md").read_text()
     assert bench.config["cache"] and not bench.overview.can_undo
 
     total = bench.history.since_start()[-1].speedup
@@ -50,6 +53,8 @@ def test_the_history_goes_on_across_an_edit_apply_and_a_restart(bench_for, proje
     assert kinds(bench) == ["cache", "edit", "apply"] and bench.edited_files == ()
     assert "cache()" in bench.history[-1].diff
     assert bench.history.since_start()[-1].speedup == total
+    with pytest.raises(wb.WorkbenchError, match="nothing to measure"):
+        bench.measure_longer()
     measured = bench.measure_total()
     assert bench.history.since_start()[-1].speedup == measured.run_speedup
     report = bench.report(project / "pr.md").read_text()
@@ -81,6 +86,9 @@ def test_an_edit_that_is_not_measured_leaves_no_total_until_it_is_taken_back(ben
     (helper := project / "helper.py").write_text(HELPER)
     bench = bench_for(BODY)
     bench.toggle(prefetch=True)
+    bench.undo()
+    assert "No change has been measured" in bench.report(project / "pr.md").read_text()
+    bench.redo()
     edit(helper, "2", "3")
     bench.script()
     assert kinds(bench) == ["prefetch", "edit"] and not bench.history.since_start()[-1].known
@@ -89,6 +97,19 @@ def test_an_edit_that_is_not_measured_leaves_no_total_until_it_is_taken_back(ben
     assert kinds(bench) == ["prefetch"] and bench.history.since_start()[-1].known
     edit(project / "train.py", ".batch(32)", ".batch(32).prefetch(4)")
     assert bench.script().count("prefetch") == 1  # the knob gives way to the user's own
+
+
+def test_an_edit_after_an_apply_that_was_cut_short_is_the_users(bench_for, project):
+    (helper := project / "helper.py").write_text(HELPER)
+    bench = bench_for(BODY, prefetch=True)
+    written = (project / "train.py").read_text()
+    unwatch = bench.watch(lambda _: (project / "train.py").read_text() != written and bench.stop())
+    with contextlib.suppress(wb.WorkbenchError):
+        bench.apply()
+    unwatch()
+    assert bench.edited_files == ()
+    edit(helper, "2", "3")
+    assert "helper.py" in bench.edited_files
 
 
 def test_saving_a_notebooks_outputs_is_no_edit(project):

@@ -85,3 +85,20 @@ def test_what_names_no_version_is_refused(project, found, against, message):
     with pytest.raises(WorkbenchError, match=message):
         found(against)
     assert state_of(project) == before
+
+
+def test_a_file_brings_what_its_packages_import_relatively(project, found, tmp_path):
+    files = {"train.py": "import pkg.a\n", "pkg/__init__.py": "from . import b\n", "pkg/a.py": ""}
+    commit(project, files | {"pkg/b.py": "from .sub.c import LOSS\n", "pkg/sub/c.py": "LOSS = 1\n"})
+    other = shutil.copytree(project, tmp_path / "other")
+    (project / "pkg/sub/c.py").write_text("LOSS = 2\n")
+    assert found(other / "train.py") == {"pkg/sub/c.py": "LOSS = 1\n"}
+
+
+def test_a_package_that_a_module_has_become_is_hidden(project, found, tmp_path):
+    commit(project, FILES)
+    other = shutil.copytree(project, tmp_path / "other")
+    (project / "net").mkdir()
+    (project / "net.py").rename(project / "net" / "__init__.py")
+    for against in ("HEAD", other, other / "train.py"):
+        assert found(against) == {"net.py": FILES["net.py"], "net/__init__.py": None}

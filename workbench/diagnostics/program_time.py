@@ -188,7 +188,7 @@ class ProgramTime:
             seen = {x: s for x, s in self.sheet.seconds.items() if x.part == parts.STALLS and s}
             costliest = max((x for x in seconds if x.loop), key=seconds.__getitem__, default=None)
             seen = seen or {(costliest or Activity((), ""))._replace(part=parts.STALLS): 1.0}
-            seconds |= {each: stalls * spent / sum(seen.values()) for each, spent in seen.items()}
+            seconds |= {each: spent / sum(seen.values()) * stalls for each, spent in seen.items()}
         return replace(self, sheet=replace(self.sheet, seconds=seconds))
 
     @classmethod

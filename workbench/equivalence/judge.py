@@ -78,7 +78,7 @@ def are_out_of_step(old: Recording, new: Recording) -> bool:
 def _in_endings(
     old: Recording, new: Recording, rest_matters: bool, place: Place
 ) -> Iterator[Finding]:
-    if new.error and _last_line(new.error) != _last_line(old.error or ""):
+    if new.error and failure_in(new.error) != failure_in(old.error):
         yield Finding(Aspect.RUN, f"it fails.\n{new.error}")
     elif new.stopped and not old.stopped:
         yield Finding(Aspect.RUN, "it does not end.")
@@ -159,6 +159,6 @@ def _is_same_data(old: Reading, new: Reading) -> bool:
     return old.length == new.length and all(a[: len(b)] == b[: len(a)] for a, b in columns)
 
 
-def _last_line(error: str) -> str:
+def failure_in(error: str | None) -> str:
     """Return an error's last line without its numbers, which rounding or an address may change."""
-    return re.sub(r"0x[0-9a-f]+|\d+\.\d+", "", error.strip().rpartition("\n")[2])
+    return re.sub(r"0x[0-9a-f]+|\d+\.\d+", "", (error or "").strip().rpartition("\n")[2])

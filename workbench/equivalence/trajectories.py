@@ -5,6 +5,7 @@ Nothing keeps their shuffling alike, and rounding compounds. So weights that par
 
 import math
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from workbench.equivalence import effects
 from workbench.equivalence.findings import Aspect, Finding, Kind
@@ -34,7 +35,10 @@ def in_trajectories(old: Trajectory, new: Trajectory) -> Iterator[Finding]:
         yield Finding(Aspect.STEP, text, Kind.UNCHECKED)
     if ended:
         files = effects.in_files(Recording(files=old.files), Recording(files=new.files), None)
-        yield from (each for each in files if each.kind is not Kind.MAY_BE_ROUNDING)
+        for each in files:  # how far rounding has compounded by then is not known
+            yield replace(each, kind=Kind.UNCHECKED) if each.kind is Kind.MAY_BE_ROUNDING else each
+    text = f"Validation figures and predictions were not compared: {WHY}."
+    yield Finding(Aspect.STEP, text, Kind.REMARK)
 
 
 def _why_apart(old: Mapping[str, str], new: Mapping[str, str], count: int) -> Finding:

@@ -57,7 +57,7 @@ class _Runner:
 
     def _on_wait(self, waited: float) -> None:
         self._context.on_wait(self._ran + waited)
-        # A sleep or a read would go on during the other's turn, and so look shorter than it is.
+        # A read would go on during the other's turn, and so look shorter than it is.
         if self._is_computing() and waited >= TURN_SECONDS:
             raise _TurnIsOver
 

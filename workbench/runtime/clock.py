@@ -10,13 +10,15 @@ PAUSES = "pauses"  # a file in the worker's folder, with the seconds that it has
 SECONDS = struct.Struct("d")
 
 _paused: bytes | mmap.mmap = SECONDS.pack(0.0)
+_real_sleep = time.sleep
 
 
 def leave_out_pauses(folder: Path) -> None:
-    """Follow the kernel's count of this worker's pauses, if it keeps one."""
+    """Follow the kernel's count of this worker's pauses, if it keeps one. Sleeps then do so too."""
     global _paused
     with contextlib.suppress(FileNotFoundError), open(folder / PAUSES, "rb") as file:
         _paused = mmap.mmap(file.fileno(), SECONDS.size, access=mmap.ACCESS_READ)
+        time.sleep = sleep  # type: ignore[assignment]
 
 
 def now() -> float:
@@ -24,3 +26,14 @@ def now() -> float:
         paused, real = SECONDS.unpack(_paused), time.monotonic()
         if SECONDS.unpack(_paused) == paused:  # or else it was suspended between the two
             return real - paused[0]
+
+
+def sleep(seconds: float, /) -> None:
+    """Sleep by this clock. The system's own timer runs on during a pause."""
+    end = now() + seconds
+    _real_sleep(seconds)
+    while (left := end - now()) > 0:
+        _real_sleep(left)
+
+
+sleep.autograph_info__ = None  # type: ignore[attr-defined]  # AutoGraph leaves it alone

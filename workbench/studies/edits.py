@@ -1,8 +1,11 @@
 """Turns an edit of the user's files into a row of the history."""
 
+import os
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
+from workbench.common.stamps import FileStamps, file_stamp
 from workbench.errors import WorkbenchError
 from workbench.jobs.job import Job, Review
 from workbench.knobs.values import same
@@ -11,6 +14,18 @@ from workbench.studies.toggle_log import ToggleLog
 from workbench.studies.toggling import Settings
 from workbench.studies.versions import comparing
 from workbench.studies.versions.result import Side, VersionComparison
+
+
+class Applied(NamedTuple):
+    """The files that `apply` has written, and what the judge had found of its edits."""
+
+    stamps: FileStamps
+    review: Review | None
+
+    def explains(self, edited: Sequence[str]) -> bool:
+        """Tell whether the user has left these files, and all others, alone since."""
+        names = {os.path.basename(file) for file in self.stamps}
+        return names >= {*edited} and all(file_stamp(x) == at for x, at in self.stamps.items())
 
 
 def kept_settings(settings: Settings, was: Job, job: Job) -> Settings:

@@ -1,7 +1,8 @@
 """A study in brief, for a colleague: the result, the edits, the checks and the command."""
 
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from workbench.equivalence.findings import Equivalence
@@ -16,6 +17,8 @@ from workbench.studies.tuning.result import Tuning
 from workbench.studies.versions.result import VersionComparison
 
 PURPOSES = {knob.name: knob.card.does for knob in BUILT_IN}
+LEARNING = {knob.name for knob in BUILT_IN if knob.card.changes_learning}
+NO_CHANGE = "No change has been measured for the code as it is now."
 SAME = "Both versions train the same model, on the same data, and leave the same files."
 NOT_JUDGED = "Whether the model learns the same."
 CUT_SHORT = "The final score of a whole training: the check of what is learnt cuts loops short."
@@ -48,16 +51,20 @@ class Summary:
 
 
 def summary_of(study: Study) -> Summary:
-    """Sum up the latest comparison with an earlier version, or else the history."""
-    history = study.history
-    compared = [each for each in study.results if isinstance(each, Comparison)]
-    own = [x for x in compared if all(x is not total for total in study._totals)]
-    if own and ("against" in own[-1].changes or not history):
-        return _of_comparison(study, own[-1])
-    if history:
-        return _of_history(study)
-    tunings = [each for each in study.results if isinstance(each, Tuning)]
-    return Summary(str(tunings[-1]).partition("\n")[0] if tunings else "Nothing has been changed.")
+    """Sum up the latest comparison that was asked for, or the history if that has gone on since."""
+    tunings = [each for each in study.results if isinstance(each, Tuning) and not each.changes]
+    compared = study.results[study.job["compared"]] if "compared" in study.job else None
+    if isinstance(compared, Comparison) and (compared.is_of_versions or not study.history):
+        summary = _of_comparison(study, compared)
+    elif study.history:
+        summary = _of_history(study)
+    else:
+        return Summary(str(tunings[-1]).partition("\n")[0] if tunings else NO_CHANGE)
+    if edited := ", ".join(study.job.get("edited", ())):
+        return replace(
+            summary, headline=f"From before the last edit of {edited}. {summary.headline}"
+        )
+    return summary
 
 
 def _of_comparison(study: Study, result: Comparison) -> Summary:
@@ -90,12 +97,14 @@ def _of_history(study: Study) -> Summary:
         figures = [("Start to exit", *times)]
     judged = [row.equivalence for row in rows if row.is_of_versions]
     checked = study.job.get("checked")
-    if rows and not rows[-1].is_of_versions:  # the knobs since the last edit
+    since_apply = itertools.takewhile(lambda row: "apply" not in row.changes, reversed(rows))
+    if toggled := {name for row in since_apply if not row.is_of_versions for name in row.changes}:
         judged.append(checked and Equivalence(checked["verdict"], tuple(checked["reasons"])))
+        if toggled & LEARNING and checked and checked["verdict"] == "same":
+            judged.append(None)  # an edit has taken that knob's place, so it was never judged
     options = _set(changes_between(history[0].before.config, study.config))
-    if any(row.is_of_versions for row in rows):
-        last = next(row for row in reversed(rows) if row.is_of_versions)
-        options = ["--against", BASE, *_set(changes_between(last.after.config, study.config))]
+    if "knobs" in study.job:  # the files have been edited
+        options = ["--against", BASE, *knob_options("--set", study.job["knobs"])]
     if total and total.is_of_versions and total.equivalence:
         judged = [total.equivalence]
     return Summary(

@@ -12,7 +12,7 @@ from workbench.jobs.script.versions import Version, are_alike
 from workbench.outline.user_script import UserScript
 
 # No training reads these, so they are no reason to run two versions that are otherwise alike.
-_DOCUMENTS = (".md", ".rst", ".gitignore", "LICENSE")
+_DOCUMENTS = ("README", "CHANGELOG", "LICENSE", ".gitignore")
 
 
 def differences_between(
@@ -31,7 +31,9 @@ def differences_between(
     others = tuple(
         _name(path, new)
         for path, copy in version.files.items()
-        if path not in known and not path.endswith(_DOCUMENTS) and not are_alike(path, copy)
+        if path not in known
+        and not os.path.basename(path).startswith(_DOCUMENTS)
+        and not are_alike(path, copy)
     )
     is_alike = same_code and not others and old.environment == new.environment
     return Differences("".join(diffs.values()).removesuffix("\n"), tuple(diffs), others, is_alike)

@@ -1,9 +1,10 @@
 """Finds the files of the user's modules, without importing any of them."""
 
 import ast
+import contextlib
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
@@ -42,20 +43,25 @@ def imported_beside(
 
     `copy_of` gives the file to read in a module's place, if any.
     """
-    folder, found, texts = main.path.resolve().parent, [], [main.text]
-    while texts:
-        for node in ast.walk(syntax.parse(texts.pop())):
-            names = []
-            if isinstance(node, ast.Import):
-                names = [alias.name for alias in node.names]
-            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-                names = [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
-            for stem in (name.replace(".", "/") for name in names):
-                for file in (folder / f"{stem}.py", folder / stem / "__init__.py"):
-                    if Path(copy_of(file) or file).is_file() and file not in found:
-                        found.append(file)
-                        try:
-                            texts.append(open_source(file, copy_of(file)).text)
-                        except WorkbenchError:
-                            continue  # an import that the script never reaches
+    folder, found = main.path.resolve().parent, []
+    waiting = [(folder, main.text)]
+    while waiting:
+        for stem in _stems_in(*waiting.pop(), folder):
+            for file in (stem.with_name(f"{stem.name}.py"), stem / "__init__.py"):
+                if Path(copy_of(file) or file).is_file() and file not in found:
+                    found.append(file)
+                    with contextlib.suppress(WorkbenchError):  # the script may never import it
+                        waiting.append((file.parent, open_source(file, copy_of(file)).text))
     return found
+
+
+def _stems_in(own: Path, text: str, root: Path) -> Iterator[Path]:
+    """Yield where each module that a text in the folder `own` imports would lie, below `root`."""
+    for node in ast.walk(syntax.parse(text)):
+        if not isinstance(node, ast.Import | ast.ImportFrom):
+            continue
+        level, package = getattr(node, "level", 0), getattr(node, "module", None) or ""
+        start = Path(os.path.normpath(own.joinpath(*[".."] * (level - 1)))) if level else root
+        for alias in node.names if start.is_relative_to(root) else ():
+            names = [name for name in f"{package}.{alias.name}".split(".") if name]
+            yield from (start.joinpath(*names[: count + 1]) for count in range(len(names)))

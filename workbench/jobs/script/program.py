@@ -33,6 +33,7 @@ def program_of(
         text = "".join(texts.get(file, [])[line - 1 : line]).strip()
         if file == script.path and sources[file].is_notebook:
             return *sources[file].locate(line), text
+        file = os.path.normpath(file)
         inside = file.startswith(os.path.join(script.folder, ""))
         return (
             os.path.relpath(file, script.folder) if inside else os.path.basename(file),

@@ -1,9 +1,10 @@
 """Another version of a program, as the files in which it differs from the one on disk."""
 
 import filecmp
+import functools
 import os
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -44,9 +45,9 @@ def find_version(against: Any, script: Path, scratch: Path) -> Version:
         )
     path = Path(os.path.expanduser(name))
     if os.path.isfile(path):
-        return Version(name, _differing(_of_file(path.resolve(), script)), name)
+        return Version(name, _differing(dict(_of_file(path.resolve(), script))), name)
     if os.path.isdir(path) and (root := _counterpart(path, script)):
-        return Version(name, _differing(_of_folder(path.resolve(), root)), name)
+        return Version(name, _differing(dict(_of_folder(path.resolve(), root))), name)
     try:
         repository = git.Repository(script.resolve().parent)
         commit = repository.commit(name)
@@ -62,15 +63,15 @@ def find_version(against: Any, script: Path, scratch: Path) -> Version:
         )
     copies = _copied(repository.differences(commit), scratch)
     short = commit[:SHORT_COMMIT]
-    return Version(short if name == commit else name, _differing(copies.items()), short)
+    files = _differing(copies, functools.partial(repository.has, commit))
+    return Version(short if name == commit else name, files, short)
 
 
 def version_of(sources: Iterable[Source], scratch: Path) -> Version:
     """Return the version that these files had when they were read."""
     files = (each for each in sources if not isinstance(each, LiveCells))
-    return Version(
-        "", _copied((git.Entry(x.path.resolve(), "644", x.saved) for x in files), scratch)
-    )
+    entries = (git.Entry(each.path.resolve(), "644", each.saved) for each in files)
+    return Version("", _unshadowed(_copied(entries, scratch)))
 
 
 def _of_file(other: Path, script: Path) -> Iterator[tuple[str, str]]:
@@ -118,8 +119,23 @@ def _copied(entries: Iterable[git.Entry], scratch: Path) -> dict[str, str]:
     return copies
 
 
-def _differing(copies: Iterable[tuple[str, str]]) -> dict[str, str]:
-    return {path: copy for path, copy in copies if not are_alike(path, copy)}
+def _differing(
+    copies: Mapping[str, str], has: Callable[[Path], bool] = lambda _: False
+) -> dict[str, str]:
+    files = _unshadowed(copies, has)
+    return {path: copy for path, copy in files.items() if not are_alike(path, copy)}
+
+
+def _unshadowed(
+    copies: Mapping[str, str], has: Callable[[Path], bool] = lambda _: False
+) -> dict[str, str]:
+    """Hide each package that a module has since become, which Python would import in its place.
+
+    `has` tells whether the version holds a file that is not among the copies.
+    """
+    modules = (path for path, copy in copies.items() if copy and path.endswith(".py"))
+    packages = (Path(path.removesuffix(".py"), "__init__.py") for path in modules)
+    return {**{str(x): "" for x in packages if x.is_file() and not has(x)}, **copies}
 
 
 def are_alike(path: str, copy: str) -> bool:

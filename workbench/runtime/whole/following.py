@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from workbench.outline import parts
 from workbench.outline.whole_run import Count, Event, Growth, Lines, Unknown
+from workbench.runtime import clock
 from workbench.runtime.guard_records import is_own_file
 from workbench.runtime.loop.hand_loop import HandLoop, Running
 from workbench.runtime.loop.loop import Loop, LoopEvent, Steering
@@ -69,6 +70,8 @@ class Follower:
         library, or in an endless loop.
         """
         frame = sys._current_frames()[threading.main_thread().ident or 0]
+        if frame.f_code is clock.sleep.__code__:
+            frame = frame.f_back or frame
         is_bounded = all(each.length for each in list(self._run.hooks.running))
         return is_own_file(frame.f_code.co_filename) and is_bounded and self._allowance.is_left
 

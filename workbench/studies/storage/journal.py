@@ -91,7 +91,11 @@ class Journal:
         return None
 
     def study(
-        self, job: Mapping[str, Any], config: Mapping[str, Any], history: Sequence[Comparison]
+        self,
+        job: Mapping[str, Any],
+        config: Mapping[str, Any],
+        history: Sequence[Comparison],
+        compared: Comparison | None = None,
     ) -> Study:
         self._machine = self._machine or _describe_machine(self._hardware)
         totals, entries = self.totals, list(self._entries)  # another thread may be adding one
@@ -100,6 +104,7 @@ class Journal:
         places = {id(result): index for index, result in enumerate(results)}
         key, diff = self._key_and_diff(history)
         job = {**job, "key": key} if key else job
+        job = {**job, "compared": places[id(compared)]} if compared else job
         document = document_of(
             {
                 "job": masked(dict(job)),

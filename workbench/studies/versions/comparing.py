@@ -7,6 +7,7 @@ from typing import Any
 
 from workbench.diagnostics.program_time import ProgramTime
 from workbench.equivalence.findings import Equivalence
+from workbench.equivalence.judge import failure_in
 from workbench.errors import Failure, WorkbenchError
 from workbench.jobs.job import Differences
 from workbench.jobs.plan import Program
@@ -169,12 +170,11 @@ def _with_rounds(
 
 
 def _check_endings(times: Round) -> None:
-    """Raise if only one version fails, since it would look the faster for that."""
+    """Raise unless both end alike, since one that fails would look the faster for that."""
     old, new = (each.sheet for each in times)
-    if bool(old.error) != bool(new.error):
-        raise Failure(
-            f"The {'earlier' if old.error else 'edited'} version fails.\n{old.error or new.error}"
-        )
+    if failure_in(old.error) != failure_in(new.error):
+        which = "edited" if new.error else "earlier"
+        raise Failure(f"The {which} version fails.\n{new.error or old.error}")
     if old.ending is not new.ending and not any(each.is_open_ended for each in times):
         notes = (note for each in times for note in each.notes())
         raise Failure(" ".join(["The two versions do not end alike.", *notes]))
