@@ -38,7 +38,7 @@ SETTINGS = """
 scale = tf.Variable(1.0, trainable=False)
 model = build()
 model.compile(keras.optimizers.SGD(0.01), lambda y, p: scale * tf.reduce_mean(p**2))
-model.fit(x, y, epochs=2)
+model.fit(x, y, epochs=2, callbacks=[keras.callbacks.EarlyStopping("loss", patience=9)])
 """
 BY_HAND = [("model.fit(", "model.train_on_batch("), (", verbose=0", "")]
 LONG = pytest.mark.long
@@ -83,9 +83,13 @@ def test_another_form_of_the_same_work_passes_and_other_work_does_not(judged, te
 
 @pytest.mark.parametrize(
     ("swap", "said"),
-    [(("0.01", "0.011"), "learning rate is 0.011"), (("1.0,", "1.1,"), "starts from other values")],
+    [
+        (("0.01", "0.011"), "learning rate is 0.011"),
+        (("1.0,", "1.1,"), "starts from other values"),
+        (("=9", "=5"), "patience=5, and not 9"),
+    ],
 )
-def test_a_setting_that_is_kept_in_a_variable_is_compared(judged, swap, said):  # noqa: F811
+def test_a_setting_that_no_short_run_shows_is_compared(judged, swap, said):  # noqa: F811
     assert said in objections(judged(HEAD + SETTINGS, swap))
 
 

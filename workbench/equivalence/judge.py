@@ -1,7 +1,7 @@
 """Compares two recordings, part by part."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from workbench.equivalence import effects, examples, figures, order
@@ -10,6 +10,7 @@ from workbench.outline.code import Site
 from workbench.outline.recording import LoopRecord, Reading, Recording
 
 Place = Callable[[Site], str]
+Settings = Mapping[str, Mapping[str, str]]
 
 
 def compare(
@@ -122,6 +123,18 @@ def _in_loop(
             yield Finding(Aspect.STEP, f"{text} {round(calls * of / batches):,}.")
     yield from figures.in_steps(old, new, nudged)
     yield from effects.in_promptness(old, new)
+    yield from _in_callbacks(old.callbacks, new.callbacks)
+
+
+def _in_callbacks(old: Settings, new: Settings) -> Iterator[Finding]:
+    for name in {**old, **new}:
+        if name not in old or name not in new:
+            if name in old or not name.startswith("ModelCheckpoint"):  # one more file is no harm
+                yield Finding(Aspect.STEP, f"{name} is {'gone' if name in old else 'new'}.")
+            continue
+        for key, was in old[name].items():
+            if (now := new[name].get(key)) != was:
+                yield Finding(Aspect.STEP, f"{name} has {key}={now}, and not {was}.")
 
 
 def _in_data(

@@ -83,6 +83,7 @@ class LoopRecord:
     files: dict[Moment, tuple[str, ...]] = field(default_factory=dict)  # written by each epoch
     not_replayed: str = ""  # why it could not be given the original's batches
     has_other_inputs: bool = False  # in another form, of which the model makes something else
+    callbacks: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # their settings
     by_hand: bool = False  # or else it is a `fit`
     random_states: list[int] = field(default_factory=list)  # checksums, as each call ends
 

@@ -14,6 +14,7 @@ from workbench.runtime import failures, keras_internals
 from workbench.runtime.capture.calls import Calls
 from workbench.runtime.capture.models import describe_callbacks
 from workbench.runtime.lockstep import batches
+from workbench.runtime.lockstep.callbacks import settings_of
 from workbench.runtime.lockstep.feed import CutPasses, Feed
 from workbench.runtime.lockstep.figures import figure, figures_of_logs
 from workbench.runtime.lockstep.loops import Lockstep, LoopRecorder
@@ -44,6 +45,7 @@ class FitRecorder(LoopRecorder):
         self._data[VALIDATION] = loop.arguments.get("validation_data")
         self._callbacks = describe_callbacks(loop.callbacks, Calls())  # before they are wrapped
         record.has_own_code = any(each.is_own for each in self._callbacks)
+        record.callbacks = record.callbacks or settings_of(loop.callbacks)
         self._real: dict[str, Callable[[Any], Any]] = {}
         self._replayed: dict[str, list[Any]] = {}
         self._logs: dict[str, Any] = {}

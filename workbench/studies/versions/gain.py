@@ -14,6 +14,7 @@ from workbench.outline.whole_run import Event
 ERRORS = 2.5  # standard errors on each side, since every round is a chance to stop
 # Shares by which two runs of one program differ, beyond the scatter of their own epochs.
 IN_TURNS, ONE_AFTER_THE_OTHER, PROJECTED = 0.02, 0.06, 0.03
+WATCHED = 2  # seconds of epochs, with fewer of which a projection is less sure still
 ONCE = 0.05  # of what is done only once, and so shows no scatter
 
 
@@ -31,7 +32,8 @@ class Round(NamedTuple):
     def variance(self) -> float:
         """That of `log_ratio`."""
         processes = IN_TURNS if self.old.count(Event.STRETCH) else ONE_AFTER_THE_OTHER
-        projection = PROJECTED if any(each.is_projected for each in self) else 0.0
+        watched = (max(x.sheet.ran_seconds - _once(x), 0.1) for x in self if x.is_projected)
+        projection = max((PROJECTED * math.sqrt(max(1, WATCHED / x)) for x in watched), default=0)
         own = ((x.count(Event.VARIANCE) + (ONCE * _once(x)) ** 2) / x.total**2 for x in self)
         return processes**2 + projection**2 + sum(own)
 
