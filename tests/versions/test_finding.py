@@ -58,6 +58,11 @@ def test_a_file_brings_the_modules_beside_it(project, found, tmp_path):
     }
 
 
+def test_a_backup_is_read_as_the_script_is(project, found):
+    commit(project, FILES | {"train.py.~1~": "import net  # before\n"})
+    assert found("train.py.~1~") == {"train.py": "import net  # before\n"}
+
+
 def test_a_folder_may_be_a_copy_of_one_above_the_script(project, found, tmp_path):
     commit(project, {"src/train.py": "a = 1\n", "config.json": "1"})
     copy = shutil.copytree(project, tmp_path / "copy")

@@ -40,6 +40,7 @@ class Summary:
     checked: Sequence[str] = ()
     differences: Sequence[str] = ()
     unchecked: Sequence[str] = ()
+    notes: Sequence[str] = ()
     command: str = ""
     diff: str = ""
 
@@ -77,7 +78,8 @@ def _of_comparison(study: Study, result: Comparison) -> Summary:
         f"{headline} {result.error}" if result.error else headline,
         list(_figures(result.before, result.after)),
         list(_edits(study, result)),
-        *_checks([result.equivalence], result, result.notes),
+        *_checks([result.equivalence], result),
+        result.notes,
         command,
         result.diff,
     )
@@ -111,7 +113,8 @@ def _of_history(study: Study) -> Summary:
         headline,
         figures,
         [edit for row in rows for edit in _edits(study, row)],
-        *_checks(judged, total, checked["notes"] if checked else ()),
+        *_checks(judged, total),
+        checked["notes"] if checked else (),
         _command(study, options),
         study.diff,
     )
@@ -160,7 +163,7 @@ def _worth(speedup: float | None, low: float | None, high: float | None) -> str:
 
 
 def _checks(
-    judged: Sequence[Equivalence | None], timed: Comparison | None, notes: Sequence[str]
+    judged: Sequence[Equivalence | None], timed: Comparison | None
 ) -> tuple[list[str], list[str], list[str]]:
     """Return what was checked, what differs, and what was not checked."""
     checked, unchecked = [], []
@@ -177,7 +180,7 @@ def _checks(
         unchecked.append("The time of a whole run: it is projected from a part of each loop.")
     elif not timed:
         unchecked.append("The time of all the changes together.")
-    return checked, differences, list(dict.fromkeys((*unchecked, *notes)))
+    return checked, differences, list(dict.fromkeys(unchecked))
 
 
 def _set(changes: Mapping[str, tuple[Any, Any]]) -> list[str]:

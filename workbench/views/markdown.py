@@ -22,7 +22,8 @@ def report_markdown(study: Study) -> str:
         parts.append(_table(("", "Before", "After"), [map(text, row) for row in summary.figures]))
     if summary.edits:
         parts.append(_table(("Edit", "What it is for", "Worth"), map(_row, summary.edits)))
-    for title, items in (("Checked", summary.checked), ("Not checked", summary.unchecked)):
+    lists = {"Checked": summary.checked, "Not checked": summary.unchecked, "Notes": summary.notes}
+    for title, items in lists.items():
         parts += [f"{title}:", _listed(items)] if items else []
     if summary.command:
         against = "--against " in summary.command

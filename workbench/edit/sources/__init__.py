@@ -26,9 +26,11 @@ def open_source(path: str | os.PathLike[str], copy: str | None = None) -> Source
         raise WorkbenchError(f"There is no file {file}. Check the path.") from None
     except OSError as error:
         raise WorkbenchError(f"Cannot read {file}: {error.strerror}.") from None
-    if read.suffix.lower() == ".ipynb":
+    # A backup's own suffix, such as .orig, says nothing of what it holds.
+    suffix = (read if read.suffix.lower() in (".py", ".ipynb") else file).suffix.lower()
+    if suffix == ".ipynb":
         return NotebookFile(file, saved)
-    if read.suffix.lower() in (".py", ".pyw", ""):
+    if suffix in (".py", ".pyw", ""):
         return PythonFile(file, saved)
     raise WorkbenchError(f"Expected a .py or .ipynb file. Received: {read}.")
 
