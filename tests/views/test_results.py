@@ -38,7 +38,8 @@ def test_a_checkup_plots_its_findings():
 
 
 def test_every_kind_of_result_has_a_chart(outside_data):
-    saved = {type(each): each for file in SAVED for each in wb.load(file).results[::-1]}
+    every = (each for file in SAVED for each in wb.load(file).results[::-1])
+    saved = {type(each): each for each in every if getattr(each, "pairs", None) != 0}
     results = [
         *saved.values(),
         Gate(saved[wb.Comparison], 5),

@@ -344,7 +344,10 @@ class ScriptJob(Job):
             raise WorkbenchError("A running cell has no other version. Edit it, and run it again.")
         path = self._main.path
         other = self._as_version(version := find_version(against, path, self.folder))
-        other._main, other._surveyed = open_source(path, version.copy_of(path)), None
+        try:
+            other._main, other._surveyed = open_source(path, version.copy_of(path)), None
+        except WorkbenchError as refusal:
+            raise WorkbenchError(f"In {version.name}: {refusal}") from None
         remember(other._main.text)
         return other
 

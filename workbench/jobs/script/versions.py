@@ -77,7 +77,8 @@ def version_of(sources: Iterable[Source], scratch: Path) -> Version:
 def _of_file(other: Path, script: Path) -> Iterator[tuple[str, str]]:
     """Yield the file for the script, and the modules that it imports from its own folder."""
     yield str(script.resolve()), str(other)
-    for helper in imported_beside(open_source(f"{other}{script.suffix}", str(other))):
+    name = other if other.suffix in (".py", ".ipynb") else f"{other}{script.suffix}"
+    for helper in imported_beside(open_source(name, str(other))):
         yield _located(script.resolve().parent / helper.relative_to(other.parent)), str(helper)
 
 

@@ -1,7 +1,8 @@
 """Judges two versions of a program, and times them in rounds until there is a verdict."""
 
 import contextlib
-from collections.abc import Callable, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -29,6 +30,7 @@ ONE_AT_A_TIME = (
     "The two versions could not be loaded together, so they ran one after the other. The interval "
     "is wider for that."
 )
+NOT_TIMED = "Stopped before it was timed."
 Enough = Callable[[Comparison], bool]
 
 
@@ -68,27 +70,12 @@ def measured(
             return _of_one_program(start, context)
         if not result.equivalence:
             result = _judged(result, context)
-        began, rounds, in_turns = context.monitor.clock.now(), list(start._rounds), True
-        while True:
-            context.monitor.report("timing", "Running both versions", None, result)
-            last = context.monitor.clock.now()
-            one, in_turns = _round(start, context, seconds, in_turns, len(rounds))
-            rounds.append(one)
-            now, done = context.monitor.clock.now(), len(rounds) - len(start._rounds)
-            result = _with_rounds(result, rounds, start.seconds + now - began)
-            is_late = now - began + (now - last) > (seconds or USUAL_SECONDS)
-            is_late &= bool(seconds) or done > 1
-            if (
-                not result.speedup
-                or enough(result)
-                or is_late
-                or (done == USUAL_ROUNDS and not seconds)
-            ):
+        rounds = _timed(result, context, seconds)
+        for result in rounds:
+            if not result.speedup or enough(result):
                 break
     except Stopped:
-        result = (
-            result if result.speedup else replace(result, remark="Stopped before it was timed.")
-        )
+        result = replace(result, remark=result.remark if result.speedup else NOT_TIMED)
     except Failure as failure:
         blank = unmeasured(before, after, start.changes, context)
         blank = replace(
@@ -99,6 +86,24 @@ def measured(
     result = replace(result, notes=tuple(dict.fromkeys(notes)), warnings=tuple(context.warnings))
     context.monitor.report("verdict", result.sentence, 1.0, result)
     return result
+
+
+def _timed(
+    result: VersionComparison, context: RunContext, seconds: float | None
+) -> Iterator[VersionComparison]:
+    """Yield the comparison after each further round, while there is time for one."""
+    now, in_turns = context.monitor.clock.now, True
+    began = now()
+    for done in itertools.count(1):
+        context.monitor.report("timing", "Running both versions", None, result)
+        last = now()
+        one, in_turns = _round(result, context, seconds, in_turns, len(result._rounds))
+        took = now() - last
+        result = _with_rounds(result, (*result._rounds, one), result.seconds + took)
+        yield result
+        is_late = now() - began + took > (seconds or USUAL_SECONDS)
+        if is_late if seconds else (done >= USUAL_ROUNDS or (is_late and done > 1)):
+            return
 
 
 def _of_one_program(start: VersionComparison, context: RunContext) -> VersionComparison:
