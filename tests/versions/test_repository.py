@@ -96,6 +96,9 @@ COMMITS = {
 }
 
 
+LONG = ("rename", "set no pause", "report slowly", "change the rate", "break the end")
+
+
 @pytest.fixture(scope="module")
 def repository(tmp_path_factory):
     folder = tmp_path_factory.mktemp("repository")
@@ -121,7 +124,9 @@ def checked_out(repository, monkeypatch):
     return check_out
 
 
-@pytest.mark.parametrize("message", COMMITS)
+@pytest.mark.parametrize(
+    "message", [pytest.param(x, marks=[pytest.mark.long] * (x in LONG)) for x in COMMITS]
+)
 def test_each_commit_gets_both_answers(checked_out, message, capsys, tmp_path):
     (folder, first), (_, speeds, training, named) = checked_out(message), COMMITS[message]
     before, report = state_of(folder), tmp_path / "pr.md"
