@@ -228,7 +228,7 @@ class Workbench:
         Args:
             against: A git revision such as "HEAD", another file, or a copy of the project's folder.
             seconds: The longest time to run them for. It ends sooner once it has a verdict. A run
-                that would take over a quarter of this, by default 20 s, is projected.
+                that would take over a quarter of this and over 10 s, by default 20 s, is projected.
         """
         old = self._session.job.at(against)
         return self._against(old, {}, _seconds(seconds), gating.until_decided(None))

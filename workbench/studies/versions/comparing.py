@@ -24,6 +24,7 @@ from workbench.studies.versions.lines import line_changes
 from workbench.studies.versions.result import Side, VersionComparison
 
 RUN_SECONDS = 20  # a longer run is cut short, and the rest projected
+LEAST_RUN_SECONDS = 10  # with less, a loop is watched so briefly that one hiccup decides
 USUAL_SECONDS, USUAL_ROUNDS = 90, 4
 MOST_NAMED = 4
 ONE_AT_A_TIME = (
@@ -137,7 +138,7 @@ def _round(
     """Run each version once. Also tell whether they can take turns."""
     order = -1 if done % 2 else 1  # so that neither is always first
     programs: list[Program] = [plan.program for plan in start._plans if plan.program][::order]
-    allowance = seconds / 4 if seconds else RUN_SECONDS
+    allowance = max(seconds / 4, LEAST_RUN_SECONDS) if seconds else RUN_SECONDS
     if in_turns and context.may_run_together(2):
         with contextlib.suppress(Failure):  # they may collide, as over memory or a port
             times = time_in_turns(context, programs, allowance)
