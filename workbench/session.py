@@ -85,6 +85,7 @@ class Session:
         python.check()
         self.time_limit, self.hardware = time_limit, find_hardware(python)
         self.folder = Path(tempfile.mkdtemp(prefix="job-", dir=shared_launcher(python).folder))
+        guard.set_up_folder = self.folder / "set-up"
         self.pool = Pool(self.hardware, memory_limit, guard)
         idle = GPU_IDLE_SECONDS if self.hardware.gpu else IDLE_SECONDS
         self.background = Background(idle, self.pool.release_everything)
@@ -421,7 +422,8 @@ class Session:
     def _prewarm(self) -> None:
         # The task holds no reference to self, so a workbench that is dropped is released.
         job, knobs, listeners, owner = self.job, self.knobs, self.listeners, weakref.ref(self)
-        last = self.history[-1].after if self.history else None
+        last = latest_run(self.study().results, job.config(knobs), job.source)
+        last = last or (self.history[-1].after if self.history else None)
         idle = self._context()
         warmed = self._warmed = threading.Event()
 
@@ -485,6 +487,7 @@ class Session:
             self.journal.add_unasked(run)
             self.journal.keep_current(self.study())
             context.monitor.report("prepared")
+            warm_workers(self.job, self.knobs, run, context)
         # The job has run, so a failure here is none of the user's concern.
         with contextlib.suppress(Failure, WorkbenchError):
             self._firm_up(context)

@@ -16,11 +16,11 @@ from workbench.diagnostics.program_time import Line, ProgramTime
 from workbench.equivalence.findings import Equivalence
 from workbench.measure.history import gains_since_start
 from workbench.measure.results import Comparison, Run
+from workbench.measure.speedup import stall_share
+from workbench.measure.version_gain import IN_TURNS, Round, VersionGain
 from workbench.outline import parts
 from workbench.outline.whole_run import Activity, Count, Event, Timesheet
 from workbench.studies.gate import Gate
-from workbench.studies.speedup import stall_share
-from workbench.studies.versions.gain import IN_TURNS, Round, VersionGain
 from workbench.studies.versions.lines import line_changes
 from workbench.studies.versions.result import VersionComparison
 from workbench.views import markdown

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from workbench.diagnostics.program_time import ProgramTime
+from workbench.measure.speedup import Speedup
 from workbench.outline.parts import SET_UP, STALLS, STEPS
 from workbench.outline.whole_run import Activity, Count, Event, Timesheet
-from workbench.studies.speedup import Speedup
 
 LOOP = (("train.py", 10),)
 

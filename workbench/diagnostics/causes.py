@@ -1,5 +1,6 @@
 """Why a program's lines cost what they do. A cause is named only where it was measured."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -8,6 +9,7 @@ from workbench.diagnostics.operations import Operation
 from workbench.diagnostics.program_time import IMPORT, ProgramTime
 from workbench.errors import format_bytes
 from workbench.jobs.plan import ProgramLoop
+from workbench.knobs.epochs.validate_once import batches_in_a_pass
 from workbench.outline import parts
 from workbench.outline.code import Call, Opaque, Site
 from workbench.outline.job import JobFacts
@@ -39,6 +41,20 @@ class Cause:
     verdict: Verdict
     text: str
     remedy: str
+    key: str = ""  # in `Findings.avoidable`
+
+
+def avoidable_in(time: ProgramTime) -> dict[str, float]:
+    """Return the shares of the program that knobs which act on the whole may take away."""
+    shares = Counter[str]()
+    callbacks = (each for loop in time.program.loops for each in _callbacks(time, loop))
+    for cause in (*_calls_on_one_batch(time), *_repeated_tracing(time), *callbacks):
+        shares.update({cause.key: cause.seconds / time.total})
+    for line in (loop.line for loop in time.program.loops):
+        if past := time.count(Event.EPOCH_PAST_BEST, line):
+            seconds = time.in_epochs(line) * past / time.count(Event.EPOCH, line)
+            shares.update({parts.PAST_BEST: seconds / time.total})
+    return {key: share for key, share in shares.items() if key}
 
 
 def causes_in(
@@ -116,7 +132,8 @@ def _calls_on_one_batch(time: ProgramTime) -> Iterator[Cause]:
                 f"{call} is called {calls:,.0f} times, and builds a tf.data pipeline in each call, "
                 f"which takes {_seconds(seconds / calls)} of its {_seconds(whole[line] / calls)}"
             )
-            yield Cause(line, seconds, "limited by small calls", text, ON_ONE_BATCH[call])
+            remedy, key = ON_ONE_BATCH[call], parts.SMALL_CALLS[call]
+            yield Cause(line, seconds, "limited by small calls", text, remedy, key)
 
 
 def _repeated_tracing(time: ProgramTime) -> Iterator[Cause]:
@@ -131,7 +148,8 @@ def _repeated_tracing(time: ProgramTime) -> Iterator[Cause]:
         else:
             continue
         if why:
-            yield Cause(line, compiling.get(line, 0.0), "limited by recompiling", *why)
+            key = parts.RETRACING if traced.numbers and not (runs or traced.remade) else ""
+            yield Cause(line, compiling.get(line, 0.0), "limited by recompiling", *why, key)
 
 
 def _rebuilt(time: ProgramTime, line: Lines, times: float, job: JobFacts) -> tuple[str, str] | None:
@@ -171,8 +189,8 @@ def _retraced(traced: Traced, traces: float) -> tuple[str, str] | None:
 
 def _eager_steps(time: ProgramTime, loop: ProgramLoop) -> Iterator[Cause]:
     job = loop.facts
-    if job.runs_functions_eagerly:
-        calls = [x for x in job.source.calls if x.name.endswith("run_functions_eagerly")]
+    if loop.plan.outline and loop.plan.outline.runs_functions_eagerly:
+        calls = job.calls_ending("run_functions_eagerly")
         why = f"run_functions_eagerly is on{_at(time, next(iter(calls), None))}"
         remedy = "Turn that off"
     elif not loop.plan.outline or not loop.plan.outline.compile["run_eagerly"]:
@@ -230,22 +248,15 @@ def _callbacks(time: ProgramTime, loop: ProgramLoop) -> Iterator[Cause]:
                 each = _seconds(seconds / max(1, time.count(Event.EPOCH, of)))
                 text = f"the callback {callback.name}({listed}) takes {each} of each epoch"
                 remedy = f"Have {callback.name} do less, or do it every few epochs."
-                yield Cause(line, seconds, "limited by a callback", text, remedy)
+                yield Cause(line, seconds, "limited by a callback", text, remedy, part)
 
 
 def _validation(time: ProgramTime, loop: ProgramLoop) -> Iterator[Cause]:
-    if not (fit := loop.facts.fit):
-        return
     seconds = time.seconds(
         lambda x: x.lines[:1] == loop.line and x.part == parts.VALIDATION and not x.fixed
     )
-    stages, steps = loop.facts.validation.stages, fit.arguments.get("validation_steps")
-    repeats = [at for at, stage in enumerate(stages) if at and stage.kind == "repeat"]
-    batches = stages[repeats[0] - 1].count if repeats else None
-    later = stages[repeats[0] :] if repeats else ()
-    if batches and any(stage.kind == "batch" for stage in later):
-        batches = -(-batches // (loop.facts.validation.batch_size or 1))
-    if batches and isinstance(steps, int) and steps >= 1.5 * batches:
+    steps = loop.plan.outline and loop.plan.outline.fit.get("validation_steps")
+    if steps and (batches := batches_in_a_pass(loop.facts)):
         text = (
             f"validation_steps={steps} reads the validation set of {batches:,} batches "
             f"{steps / batches:.0f} times over in each epoch"
@@ -258,7 +269,7 @@ def _padding(time: ProgramTime, loop: ProgramLoop) -> Iterator[Cause]:
     padding = loop.facts.train.padding
     if not (padding and padding.share >= MOSTLY_PADDING):
         return
-    calls = [each for each in loop.facts.source.calls if each.name.endswith("pad_sequences")]
+    calls = loop.facts.calls_ending("pad_sequences")
     text = (
         f"lengths of {padding.shortest} to {padding.usual_longest} are padded to {padding.length}"
         f"{_at(time, next(iter(calls), None))}, so {padding.share:.0%} of the input is padding"

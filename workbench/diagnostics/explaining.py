@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 
-from workbench.diagnostics.causes import Cause, causes_in, plain_causes
+from workbench.diagnostics.causes import Cause, avoidable_in, causes_in, plain_causes
 from workbench.diagnostics.diagnosis import Diagnosis, advised_again
 from workbench.diagnostics.limits import COSTLY_PART, Limit
 from workbench.diagnostics.program_time import IMPORT, Line, ProgramTime
@@ -40,8 +40,12 @@ def explained(
         for line, spent in seconds.items()
         if line and spent >= SMALLEST_LINE * time.total
     )[:MOST_LINES]
-    if profile and diagnosis and (limit := _leading(time, causes, diagnosis, loop)):
-        profile = _led_by(profile, limit)
+    if profile and diagnosis and diagnosis._findings:
+        found = replace(diagnosis._findings, avoidable=avoidable_in(time))
+        limit = _leading(time, causes, diagnosis, loop)
+        if limit or found.avoidable:
+            profile = replace(profile, diagnosis=replace(diagnosis, _findings=found))
+            profile = _led_by(profile, limit or diagnosis._limit)
     if loop and profile and profile.diagnosis and profile.diagnosis.suggestions:
         share = time.in_epochs(loop) / time.total
         scope = f"{OF_EPOCHS} at {time.place(loop)}. Such epochs are {share:.0%} of the program."

@@ -88,7 +88,7 @@ def suggest(
         [(knob, value)] = proposal.knobs.items()
         if (value is True and knob in found.knobs_on) or evidence._ruled_out(knob, value):
             continue
-        bears = _bears_on(limit, knob, proposal)
+        bears = checklist[knob].remedies == limit.verdict or _bears_on(limit, knob, proposal)
         if evidence.available is not None and knob not in evidence.available:
             if bears and (obstacle := evidence._obstacles.get(knob)):
                 obstacles.append(f"{knob} cannot do it here. {obstacle}")
@@ -121,7 +121,7 @@ def _suggestion(proposal: Proposal) -> Suggestion | None:
         if bound < LEAST_GAIN:
             return None
         likely = min(likely, bound)
-    predictable = knob not in names_with(Trait.SWAPS_KERNELS)
+    predictable = knob not in names_with(Trait.SWAPS_KERNELS) | names_with(Trait.WHOLE_PROGRAM)
     return Suggestion(
         knob,
         value,

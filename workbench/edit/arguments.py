@@ -7,7 +7,7 @@ from typing import Any
 
 from workbench.edit.parsed import ParsedFile, Span
 from workbench.edit.patch import Patch
-from workbench.outline.code import Call, Obstacle
+from workbench.outline.code import Call, Code, Obstacle
 
 LINE_LENGTH = 100
 
@@ -34,12 +34,20 @@ def parameters_of(function: Any) -> dict[ast.arg, Any]:
     return dict(zip([*positional, *given.kwonlyargs], [*defaults, *given.kw_defaults], strict=True))
 
 
-def set_arguments(patch: Patch, node: ast.Call, call: Call, changes: Mapping[str, Any]) -> None:
-    """Set a call's arguments. None takes one away, unless others follow it by position."""
+def set_arguments(
+    patch: Patch, node: ast.Call, call: Call, changes: Mapping[str, Any], styled: bool = False
+) -> None:
+    """Set a call's arguments. None takes one away, unless others stay behind it by position.
+
+    Code that is `styled` already is written as it is.
+    """
     source, added, removed = patch.source, [], []
     spread = next((each.value for each in node.keywords if each.arg is None), None)
+    gone_now = [written(node, call, name) for name, value in changes.items() if value is None]
+    staying = max((at for at, each in enumerate(node.args) if each not in gone_now), default=0)
     for name, value in changes.items():
-        given, code = written(node, call, name), patch.literal(value)
+        given = written(node, call, name)
+        code = value.text if styled and isinstance(value, Code) else patch.literal(value)
         if given is None and name in call.arguments and spread is not None:
             merged = f"{{**{source.code(spread)}, {patch.literal(name)}: {code}}}"
             if value is None or len(changes) > 1:
@@ -49,7 +57,7 @@ def set_arguments(patch: Patch, node: ast.Call, call: Call, changes: Mapping[str
         elif given is None:
             if value is not None:
                 added.append(f"{name}={code}")
-        elif value is not None or given in node.args[:-1]:
+        elif value is not None or given in node.args[:staying]:
             patch.replace(source.span(given), code)
         else:
             removed.append(source.span(given)[0])

@@ -157,6 +157,7 @@ class Patches:
         self.configs = {file: text for file, text in texts.items() if file in config_files}
         self.config_edits: dict[str, dict[Span, str]] = collections.defaultdict(dict)
         self.unused: list[Snippet] = []  # to be taken out if nothing calls them any more
+        self.edited_calls: set[tuple[ast.Call, str]] = set()
         code = (parsed(file, text) for file, text in texts.items() if file not in self.configs)
         self.names = names_of(tuple(code))
         self._patches = {each.file: Patch(each, self.names) for each in self.names.files}

@@ -7,10 +7,11 @@ from typing import Any
 
 from workbench.edit import records
 from workbench.edit.environment import settings_in
+from workbench.edit.grouping import without_grouping_frames
 from workbench.edit.names import Names
 from workbench.edit.patch import Patches
-from workbench.edit.settings import ATTRIBUTES, stated_settings, without_grouping_frames
-from workbench.outline.code import Call, Opaque
+from workbench.edit.settings import ATTRIBUTES, stated_settings
+from workbench.outline.code import Call, Opaque, Site
 from workbench.outline.job import JobFacts, PipelineFacts, SourceFacts
 from workbench.outline.outline import Optimizer, Outline, Storage
 from workbench.outline.stages import Stage
@@ -53,7 +54,9 @@ def _source_facts(patches: Patches, job: JobFacts) -> SourceFacts:
     for file in names.files:
         for node in (each for each in file.calls if each is not own):
             arguments = {each.arg: _value(names, each.value) for each in node.keywords if each.arg}
-            calls.append(Call(names.called(node), (file.site(node),), arguments))
+            ends = node.end_lineno or 0, node.end_col_offset or 0
+            site = Site(file.file, node.lineno, node.col_offset, *ends)
+            calls.append(Call(names.called(node), (site,), arguments))
         for made in (each for each in file.nodes if isinstance(each, ast.FunctionDef)):
             functions.append((made.name, replace(file.site(made), end_line=made.end_lineno or 0)))
         for _, name, node in settings_in(names, file.nodes):

@@ -21,13 +21,28 @@ _TENSOR_MODULES = ("tensorflow", "keras")
 _PYTHON_MODULES = ("random", "time", "datetime", "logging", "wandb", "matplotlib", "os", "sys")
 
 
+def check_functions(patches: Patches, job: JobFacts) -> None:
+    """Name the line that needs run_functions_eagerly: in a step of Keras's, or in a tf.function."""
+    names = patches.names
+    for source in names.files:
+        for node in (each for each in source.nodes if isinstance(each, ast.FunctionDef)):
+            decorators = (names.qualified(getattr(x, "func", x)) for x in node.decorator_list)
+            if node.name in job.model.own_functions or "tensorflow.function" in decorators:
+                fix = "It needs run_functions_eagerly, until it uses TensorFlow's operations."
+                check_traceable(patches, source, node.body, (), fix)
+
+
 def check_traceable(
-    patches: Patches, source: ParsedFile, body: list[Any], own: tuple[str, ...]
+    patches: Patches,
+    source: ParsedFile,
+    body: list[Any],
+    own: tuple[str, ...],
+    fix: str = "Move it out of the step.",
 ) -> None:
     """Refuse code that tracing would alter, in `body`, in what it calls or in the `own` layers."""
     for where, statements in _reached(patches, source, body, own):
         for node, why in _obstacles(patches.names, where, statements):
-            raise Obstacle(f"{why} Move it out of the step.", where.site(node))
+            raise Obstacle(f"{why} {fix}", where.site(node))
 
 
 def check_unchanging(patches: Patches, source: ParsedFile, body: list[Any], job: JobFacts) -> None:

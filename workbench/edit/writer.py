@@ -7,16 +7,19 @@ from typing import Any
 from workbench.edit import model
 from workbench.edit.arguments import set_arguments
 from workbench.edit.batch_size import set_batch_size
+from workbench.edit.calls import edit_call
 from workbench.edit.environment import settings_in
 from workbench.edit.feeding import edit_fed_data
+from workbench.edit.grouping import set_steps_per_execution
 from workbench.edit.parsed import callee
 from workbench.edit.patch import Patches
 from workbench.edit.records import set_records
 from workbench.edit.reordering import as_reordered, reorder
-from workbench.edit.settings import ATTRIBUTES, set_attribute, set_steps_per_execution
+from workbench.edit.settings import ATTRIBUTES, set_attribute
 from workbench.edit.splitting import split_functions
 from workbench.edit.stages import PipelineEditor, cut_link, same
 from workbench.edit.step import set_tracing
+from workbench.edit.tracing import check_functions
 from workbench.outline.code import Call, Obstacle
 from workbench.outline.job import JobFacts
 from workbench.outline.outline import Outline
@@ -54,6 +57,8 @@ def _edit_loop(patches: Patches, before: Outline, after: Outline) -> None:
         model.set_learning_rate(patches, job, after.optimizer.rate)
     for statement in (*after.removed, *after.statements):
         model.remove_calls(patches, statement)
+    if job.runs_functions_eagerly and not after.runs_functions_eagerly:
+        check_functions(patches, job)
     for statement in after.statements:
         model.add_statement(patches, job, statement)
     if after.policy != before.policy:
@@ -65,12 +70,15 @@ def _edit_loop(patches: Patches, before: Outline, after: Outline) -> None:
             compiles = after.compile["jit_compile"] is True
             set_tracing(patches, job, compiles or not after.compile["run_eagerly"], compiles)
         else:
-            _edit_compile(patches, job, changes)
+            _edit_compile(patches, after, changes)
+    for edit in after.call_edits:  # last, since these take along what the others made of arguments
+        edit_call(patches, edit)
 
 
-def _edit_compile(patches: Patches, job: JobFacts, changes: dict[str, Any]) -> None:
-    if "steps_per_execution" in changes:
-        set_steps_per_execution(patches, job, changes.pop("steps_per_execution"))
+def _edit_compile(patches: Patches, after: Outline, changes: dict[str, Any]) -> None:
+    job, count = after.job, changes.get("steps_per_execution")
+    if count and set_steps_per_execution(patches, after, count):
+        del changes["steps_per_execution"]
     for name in ATTRIBUTES:
         if name in changes and set_attribute(patches, job, name, changes[name]):
             del changes[name]
@@ -83,7 +91,7 @@ def _changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, Any]:
 
 def _without_defaults(changes: dict[str, Any], job: JobFacts) -> dict[str, Any]:
     """Return the changes, with None for an argument that returns to Keras's default."""
-    defaults = dict(ATTRIBUTES)
+    defaults = {**ATTRIBUTES, "steps_per_execution": 1}
     if not job.hardware.gpu and changes.get("jit_compile") is False:
         defaults["jit_compile"] = False  # which is what "auto" comes to on a CPU
     return {k: None if k in defaults and v == defaults[k] else v for k, v in changes.items()}

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from workbench.equivalence.figures import apart, gap_between, percent, tolerance
 from workbench.equivalence.findings import Aspect, Finding, Kind
@@ -11,6 +11,7 @@ from workbench.outline.recording import Figures, LoopRecord, ModelCall, Recordin
 
 # Other files may be logs, which reach the disk whenever a buffer is full.
 CHECKPOINTS = (".keras", ".h5", ".hdf5", ".index", ".pb", ".npz", ".npy", ".pkl")
+Settings = Mapping[str, Mapping[str, str]]  # of each callback, by its name
 EXECUTION = ("jit_compile", "steps_per_execution", "run_eagerly")
 
 
@@ -71,6 +72,17 @@ def _beyond_noise(old: Figures, new: Figures, nudged: Figures | None) -> tuple[s
                 return apart(new[key].values[0], old[key].values[0]), share
             return figure.name, share
     return None
+
+
+def in_callbacks(old: Settings, new: Settings) -> Iterator[Finding]:
+    for name in {**old, **new}:
+        if name not in old or name not in new:
+            if name in old or not name.startswith("ModelCheckpoint"):  # one more file is no harm
+                yield Finding(Aspect.STEP, f"{name} is {'gone' if name in old else 'new'}.")
+            continue
+        for key, was in old[name].items():
+            if (now := new[name].get(key)) != was:
+                yield Finding(Aspect.STEP, f"{name} has {key}={now}, and not {was}.")
 
 
 def in_promptness(old: LoopRecord, new: LoopRecord) -> Iterator[Finding]:

@@ -17,6 +17,7 @@ ERRORS = 4.5  # standard errors
 LEAST_STALER = 0.05  # of an epoch
 ROUNDING = 1e-5
 LEAST_CONFLICTS = 3
+MANY_PASSES = 4
 VALUES = ("projections", "means", "spreads")
 COLUMNS = ("inputs", "labels", *VALUES, "sums", "alignments")
 
@@ -39,16 +40,24 @@ def in_examples(name: str, old: Epochs, new: Epochs) -> Iterator[Finding]:
 
 
 def once_over(reading: Reading) -> Reading:
-    """Return the first pass, if a reading is several whole passes over the same examples."""
+    """Return the first pass, if a reading is several passes over the same examples.
+
+    After many, the last may be a part of one: its examples then count only a little more.
+    """
     counts = Counter(_pairs(reading))
     passes = math.gcd(*counts.values())
-    if passes < 2 or not reading.whole or len(reading.batch_sizes) % passes:
+    if passes < 2 and (fewest := min(counts.values(), default=0)) >= MANY_PASSES:
+        passes = fewest if all(n % fewest <= n // fewest for n in counts.values()) else 1
+    if passes < 2 or not reading.whole:
         return reading
-    count, sizes = len(reading.inputs) // passes, reading.batch_sizes
+    once = {pair: n // passes for pair, n in counts.items()}
+    count = sum(once.values())
+    ends = [0, *(end for end in itertools.accumulate(reading.batch_sizes) if end < count), count]
     columns = {name: getattr(reading, name)[:count] for name in COLUMNS}
-    first = replace(reading, batch_sizes=sizes[: len(sizes) // passes], **columns)
-    is_pass = Counter(_pairs(first)) == {pair: n // passes for pair, n in counts.items()}
-    return first if is_pass and sum(first.batch_sizes) == count else reading
+    first = replace(
+        reading, batch_sizes=tuple(b - a for a, b in itertools.pairwise(ends)), **columns
+    )
+    return first if Counter(_pairs(first)) == once else reading
 
 
 def _in_padded(name: str, old: Epochs, new: Epochs) -> Iterator[Finding]:

@@ -1,7 +1,7 @@
 """Compares two recordings, part by part."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from workbench.equivalence import effects, examples, figures, order
@@ -9,8 +9,11 @@ from workbench.equivalence.findings import Aspect, Finding, Kind
 from workbench.outline.code import Site
 from workbench.outline.recording import LoopRecord, Reading, Recording
 
+UNEVEN_VALIDATION = (
+    "One version reads a part of the validation data once more than the rest, so their validation "
+    "figures may differ a little."
+)
 Place = Callable[[Site], str]
-Settings = Mapping[str, Mapping[str, str]]
 
 
 def compare(
@@ -57,12 +60,17 @@ def are_identical(old: Recording, new: Recording) -> bool:
             found += [{k: x.checksum for k, x in each.items()} for each in loop.figures.values()]
         return found
 
+    return digits(old) == digits(new) and have_same_data(old, new)
+
+
+def have_same_data(old: Recording, new: Recording) -> bool:
+    """Tell whether the loops got the very same batches, as far as both runs read them."""
     data = [
         pair
         for a, b in zip(old.loops, new.loops, strict=False)
         for pair in (*_same_epochs(a.train, b.train), *_same_epochs(a.validation, b.validation))
     ]
-    return digits(old) == digits(new) and all(_is_same_data(*pair) for pair in data)
+    return all(_is_same_data(*pair) for pair in data)
 
 
 def are_out_of_step(old: Recording, new: Recording) -> bool:
@@ -113,6 +121,10 @@ def _in_loop(
     yield from _in_data("training", old.train, new.train, run)
     passes = (list(map(examples.once_over, each.validation)) for each in (old, new))
     yield from _in_data("validation", next(passes), next(passes), run)
+    for before, after in _same_epochs(old.validation, new.validation)[:1]:
+        uneven = any(len(x.inputs) % len(examples.once_over(x).inputs) for x in (before, after))
+        if uneven and len(before.inputs) != len(after.inputs):
+            yield Finding(Aspect.EXAMPLES, UNEVEN_VALIDATION, Kind.REMARK)
     if new.has_other_inputs:
         text = "the inputs have another form, and the model makes something else of them."
         yield Finding(Aspect.EXAMPLES, text)
@@ -123,18 +135,7 @@ def _in_loop(
             yield Finding(Aspect.STEP, f"{text} {round(calls * of / batches):,}.")
     yield from figures.in_steps(old, new, nudged)
     yield from effects.in_promptness(old, new)
-    yield from _in_callbacks(old.callbacks, new.callbacks)
-
-
-def _in_callbacks(old: Settings, new: Settings) -> Iterator[Finding]:
-    for name in {**old, **new}:
-        if name not in old or name not in new:
-            if name in old or not name.startswith("ModelCheckpoint"):  # one more file is no harm
-                yield Finding(Aspect.STEP, f"{name} is {'gone' if name in old else 'new'}.")
-            continue
-        for key, was in old[name].items():
-            if (now := new[name].get(key)) != was:
-                yield Finding(Aspect.STEP, f"{name} has {key}={now}, and not {was}.")
+    yield from effects.in_callbacks(old.callbacks, new.callbacks)
 
 
 def _in_data(

@@ -18,6 +18,7 @@ MANY_RUNS = 50  # with fewer, such as shuffled files, one epoch's distance is mo
 FEW_RUNS = 8
 LEAST_DISTANCE_SHARE, LEAST_DISTANCE_SHARE_BY_CHANCE = 0.6, 0.25
 LEAST_REGROUPED = 0.3
+FULL_DISTANCE = 1 / 3  # between two places drawn at random
 ERRORS = 6
 
 
@@ -32,7 +33,12 @@ class Mixing(NamedTuple):
 def in_order(name: str, old: Epochs, new: Epochs) -> Iterator[Finding]:
     """Yield how the order and the batches differ. Only training depends on their being mixed."""
     if name == "training" and all(x.whole and len(x.batch_sizes) == 1 for x in (*old, *new)):
-        return  # a step is the same in any order of its batch
+        return  # a step is the same in any order of its batch, and its size is the examples' count
+    if name == "training" and _are_shuffled_as_asked(old, new):
+        before, after = (max(x for each in side for x in each.batch_sizes) for side in (old, new))
+        if before == after:
+            yield from itertools.islice(_in_batch_labels(old, new), 1)
+            return
     checks = [_in_fixed_order(name, old, new)]
     if name == "training":
         sizes = [Counter(x for each in side for x in each.batch_sizes) for side in (old, new)]
@@ -43,6 +49,17 @@ def in_order(name: str, old: Epochs, new: Epochs) -> Iterator[Finding]:
             checks.append(_in_batch_labels(old, new))
         checks.append(_in_mixing(old, new, same_size=usual[0] == usual[1]))
     yield from itertools.islice(itertools.chain(*checks), 1)
+
+
+def _are_shuffled_as_asked(old: Epochs, new: Epochs) -> bool:
+    """Tell whether the second is shuffled in full, where the first asked Keras for that."""
+    mixings = _mixings(new)
+    if not (old[0].pipeline.asks_shuffle and mixings):
+        return False
+    return (
+        max(each.distance for each in mixings) > LEAST_DISTANCE_SHARE * FULL_DISTANCE
+        and fmean(each.together for each in mixings) < LEAST_REGROUPED
+    )
 
 
 def _in_fixed_order(name: str, old: Epochs, new: Epochs) -> Iterator[Finding]:

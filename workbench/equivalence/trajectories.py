@@ -13,13 +13,16 @@ from workbench.outline.recording import Recording, Trajectory
 
 APART = 0.01  # of the way that the weights have come
 ROUNDING = 1e-5  # of their length
+ENOUGH_UPDATES = 16
 WHY = "the loops are written in another way, so both versions ran freely"
 
 
-def in_trajectories(old: Trajectory, new: Trajectory) -> Iterator[Finding]:
+def in_trajectories(old: Trajectory, new: Trajectory, is_local: bool = False) -> Iterator[Finding]:
+    """`is_local` is for an edit of the step's call alone, which treats late steps as early ones."""
     if new.error and not old.error:
         yield Finding(Aspect.RUN, f"it fails.\n{new.error}")
         return
+    yield from effects.in_callbacks(old.callbacks, new.callbacks)
     ended = old.ended and new.ended and not old.error
     before, after = (max(each.weights, default=0) for each in (old, new))
     if ended and before and after and before != after:
@@ -32,7 +35,8 @@ def in_trajectories(old: Trajectory, new: Trajectory) -> Iterator[Finding]:
         yield _why_apart(old.optimizers.get(parted, {}), new.optimizers.get(parted, {}), parted)
     elif not ended:
         text = f"{WHY}. They agree up to update {counts[-1]:,}, and the rest was not reached."
-        yield Finding(Aspect.STEP, text, Kind.UNCHECKED)
+        is_enough = is_local and counts[-1] >= ENOUGH_UPDATES
+        yield Finding(Aspect.STEP, text, Kind.UNCHECKED_ASIDE if is_enough else Kind.UNCHECKED)
     if ended:
         files = effects.in_files(Recording(files=old.files), Recording(files=new.files), None)
         for each in files:  # how far rounding has compounded by then is not known

@@ -1,7 +1,7 @@
 """What every kind of job offers. Nothing above this package asks which kind it has."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from workbench.outline.code import Site
 from workbench.outline.hardware import Hardware
 from workbench.outline.job import JobFacts
 from workbench.outline.outline import Outline
+from workbench.outline.script_requests import SetUpTime
 from workbench.outline.whole_run import Lines
 
 NO_FILES = "There is no script of yours to edit. Use export(), or pass script=."
@@ -138,14 +139,23 @@ class Job(ABC):
         """Estimate how long `review` takes, from the time of a start and of an epoch."""
         return 0.0
 
+    @property
+    def set_up(self) -> SetUpTime:
+        """What the user's own code takes before it trains."""
+        return SetUpTime()
+
+    def adds_helper(self, old: Config, new: Config) -> bool:
+        """Tell whether the second set of knobs puts more functions into the user's files."""
+        return False
+
     def keras_defaults(self, knobs: Config) -> Config | None:
         """Return the knobs with speed left to Keras. None if the job's start is its baseline."""
         return None
 
-    def spare_knobs(self, knobs: Config, advised: Collection[str] | None) -> Config | None:
+    def spare_knobs(self, knobs: Config, advised: Config | None) -> Config | None:
         """Return the knobs to warm a second worker with, or None if that would not help.
 
-        `advised` names the knobs that the last diagnosis suggests, and is None before there is one.
+        `advised` has what the last diagnosis suggests, the best first. It is None before any.
         """
         return None
 

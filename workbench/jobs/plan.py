@@ -1,7 +1,7 @@
 """One configuration, ready to be measured."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from workbench.knobs.knob import Config
 from workbench.outline.job import JobFacts
@@ -56,6 +56,11 @@ class Program:
     @property
     def key(self) -> str:
         return self.request.script.key
+
+    @property
+    def recalling(self) -> "Program":
+        """The same, for a run that may project its slow set-up in place of running it."""
+        return replace(self, request=replace(self.request, recalls=True))
 
     def loop_at(self, line: Lines) -> ProgramLoop:
         return next(loop for loop in self.loops if loop.line == line)

@@ -10,11 +10,13 @@ from typing import Any
 from workbench.errors import WorkbenchError
 from workbench.knobs import (
     augmenting,
+    calls,
     epochs,
     gpu,
     kernels,
     learning,
     model_work,
+    outputs,
     reading,
     scaling,
     schedules,
@@ -30,7 +32,9 @@ from workbench.outline.job import JobFacts
 from workbench.outline.outline import Outline
 
 CORE_GROUPS = (input_pipeline, step, learning, threads)
-DEEPER_GROUPS = (reading, augmenting, epochs, kernels, model_work, gpu, schedules, scaling)
+DEEPER_GROUPS = (
+    reading, augmenting, epochs, calls, kernels, model_work, outputs, gpu, schedules, scaling,
+)  # fmt: skip
 
 _KERAS_DEFAULTS = {
     "num_parallel_calls": "auto",

@@ -45,6 +45,8 @@ class Trait(enum.Flag):
     SWAPS_KERNELS = enum.auto()  # so nothing that was measured predicts its gain
     ROUNDS = enum.auto()  # it changes the last digits of results, on some machine or other
     RESHAPES = enum.auto()  # it gives some weights another shape
+    WHOLE_PROGRAM = enum.auto()  # its gain does not show in an epoch, so whole runs are compared
+    REWRITES_LOOP = enum.auto()  # `fit` gives way to a loop of the script's own
 
 
 class Purpose(enum.Enum):
@@ -77,6 +79,7 @@ class Knob:
         check_value: Raises an `Obstacle` where its value must not be used, given the outline
             that all knobs have left.
         propose: Yields the values that are worth trying, given a diagnosis.
+        remedies: The verdict on a program that it is the answer to.
         variable: The environment variable that it sets, which is read as TensorFlow is imported.
         wrappers: Stages that it writes as `name(data)`. What they make reads back as that stage.
     """
@@ -92,6 +95,7 @@ class Knob:
     apply: Callable[[Outline, Any], Outline] = lambda outline, _: outline
     check_value: Callable[[Outline, Any], None] = lambda *_: None
     propose: Callable[[Outline, Findings], Iterable[Proposal]] = lambda *_: ()
+    remedies: str = ""
     variable: str = ""
     wrappers: tuple[Stage, ...] = ()
     conflicts: tuple[Conflict, ...] = ()

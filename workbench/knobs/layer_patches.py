@@ -19,12 +19,20 @@ PATCHING = Snippet(__file__, "patch_for_steps")
 
 
 def patch_for_steps(layer: keras.Layer, name: str, faster: typing.Callable) -> None:
-    """Replace a method in Keras's steps and under a tape. An export traces the usual one."""
-    from tensorflow.python.eager import record
+    """Replace a method in training and validation steps. An export traces the usual one."""
 
     @functools.wraps(usual := getattr(layer, name))
     def either(*args: object, **kwargs: object) -> object:
-        in_step = tf.executing_eagerly() or "step_on_" in tf.compat.v1.get_default_graph().name
-        return (faster if in_step or record.could_possibly_record() else usual)(*args, **kwargs)
+        traced = "step" if tf.executing_eagerly() else tf.compat.v1.get_default_graph().name
+        return (faster if "step" in traced or "train" in traced else usual)(*args, **kwargs)
 
     setattr(layer, name, either)
+
+
+def layers_in(model: keras.Layer) -> list[keras.Layer]:
+    """The model and its layers, at any depth."""
+    found = [model]
+    for layer in found:
+        parts = [x for each in vars(layer).values() if isinstance(each, list) for x in each]
+        found += dict.fromkeys(x for x in parts if isinstance(x, keras.Layer) and x not in found)
+    return found

@@ -29,6 +29,7 @@ class Findings:
     step_seconds: float | None = None  # of one batch, however many run in a call
     convolutions: float | None = None  # their share of the operations' time, where it was traced
     recompiling: float = 0.0  # the share of the time that XLA spent on new shapes
+    avoidable: Mapping[str, float] = field(default_factory=dict)  # shares of a whole program
 
     @property
     def training_share(self) -> float:
@@ -64,7 +65,9 @@ class Proposal:
     """Values that the tuner should try. Only one with a reason, for one knob, gets a star."""
 
     knobs: Mapping[str, Any]  # several, where they help only together
-    saving: float  # a guess at the share of the epoch saved, which sets the order
+    # A guess at the share saved, which sets the order. It is of the epoch, or of the program for
+    # knobs that act on the whole.
+    saving: float
     reason: str = ""
     bounds: tuple[float | None, ...] = ()  # on the gain, as ratios
     depends_on: tuple[str, ...] = ()  # knobs whose change makes it worth another try

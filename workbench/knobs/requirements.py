@@ -2,7 +2,7 @@
 
 from workbench.errors import format_bytes
 from workbench.outline.code import Call, Obstacle, Site
-from workbench.outline.job import JobFacts
+from workbench.outline.job import Callback, JobFacts
 from workbench.outline.stages import NOT_TF_DATA
 
 
@@ -115,6 +115,14 @@ def one_core(job: JobFacts) -> str | None:
     return None
 
 
-def graphs(job: JobFacts) -> None:
-    if job.runs_functions_eagerly:
-        raise Obstacle("run_functions_eagerly is on, so no graph is made. Turn that off first.")
+def script(job: JobFacts) -> None:
+    if job.kind != "script":
+        raise Obstacle("It edits a script of your own: pass script=.")
+
+
+def callback(job: JobFacts, name: str) -> Callback:
+    """Return the callback of this class that the script gives `fit`."""
+    fit_call(job)
+    if found := next((each for each in job.callbacks if each.name == name and each.site), None):
+        return found
+    raise Obstacle(f"This fit has no {name} callback.")

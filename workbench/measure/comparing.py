@@ -1,5 +1,6 @@
 """Compares two plans. For a user's program that takes each costly loop, and gives the whole."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -8,9 +9,10 @@ from workbench.jobs.plan import Plan, Program, ProgramLoop
 from workbench.measure import sentences
 from workbench.measure.context import RunContext
 from workbench.measure.estimating import estimate_gain
-from workbench.measure.paired import PairedComparison
+from workbench.measure.paired import PairedComparison, has_verdict, lasting
 from workbench.measure.profiling import Profiler
 from workbench.measure.results import Comparison, not_measured
+from workbench.measure.whole_comparison import compare_whole, needs_whole_runs, with_profiles
 from workbench.measure.whole_run import known_time, with_program
 from workbench.outline.whole_run import Lines
 from workbench.runtime.protocol import Failure
@@ -53,6 +55,8 @@ class JobComparison:
         before, after = self._plans
         if not (before.program and after.program):
             return self._paired(self._context, before, after, seconds, profiler, explain)
+        if needs_whole_runs(before, after):
+            return self._by_whole_runs(seconds, profiler, explain)
         try:
             time = known_time(self._context, before.program)
         except Failure as failure:
@@ -82,6 +86,19 @@ class JobComparison:
             for run, each in ((result.before, time), (result.after, self._after))
         )
         return replace(result, before=old, after=new)
+
+    def _by_whole_runs(
+        self, seconds: float | None, profiler: Profiler | None, explain: Explain
+    ) -> Comparison:
+        context, enough = self._context, self._enough or has_verdict
+        if self._earlier and has_verdict(self._earlier) and not self._enough:
+            enough = lasting(math.inf)
+        result = explain(compare_whole(context, *self._plans, self._earlier, seconds, enough))
+        if not result.error:
+            context.monitor.report("verdict", result.sentence, comparison=result)
+        if profiler:
+            profiler.lessons.add(result)
+        return with_profiles(result, context, profiler) if profiler else result
 
     def _loops(self, time: ProgramTime, changed: Program) -> list[ProgramLoop]:
         """Return the loops to time, the one that the result shows first."""

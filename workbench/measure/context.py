@@ -103,15 +103,15 @@ class RunContext:
         return self.pool.take(scripts, self.while_tensorflow_loads)
 
     def with_room(self, work: Callable[[], Answer], script: Script | None = None) -> Answer:
-        """Do the work, and again alone if suspended workers or kept downloads were in its way."""
-        discarded = self.pool.guard.downloads.discarded
+        """Do the work, and again alone if suspended workers or kept results were in its way."""
+        discarded = self.pool.guard.discarded
         try:
             return work()
         except Failure as failure:
             crowded = may_be_collision(failure, script) and any(
                 not worker.ended for worker in self.pool.workers
             )
-            if not crowded and self.pool.guard.downloads.discarded == discarded:
+            if not crowded and self.pool.guard.discarded == discarded:
                 raise
         self.pool.release_all()
         return work()

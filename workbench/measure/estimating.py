@@ -111,7 +111,9 @@ def _one_off_changes(result: Comparison, earlier: float) -> dict[str, float]:
         more = new.get(part, 0.0) - old.get(part, 0.0) - (earlier if part == parts.SET_UP else 0)
         least = SMALLEST_ONE_OFF if part == parts.SET_UP else SMALLEST_COMPILING
         # The set-up that they share includes the import, which is timed only once.
-        noisy = result.before.warmup.build_seconds if result.before.warmup else 0.0
+        noisy = max(
+            x.warmup.build_seconds if x.warmup else 0 for x in (result.before, result.after)
+        )
         if abs(more) > least + ONE_OFF_NOISE * (
             noisy if part == parts.SET_UP else old.get(part, 0)
         ):

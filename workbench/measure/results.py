@@ -14,6 +14,7 @@ from workbench.knobs.knob import Config
 from workbench.measure import sentences
 from workbench.measure.accounting import account_for, account_from_steps
 from workbench.measure.statistics import bounded, throughput
+from workbench.measure.version_gain import Round
 from workbench.outline.whole_run import Lines
 from workbench.runtime.protocol import Block, Failure, FailureKind, Started, Warmup
 
@@ -55,6 +56,7 @@ class Run(Result):
     output: str = ""  # the last lines that a real run printed
     source: str = ""  # a digest of the user's own files, which tells their versions apart
     _loop: Lines = field(default=(), compare=False)  # of a program, that was timed and profiled
+    _avoidable: Mapping[str, float] = field(default_factory=dict, compare=False)  # as in Findings
 
     def to_dict(self) -> dict[str, Any]:
         return {**super().to_dict(), "profile": self.profile and self.profile.to_dict()}
@@ -92,6 +94,10 @@ class Comparison(Result):
     run_high: float | None = None
     _plans: tuple[Plan, ...] = field(default=(), compare=False)
     _blocks: tuple[tuple[Block, ...], ...] = field(default=((), ()), compare=False)
+    _rounds: tuple[Round, ...] = field(default=(), compare=False)  # where whole runs were compared
+    _means: Round | None = field(
+        default=None, compare=False
+    )  # of those, with their luck made equal
 
     @property
     def sentence(self) -> str:

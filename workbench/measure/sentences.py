@@ -204,7 +204,11 @@ def explanation(result: "Comparison") -> str:
         return result.error or result.remark
     in_epochs = result.before.lines and result.low and not result.low <= 1 <= (result.high or 1)
     differs = result.verdict in ("faster", "slower") or in_epochs
-    epochs = of_epochs(result.before, result.after) if differs else ""
+    epochs = (
+        of_epochs(result.before, result.after)
+        if differs and result.speedup != result.run_speedup
+        else ""
+    )
     before, after = result.before.input_wait, result.after.input_wait
     if before is None or after is None or (epochs and result.before.lines):
         return epochs

@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from workbench.diagnostics.causes import warnings_on
+from workbench.diagnostics.causes import avoidable_in, warnings_on
 from workbench.diagnostics.explaining import explained
 from workbench.diagnostics.program_time import ProgramTime
 from workbench.jobs.plan import Plan, Program
@@ -57,7 +57,8 @@ def limited(
 
 def known_time(context: RunContext, program: Program) -> ProgramTime:
     """Return the program's time as last measured or estimated, or else measure it."""
-    return context.programs.get(program.key) or time_program(context, program, QUICK_SECONDS)
+    known = context.programs.get(program.key)
+    return known or time_program(context, program.recalling, QUICK_SECONDS)
 
 
 def run_job(context: RunContext, plan: Plan, profiler: Profiler) -> Run:
@@ -84,6 +85,7 @@ def with_program(run: Run, time: ProgramTime, loop: Lines = ()) -> Run:
         loops=time.loops(),
         profile=profile,
         _loop=loop,
+        _avoidable=avoidable_in(time),
         notes=tuple(dict.fromkeys((*time.notes(), *run.notes))),
         warnings=tuple(dict.fromkeys((*run.warnings, *warnings_on(time)))),
     )

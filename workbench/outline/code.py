@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from workbench.errors import WorkbenchError
+from workbench.outline.snippets import Snippet
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,37 @@ class Call:
     @property
     def site(self) -> Site | None:
         return self.stack[0] if self.stack else None
+
+
+@dataclass(frozen=True)
+class CallEdit:
+    """A change to one of a script's calls.
+
+    In code, `{name}` stands for what the call gives as that argument, `{name[0]}` for an item of
+    it, or else for a variable that is assigned `ahead`.
+
+    Attributes:
+        arguments: To set. None takes one away.
+        method: To call in place of this one, on the same object.
+        function: To call in its place.
+        wrapper: A function to pass its result through.
+        unwraps: Whether only its first argument is left.
+        literals: Arguments whose value the edit relies on, so that they must be written out.
+        result: What must become of its result. Nothing may read one that is "unused". Code that
+            reads a History is made to read "logs". "labels" may go only to fit and evaluate.
+    """
+
+    call: Call
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    method: str = ""
+    function: str = ""
+    wrapper: str = ""
+    unwraps: bool = False
+    ahead: tuple[tuple[str, str], ...] = ()  # variables and their code
+    comment: str = ""  # that goes above its statement
+    literals: tuple[str, ...] = ()
+    result: Literal["", "unused", "logs", "labels"] = ""
+    snippets: tuple[Snippet, ...] = ()
 
 
 class Obstacle(WorkbenchError):

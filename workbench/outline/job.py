@@ -1,5 +1,6 @@
 """What is known of a job as it is written. Workers find it out, and knobs may only read it."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -7,6 +8,8 @@ from typing import Any, Literal
 from workbench.outline.code import Call, Site
 from workbench.outline.hardware import Hardware
 from workbench.outline.stages import NOT_TF_DATA, Pipeline, has_stage
+
+_SAVES = re.compile(r"^\.save$|(save|log)_model$|Checkpoint$|(pickle|joblib|dill)\.dumps?$")
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,9 @@ class Padding:
     share: float
     shortest: int  # of the sequences themselves
     usual_longest: int  # without the few that are far longer
+    trimmed: float = (
+        0.0  # the share of a batch's time steps that no row uses, if the model skips it
+    )
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,9 @@ class PipelineFacts:
     input_bytes: int = 0  # these three are of arrays
     label_bytes: int = 0
     one_hot: int | None = None  # the number of classes, if the labels are
+    # What holds the inputs, the labels and any weights: "array", "arrays" for a list of them,
+    # "DataFrame", "Series", or "" for anything else.
+    holders: tuple[str, ...] = ()
     # The rest is known only where the workbench writes the script.
     input_shape: tuple[int | None, ...] | None = None  # of one example; None for nested inputs
     batch_bytes: int = 0
@@ -130,6 +139,20 @@ class Callback:
     each_test_batch: bool = False
     is_own: bool = False  # the user's code, which may change anything
     arguments: Mapping[str, Any] = field(default_factory=dict)
+    parameters: tuple[str, ...] = ()
+
+    @property
+    def call(self) -> Call:
+        return Call(self.name, (self.site,) if self.site else (), self.arguments, self.parameters)
+
+
+@dataclass(frozen=True)
+class RepeatedCall:
+    """A call in a loop: of a model's `predict` or `fit`, or of one of the user's tf.functions."""
+
+    call: Call
+    rows: int | None = None  # the most. None unless it always got arrays, and no more than at first
+    numbers: Mapping[str, type] = field(default_factory=dict)  # Python's, that it was traced for
 
 
 @dataclass(frozen=True)
@@ -192,6 +215,9 @@ class JobFacts:
     argv: tuple[str, ...] = ()
     config_files: tuple[str, ...] = ()  # that it has read
     source: SourceFacts = SourceFacts()
+    repeated_calls: tuple[RepeatedCall, ...] = ()  # in the whole script. Its first loop has them
+    keras_version: tuple[int, ...] = ()
+    batch_logs: bool = False  # whether train_on_batch reports its own batch, and no running mean
 
     @property
     def cores(self) -> str:
@@ -208,3 +234,12 @@ class JobFacts:
 
     def calls_of(self, function: str) -> list[Call]:
         return [call for call in self.source.calls if call.name == function]
+
+    def calls_ending(self, ending: str) -> list[Call]:
+        """Return the calls of a function that several modules offer."""
+        return [call for call in self.source.calls if call.name.endswith(ending)]
+
+    @property
+    def saves_model(self) -> bool:
+        names = [call.name for call in self.source.calls] + [each.name for each in self.callbacks]
+        return any(map(_SAVES.search, names))

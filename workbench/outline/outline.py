@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from workbench.outline.code import Code
+from workbench.outline.code import CallEdit, Code
 from workbench.outline.job import JobFacts
 from workbench.outline.snippets import Snippet
 from workbench.outline.stages import JOINS, Pipeline, Stage, has_stage, inserted
@@ -18,6 +18,7 @@ Moment = Literal[
     "process", "servers", "data", "decode", "helpers", "before_model", "built", "optimizer",
     "compiled", "distributed", "callbacks", "fit", "exit",
 ]  # fmt: skip
+EAGER_SWITCHES = tuple(f"tensorflow.config.{x}run_functions_eagerly" for x in ("", "experimental_"))
 
 
 @dataclass(frozen=True)
@@ -105,6 +106,7 @@ class Outline:
     statements: tuple[Statement, ...] = ()  # to add. Each replaces a script's call of its function
     removed: tuple[Statement, ...] = ()  # from a script
     unused: tuple[Snippet, ...] = ()  # to take out of a script, if nothing calls them any more
+    call_edits: tuple[CallEdit, ...] = ()  # of a script
     batch_size: int | None = None
     optimizer: Optimizer = Optimizer()
     strategy: Strategy = Strategy()
@@ -120,6 +122,11 @@ class Outline:
     @property
     def endless(self) -> bool:
         return self.job.train.endless or has_stage(self.train, "repeat")
+
+    @property
+    def runs_functions_eagerly(self) -> bool:
+        is_removed = any(each.function in EAGER_SWITCHES for each in self.removed)
+        return self.job.runs_functions_eagerly and not is_removed
 
     def stage(self, role: str) -> Stage | None:
         """Return the last training stage with this role."""
@@ -222,6 +229,9 @@ class Outline:
         if new.key and any(each.key == new.key for each in old):
             return replace(self, statements=tuple(new if s.key == new.key else s for s in old))
         return replace(self, statements=(new, *old) if new.early else (*old, new))
+
+    def with_call_edits(self, *edits: CallEdit) -> "Outline":
+        return replace(self, call_edits=(*self.call_edits, *edits))
 
     def with_note(self, note: str) -> "Outline":
         return replace(self, notes=(*self.notes, note))

@@ -16,6 +16,11 @@ SAVING = "saving"
 OTHER = "other code"  # between the loops, and after them
 EXIT = "exit"
 ONE_OFF = (SET_UP, COMPILING, CACHE_FILL)
+# With the callbacks' parts, these are the keys of `Findings.avoidable`.
+SMALL_CALLS = {name: f"{name} on one batch" for name in ("predict", "evaluate", "fit")}
+RETRACING = "tracing for Python numbers"
+PAST_BEST = "epochs past the best"
+PATIENCE = 5  # epochs without a lower validation loss, after which the rest count as past the best
 
 
 def is_in_epochs(part: str) -> bool:

@@ -46,6 +46,9 @@ class Pipeline:
     draws: bool = False  # whether it may be random, even if its epochs are alike
     is_tf_data: bool = False
     may_vary: bool = False  # whether Python makes its examples, or an epoch may get only some
+    asks_shuffle: bool = (
+        False  # Keras is to shuffle these arrays. 3.16 draws one order for all epochs
+    )
 
 
 @dataclass(frozen=True)
@@ -123,6 +126,7 @@ class Recording:
     draws: frozenset[str] = frozenset()  # how the steps' random numbers would have been made
     ignored_seed: Site | None = None  # a draw under XLA, in a script that sets a seed
     largest_source: int = 0  # of those that were thinned
+    recalled: bool = False  # whether it took results of its set-up from an earlier run
 
 
 @dataclass(frozen=True)
@@ -132,5 +136,6 @@ class Trajectory:
     weights: Mapping[int, Figure]  # by the number of updates so far
     optimizers: Mapping[int, Mapping[str, str]]  # likewise, the settings and the count of steps
     files: tuple[SavedFile, ...] = ()
+    callbacks: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # their settings
     ended: bool = True  # or else its time was up
     error: str | None = None

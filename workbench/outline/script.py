@@ -68,6 +68,11 @@ class Script:
         key = digest(self.worker_key, self.data)
         return f"{key}-synthetic" if self.synthetic else key
 
+    @property
+    def helper_size(self) -> int:
+        """The lines of the functions that edits have put into a user's files."""
+        return 0
+
     def former_key(self, cache: Path, former_cache: Path) -> str:
         """Return the key that version 0.1, which hashed the cache's path, gave this script."""
         return self.with_replaced(str(cache), str(former_cache)).key

@@ -22,6 +22,14 @@ class SurveyedLoop:
 
 
 @dataclass(frozen=True)
+class SetUpTime:
+    """The seconds ahead of a script's first loop, and those of them that later runs are spared."""
+
+    seconds: float = 0.0
+    kept: float = 0.0
+
+
+@dataclass(frozen=True)
 class Survey:
     """What one run of the script showed. If no loop was captured, `error` says why."""
 
@@ -29,6 +37,7 @@ class Survey:
     counted_all: bool
     files: tuple[str, ...]  # the user's, the script first
     error: str | None = None
+    set_up: SetUpTime = SetUpTime()
 
     @property
     def captured(self) -> list[SurveyedLoop]:
@@ -57,6 +66,7 @@ class RunWhole(Request[Timesheet]):
     runs: int = 1  # of all those
     seconds: float = math.inf  # if it would take longer, its loops are cut and the rest projected
     longest: float = math.inf  # after which it answers, if it has trained by then
+    recalls: bool = False  # whether slow set-up is projected from what an earlier run has kept
 
     @property
     def environment(self) -> tuple[tuple[str, str], ...]:
@@ -80,6 +90,7 @@ class Record(Request[Recording]):
     nudges: bool = False  # whether it moves the weights that it reads by a rounding error
     every_epoch: bool = False  # or else it skips to the last one, if they take long
     thinning: int = 1  # the sources of tf.data give one element in this many
+    recalls: bool = False  # whether it takes the results of slow set-up from an earlier run
 
     @property
     def environment(self) -> tuple[tuple[str, str], ...]:

@@ -60,6 +60,10 @@ class UserScript(Script):
         return _helper_lines(text, self.written.get(file, text))
 
     @property
+    def helper_size(self) -> int:
+        return sum(len(self.helper_lines(file)) for file in self.texts)
+
+    @property
     def worker_key(self) -> str:
         return digest_of_text(repr(self))
 

@@ -28,6 +28,7 @@ class Event(enum.Enum):
     COMPILATION = enum.auto()  # a run that compiles its step, or a later epoch that does
     EPOCH = enum.auto()
     STEP = enum.auto()
+    EPOCH_PAST_BEST = enum.auto()  # which early stopping would have left out
     # These are seconds, by which a projection may be too long or too short.
     TOO_LONG = enum.auto()
     TOO_SHORT = enum.auto()

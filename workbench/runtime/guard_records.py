@@ -14,6 +14,9 @@ from workbench.runtime.processes import ThreadStack
 
 HELD_BACK, IN_FORCE, SHARED_MEMORY = "held-back.jsonl", "guard.jsonl", "shared-memory.jsonl"
 FAILED_EARLY = "failed-early.jsonl"  # the script failed before it trained
+SET_UP = "set-up"  # a folder with the results of its slow statements
+RECALLED = "recalled.jsonl"  # it took such results from an earlier run
+FAILED_UNEDITED = "failed-unedited.jsonl"  # the script failed as the user wrote it
 DOWNLOADED = "downloaded"  # a folder for each download, which mirrors the paths from /
 OF_LIBRARY, OF_SCRIPT = ".library", ".script"  # how such a folder's name ends, once it is whole
 SHM = "/dev/shm"

@@ -3,6 +3,7 @@
 A script's own few uses are in its text, since that must run without the workbench.
 """
 
+import inspect
 import platform
 from typing import Any
 
@@ -15,6 +16,9 @@ from workbench.runtime.protocol import Failure
 # In early versions, keras.Variable is a subclass of what layers and optimizers really make.
 VARIABLE = keras.src.backend.Variable
 ENQUEUER = keras.src.trainers.data_adapters.py_dataset_adapter.PyDatasetEnqueuer
+VERSION = tuple(map(int, keras.__version__.split(".")[:2]))
+# Whether train_on_batch reports its own batch. Early versions give the mean of all so far.
+BATCH_LOGS = "reset_metrics" in inspect.unwrap(keras.Model.train_on_batch).__code__.co_names
 
 
 def versions() -> dict[str, str]:

@@ -123,7 +123,7 @@ def until_decided(percent: float | None) -> Callable[[Comparison], bool]:
 def _is_too_slow(result: Comparison, percent: float | None) -> bool | None:
     """Whether the slowdown is over `percent`. None while that is open, or the verdict is."""
     _, low, high = result._gain
-    has_pairs = result.is_of_versions or result.pairs >= FEWEST_PAIRS
+    has_pairs = result.is_of_versions or result._rounds or result.pairs >= FEWEST_PAIRS
     if percent is None or low is None or high is None or not has_pairs:
         return None
     if low >= (floor := 1 - percent / 100):

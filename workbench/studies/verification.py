@@ -15,8 +15,9 @@ from workbench.knobs.knob import Config
 from workbench.measure import sentences
 from workbench.measure.context import RunContext
 from workbench.measure.results import Run
+from workbench.measure.rounds import run_in_turns
+from workbench.measure.speedup import Speedup, stopping_alike
 from workbench.measure.whole_run import time_program, whole_run
-from workbench.studies.speedup import Speedup, stopping_alike
 
 MEMORY = {"peak memory": "peak_memory", "peak GPU memory": "peak_gpu_memory"}
 QUICK_SECONDS = 240.0  # for both versions, up to which a doubt is worth a second round
@@ -140,12 +141,11 @@ def run_both(
     the first again, since the machine's speed may have changed since.
     """
     assert before.program and after.program
-    began, changes = context.monitor.clock.now(), changes_between(before.config, after.config)
+    began = context.monitor.clock.now()
     old = [known or time_program(context, before.program, seconds)]
     new = [time_program(context, after.program, seconds)]
     if not (alike := _on_equal_terms(old, new)):
-        runs = whole_run(before, old[0]), whole_run(after, new[0])
-        return Verification(*runs, "unresolved", changes=changes, rounds=1)
+        return _unresolved(before, after, old[0], new[0])
     left = QUICK_SECONDS
     if spare_seconds is not None:
         left = min(left, spare_seconds - (context.monitor.clock.now() - began))
@@ -154,7 +154,45 @@ def run_both(
         new.append(time_program(context, after.program, seconds))
     if in_doubt or (known and spare_seconds is not None and first < left):
         old.append(time_program(context, before.program, seconds))
-    old, new = _on_equal_terms(old, new) or alike
+    return _compared(before, after, *(_on_equal_terms(old, new) or alike), for_learning)
+
+
+def project_both(
+    context: RunContext,
+    before: Plan,
+    after: Plan,
+    for_learning: bool,
+    seconds: float,
+    spare_seconds: float,
+) -> Verification:
+    """Compare runs that are cut short. They take turns, since so little of each is watched."""
+    assert before.program and after.program
+    programs, now = (before.program.recalling, after.program.recalling), context.monitor.clock.now
+    old, new, began = list[ProgramTime](), list[ProgramTime](), now()
+    for _ in range(2):
+        times = run_in_turns(context, programs, seconds)
+        first, second = times or (time_program(context, each, seconds) for each in programs)
+        old, new = [*old, first], [*new, second]
+        if not (alike := _on_equal_terms(old, new)):
+            return _unresolved(before, after, first, second)
+        if not Speedup(*alike, for_learning).is_in_doubt or 2 * (now() - began) > spare_seconds:
+            break
+    assert alike
+    return _compared(before, after, *alike, for_learning)
+
+
+def _unresolved(before: Plan, after: Plan, old: ProgramTime, new: ProgramTime) -> Verification:
+    runs, changes = (
+        (whole_run(before, old), whole_run(after, new)),
+        changes_between(before.config, after.config),
+    )
+    return Verification(*runs, "unresolved", changes=changes, rounds=1)
+
+
+def _compared(
+    before: Plan, after: Plan, old: list[ProgramTime], new: list[ProgramTime], for_learning: bool
+) -> Verification:
+    changes = changes_between(before.config, after.config)
     gain, patched = Speedup(old, new, for_learning), whole_run(after, ProgramTime.mean_of(new))
     patched = replace(patched, notes=(*patched.notes, *gain.notes()))
     runs = whole_run(before, ProgramTime.mean_of(old)), patched

@@ -1,5 +1,6 @@
 """The kernel's side of the guard: it tells workers what they may do, and reads their records."""
 
+import contextlib
 import os
 import shlex
 from collections.abc import Callable, Sequence
@@ -25,13 +26,18 @@ class GuardLink:
         self.allowed = _checked_names(allow_outside)
         self.in_force: str | None = None  # once a worker has run under a guard
         self.downloads = KeptDownloads()
+        self.set_up_folder: Path | None = None  # or else every run pays for its set-up
         self._held: dict[HeldBack, bool] = {}  # and whether the user has been told
 
     def settings(self) -> GuardSettings:
         shared = (str(cache_folder("running")), str(cache_folder("data")))
-        return GuardSettings(
-            str(self.downloads.of_libraries), self.allowed, shared, str(self.downloads.of_script)
-        )
+        libraries, own = str(self.downloads.of_libraries), str(self.downloads.of_script)
+        return GuardSettings(libraries, self.allowed, shared, own, str(self.set_up_folder or ""))
+
+    @property
+    def discarded(self) -> tuple[bool, bool]:
+        """What is no longer taken from earlier runs, since the script failed with it."""
+        return self.downloads.discarded, self.set_up_folder is None
 
     def collect(
         self, folder: Path, as_written: Callable[[ThreadStack], ThreadStack] = tuple
@@ -46,6 +52,20 @@ class GuardLink:
         for held in guard_records.read_held_back(str(folder)):
             self._held.setdefault(held._replace(lines=as_written(held.lines)), False)
         self.downloads.take_from(folder)
+        self._take_set_up(folder)
+
+    def _take_set_up(self, worker: Path) -> None:
+        if not (kept := self.set_up_folder):
+            return
+        signs = (guard_records.RECALLED, guard_records.FAILED_UNEDITED)
+        if all(guard_records.read(str(worker), each) for each in signs):
+            self.set_up_folder = None  # a skipped statement did more than could be seen
+            return
+        with contextlib.suppress(OSError):
+            for file in (worker / guard_records.SET_UP).iterdir():
+                if file.suffix != ".part":
+                    kept.mkdir(exist_ok=True)
+                    file.replace(kept / file.name)
 
     def begin_with(self, script: str) -> None:
         """Forget the last version of the script. `script` is any text that identifies this one."""

@@ -1,6 +1,6 @@
 """A model trained on images, which the workbench's own pipeline reads."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -44,7 +44,7 @@ class ImageJob(GeneratedJob):
         spec = self.state.spec
         return super().config({"augment": "none", **knobs} if spec and spec.model.flips else knobs)
 
-    def spare_knobs(self, knobs: Config, advised: Collection[str] | None) -> Config:
+    def spare_knobs(self, knobs: Config, advised: Config | None) -> Config:
         if advised is None and not self.config(knobs)["cache"]:
             advised = {"cache"}  # it fills quickly, since only a subset is measured
         return super().spare_knobs(knobs, advised)

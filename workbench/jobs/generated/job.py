@@ -3,7 +3,7 @@
 import copy
 import shutil
 from abc import abstractmethod
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -131,7 +131,7 @@ class GeneratedJob(Job):
                 defaults[knob.name] = written[knob.name]
         return defaults
 
-    def spare_knobs(self, knobs: Config, advised: Collection[str] | None) -> Config:
+    def spare_knobs(self, knobs: Config, advised: Config | None) -> Config:
         # Filling a cache is the one slow part of a data toggle.
         return {**knobs, "cache": True} if advised and "cache" in advised else knobs
 

@@ -31,14 +31,14 @@ from workbench.jobs.script.loops import EditableLoops
 from workbench.jobs.script.modules import imported_beside
 from workbench.jobs.script.program import program_of
 from workbench.jobs.script.versions import Version, find_version, version_of
-from workbench.knobs.checklist import BUILT_IN, Checklist, changes_between
-from workbench.knobs.knob import Config, Knob
+from workbench.knobs.checklist import BUILT_IN, Checklist, changes_between, names_with
+from workbench.knobs.knob import Config, Knob, Trait
 from workbench.outline.code import Site
 from workbench.outline.hardware import Hardware
 from workbench.outline.job import JobFacts
 from workbench.outline.outline import Outline
 from workbench.outline.script import digest
-from workbench.outline.script_requests import Capture, Survey, SurveyedLoop
+from workbench.outline.script_requests import Capture, SetUpTime, Survey, SurveyedLoop
 from workbench.outline.user_script import UserScript
 from workbench.outline.whole_run import Lines
 
@@ -59,6 +59,11 @@ class _Surveyed:
     @property
     def every_source(self) -> dict[str, Source]:
         return self.sources | self.later
+
+    @functools.cached_property
+    def scripts(self) -> dict[str, UserScript]:
+        """The edited ones so far, by their configs."""
+        return {}
 
     @functools.cached_property
     def digest(self) -> str:
@@ -253,11 +258,13 @@ class ScriptJob(Job):
         changes_data = any(owners(name).changes_data({name: x}) for name, x in asked.items())
         accepted = review.accepted_for(learning, changes_data)
         # What one knob may change must not excuse the others, so they are judged on top of it.
-        between = edited
+        # A rewritten loop cannot run in lockstep with the original, so that edit is the last.
+        kept = {k.name: written[k.name] for k in changed if Trait.REWRITES_LOOP in k.traits}
+        between = paired = self._script({**config, **kept})
         with contextlib.suppress(WorkbenchError):  # unless it needs them
             self.check({**written, **asked})
             between = self._script({**written, **asked})
-        parts = ((original, between, accepted), (between, edited, Aspect.NONE))
+        parts = ((original, between, accepted), (between, paired, Aspect.NONE))
         loops = self._known.survey.runs
         try:
             judged = [
@@ -265,6 +272,8 @@ class ScriptJob(Job):
                 for old, new, allowed in parts
                 if not old.same_code(new)
             ]
+            if kept:
+                judged.append((self._judge.judge_rewritten(paired, edited, context), Aspect.NONE))
         except Failure as failure:
             raise Failure(self._with_places(str(failure)), failure.kind) from None
         found = review.review_of(judged, changed, self.place)
@@ -283,6 +292,19 @@ class ScriptJob(Job):
         # Two runs, side by side, set up, compile, read two epochs and go on to the end.
         reading = 2 * min(epoch_seconds, LONGEST_READING_SECONDS)
         return 1.3 * start_seconds + reading + SHORT_EPOCHS_SECONDS
+
+    @property
+    def set_up(self) -> SetUpTime:
+        return self._surveyed.survey.set_up if self._surveyed else SetUpTime()
+
+    def adds_helper(self, old: Config, new: Config) -> bool:
+        before, after = (self._script(self.config(each)) for each in (old, new))
+        return after.helper_size > before.helper_size
+
+    def spare_knobs(self, knobs: Config, advised: Config | None) -> Config | None:
+        first = dict([*(advised or {}).items()][:1])
+        is_paired = first and names_with(Trait.WHOLE_PROGRAM).isdisjoint(first)
+        return {**knobs, **first} if is_paired else None
 
     def refusals(self) -> dict[str, str]:
         live = dict.fromkeys(("patch", "apply"), "A running notebook has no file to edit.")
@@ -400,14 +422,20 @@ class ScriptJob(Job):
         return other
 
     def _script(self, config: Config) -> UserScript:
-        script, editable = self._known.script, self._known.editable
+        known = self._known
+        if (key := repr(config)) not in known.scripts:
+            known.scripts[key] = self._edited_script(known, config)
+        return known.scripts[key]
+
+    def _edited_script(self, known: _Surveyed, config: Config) -> UserScript:
+        script, editable = known.script, known.editable
         # A config file is part of the text only once it has been edited.
         texts, shares = {**script.texts, **editable.texts(config)}, editable.shares(config)
         outlines = [loop.outline(x) for loop, x in zip(editable.loops, shares, strict=True)]
         return replace(
             script,
             texts=texts,
-            written={file: each.text for file, each in self._known.every_source.items()},
+            written={file: each.text for file, each in known.every_source.items()},
             environment=tuple(outlines[0].environment.items()),
             has_cache=any(map(_has_cache, outlines)),
         )

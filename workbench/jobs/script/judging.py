@@ -20,7 +20,7 @@ from workbench.outline.user_script import UserScript
 
 IN_TIME = 0.9  # of the time limit, by when a worker answers with what it has
 MOST_TAPES = 2
-FREE_SECONDS = 60
+FREE_SECONDS, LOCAL_SECONDS = 60, 10
 UNKNOWN_THINNING = 64  # for data that does not say how long it is
 
 
@@ -80,6 +80,15 @@ class Judge:
             self._judgements[key] = found
         return self._judgements[key]
 
+    def judge_rewritten(self, old: UserScript, new: UserScript, context: JobContext) -> Judgement:
+        """Compare two versions that are known to differ only in how they call each step."""
+        key = (old.key, new.key, Aspect.NONE)
+        if key not in self._judgements:
+            context.preparing("Checking that the edits keep the script's meaning", None)
+            findings = _run_freely(old, new, context, is_local=True)
+            self._judgements[key] = Judgement(findings, False, Recording(), Recording())
+        return self._judgements[key]
+
     def forget(self) -> None:
         self._judgements.clear()
         self._keep_tapes(0)
@@ -109,8 +118,7 @@ class Judge:
         kinds = {each.kind for each in findings if each.aspect not in accepted}
         if Kind.MAY_BE_ROUNDING in kinds and Kind.DIFFERS not in kinds:
             if original.nudged is None:
-                request = replace(original.request, leads=False, nudges=True)
-                original.nudged = context.inspect(request)[0]
+                original.nudged = _nudged(before, original.request, context)
             findings = judge.compare(before, after, original.nudged, rest_matters, self._place)
         elif Kind.MAY_BE_ROUNDING in kinds:  # there is a surer reason
             findings = [each for each in findings if each.kind is not Kind.MAY_BE_ROUNDING]
@@ -174,13 +182,24 @@ class Judge:
         Path(original.request.tape).unlink(missing_ok=True)
 
 
-def _run_freely(old: UserScript, new: UserScript, context: JobContext) -> tuple[Finding, ...]:
-    seconds = min(FREE_SECONDS, context.time_limit / 2)
+def _nudged(original: Recording, request: Record, context: JobContext) -> Recording:
+    """Run the original with rounding errors. It skips slow set-up if it then gets the same data."""
+    nudged = context.inspect(replace(request, leads=False, nudges=True, recalls=True))[0]
+    is_alike = nudged.error == original.error and judge.have_same_data(original, nudged)
+    if nudged.recalled and not is_alike:
+        return context.inspect(replace(request, leads=False, nudges=True))[0]
+    return nudged
+
+
+def _run_freely(
+    old: UserScript, new: UserScript, context: JobContext, is_local: bool = False
+) -> tuple[Finding, ...]:
+    seconds = min(LOCAL_SECONDS if is_local else FREE_SECONDS, context.time_limit / 2)
     requests = [RunFreely(each, seconds) for each in (old, new)]
     runs = context.inspect_together(requests)
     if not runs or any(each.error for each in runs):  # they may have collided
         runs = [context.inspect(each)[0] for each in requests]
-    return tuple(in_trajectories(*runs))
+    return tuple(in_trajectories(runs[0], runs[1], is_local))
 
 
 def _check_ran(original: Recording, loop: int) -> None:

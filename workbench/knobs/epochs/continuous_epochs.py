@@ -80,6 +80,11 @@ def steps_per_call(steps: int, wanted: int) -> int:
     return min(divisors, key=lambda each: max(each / wanted, wanted / each))
 
 
+def ordinary(count: int) -> int:
+    """Return the power of two from this count up. A script settles for a divisor as it runs."""
+    return 1 << (count - 1).bit_length()
+
+
 def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
     share, steps = start_share(found), steps_in(outline)
     if outline.endless or not steps or SAVED * share < LEAST_SAVING:
@@ -87,7 +92,7 @@ def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
     knobs: dict[str, Any] = {"continuous_epochs": True}
     in_a_call = found.config.get("steps_per_execution", 1)
     if steps % in_a_call:
-        knobs["steps_per_execution"] = steps_per_call(steps, in_a_call)
+        knobs["steps_per_execution"] = ordinary(steps_per_call(steps, in_a_call))
     reason = (
         f"Ending the pipeline, and building and filling it again, takes {share:.0%} of an epoch."
     )

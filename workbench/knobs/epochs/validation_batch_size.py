@@ -79,8 +79,8 @@ def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
     saving = share * fixed * (1 - 1 / growth)
     if saving >= LEAST_SAVING:
         reason = f"Validation takes {share:.0%} of each epoch, in {steps:,} short steps."
-        size = growth * validation.batch_size
-        yield Proposal({"validation_batch_size": size}, saving, reason, (1 / (1 - share),))
+        knobs = {"validation_batch_size": growth * validation.batch_size}
+        yield Proposal(knobs, saving, reason, (1 / (1 - share),), ("steps_per_execution",))
 
 
 KNOB = Knob(

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from workbench.knobs.kernels import GROUP
 from workbench.knobs.knob import Card, Knob, Purpose, Trait
-from workbench.knobs.layer_patches import PATCHING, patch_for_steps
+from workbench.knobs.layer_patches import PATCHING, layers_in, patch_for_steps
 from workbench.knobs.proposal import KERNEL_CHOICES, Findings, Proposal
 from workbench.knobs.values import OneOf
 from workbench.outline.code import Obstacle
@@ -76,7 +76,7 @@ KNOB = Knob(
 
 def fuse_batch_norms(model: keras.Model) -> None:
     """Train each batch norm with one kernel. The layers still save as ordinary ones."""
-    for layer in model._flatten_layers():
+    for layer in layers_in(model):
         if type(layer) is keras.layers.BatchNormalization:
             patch_for_steps(layer, "call", functools.partial(fused_call, layer))
 

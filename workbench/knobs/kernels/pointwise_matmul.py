@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from workbench.knobs.kernels import GROUP
 from workbench.knobs.knob import Card, Conflict, Knob, Purpose, Trait
-from workbench.knobs.layer_patches import PATCHING, patch_for_steps
+from workbench.knobs.layer_patches import PATCHING, layers_in, patch_for_steps
 from workbench.knobs.proposal import KERNEL_CHOICES, Findings, Proposal
 from workbench.knobs.values import OneOf
 from workbench.outline.code import Obstacle
@@ -88,7 +88,7 @@ def multiply_pointwise(model: keras.Model) -> None:
         outputs = tf.reshape(rows, [*tf.unstack(tf.shape(inputs))[:-1], filters])
         return tf.ensure_shape(outputs, [*inputs.shape[:-1], filters])
 
-    for layer in model._flatten_layers():
+    for layer in layers_in(model):
         if is_pointwise(layer):
             patch_for_steps(layer, "convolution_op", product)
 

@@ -2,7 +2,7 @@ import math
 from collections.abc import Iterator
 
 from workbench.knobs import requirements as needs
-from workbench.knobs.epochs.continuous_epochs import steps_per_call
+from workbench.knobs.epochs.continuous_epochs import ordinary, steps_per_call
 from workbench.knobs.kernels import GROUP
 from workbench.knobs.knob import Card, Conflict, Knob, Purpose, Trait
 from workbench.knobs.proposal import KERNEL_CHOICES, Findings, Proposal
@@ -19,7 +19,6 @@ def check(job: JobFacts) -> None:
     if job.kind != "script":
         return
     fit = needs.fit_call(job)
-    needs.graphs(job)
     for callback in job.callbacks:
         if callback.each_batch:
             advice = f"{callback.name} acts on each batch, so each call must run one step."
@@ -38,14 +37,14 @@ def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
     if found.step_seconds:
         saving = 0.0  # it is known, so a long step is not worth a trial
         overhead = min(0.8, CALL_SECONDS / found.step_seconds) * found.stepping_share
-        wanted = min(LONGEST_CALL_SECONDS / found.step_seconds, found.steps or MOST, MOST)
+        wanted = min(LONGEST_CALL_SECONDS / found.step_seconds, ordinary(found.steps or MOST), MOST)
         steps = max(2, 2 ** int(math.log2(max(wanted, 1))))
     if "tf_function" in found.knobs_on and overhead >= 0.05:
         reason = "Steps are short, and each one returns to Python."
     saving = max(saving, overhead) if "tf_function" in found.knobs_on else saving
     if isinstance(length := outline.fit.get("steps_per_epoch"), int) and outline.endless:
-        steps = steps_per_call(length, steps)  # or the script would settle for fewer
-    largest = {"steps_per_execution": found.steps} if found.steps else {}
+        steps = ordinary(steps_per_call(length, steps))  # or the script would settle for fewer
+    largest = {"steps_per_execution": min(ordinary(found.steps), MOST)} if found.steps else {}
     yield Proposal({"steps_per_execution": steps}, saving, reason, (), KERNEL_CHOICES, largest)
 
 

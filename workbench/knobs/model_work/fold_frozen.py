@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from workbench.knobs.knob import Card, Conflict, Knob, Purpose, Trait
-from workbench.knobs.layer_patches import PATCHING, patch_for_steps
+from workbench.knobs.layer_patches import PATCHING, layers_in, patch_for_steps
 from workbench.knobs.model_work import GROUP
 from workbench.knobs.proposal import KERNEL_CHOICES, Findings, Proposal
 from workbench.knobs.values import OneOf
@@ -98,8 +98,8 @@ def fold_frozen_norms(model: keras.Model) -> None:
 
 def foldable_pairs(model: keras.Model) -> list[tuple[keras.Layer, keras.Layer]]:
     """Each convolution whose output goes to a frozen batch norm, and nowhere else."""
-    graphs = [x for x in model._flatten_layers() if isinstance(x, keras.Function)]
-    graphs += [x._functional for x in model._flatten_layers() if getattr(x, "_functional", None)]
+    graphs = [x for x in layers_in(model) if isinstance(x, keras.Function)]
+    graphs += [x._functional for x in layers_in(model) if getattr(x, "_functional", None)]
     graphs = list({id(x): x for x in graphs}.values())
     nodes = [node for x in graphs for level in x._nodes_by_depth.values() for node in level]
     uses = [id(x) for node in nodes for x in (node.operation, *node.input_tensors)]

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from workbench.knobs.knob import Card, Knob, Purpose, Trait
-from workbench.knobs.layer_patches import PATCHING, patch_for_steps
+from workbench.knobs.layer_patches import PATCHING, layers_in, patch_for_steps
 from workbench.knobs.model_work import GROUP
 from workbench.knobs.proposal import KERNEL_CHOICES, Findings, Proposal
 from workbench.knobs.values import OneOf
-from workbench.outline.code import Obstacle
+from workbench.outline.code import Call, CallEdit, Code, Obstacle
 from workbench.outline.job import JobFacts
 from workbench.outline.outline import Outline, Statement
 from workbench.outline.snippets import Snippet
@@ -26,6 +26,8 @@ STATEMENT = Statement("built", "unroll_rnns({model})", (PATCHING, Snippet(__file
 
 def check(job: JobFacts) -> None:
     lengths = job.model.recurrent_lengths
+    if _unrolled(job):
+        return
     if job.looked_at and not lengths:
         raise Obstacle("The model has no recurrent layer that loops.")
     if job.looked_at and not any(each is None or 1 < each <= LONGEST for each in lengths):
@@ -35,7 +37,33 @@ def check(job: JobFacts) -> None:
 
 
 def apply(outline: Outline, value: bool) -> Outline:
+    if not value and not outline.has_statement(STATEMENT):
+        edits = (CallEdit(call, {"unroll": None}) for call in _unrolled(outline.job))
+        return outline.with_call_edits(*edits)
+    if value and (layers := _plain_layers(outline.job)):
+        # On a GPU, the argument would cost these two their fast kernel.
+        cpu_only = Code('not tf.config.list_physical_devices("GPU")')
+        return outline.with_call_edits(
+            *(CallEdit(x, {"unroll": True if x.name == "SimpleRNN" else cpu_only}) for x in layers)
+        )
     return outline.with_statement(STATEMENT, value)
+
+
+def _unrolled(job: JobFacts) -> list[Call]:
+    return [call for call in job.model.layers if call.arguments.get("unroll") and call.site]
+
+
+def _plain_layers(job: JobFacts) -> list[Call]:
+    """Return the recurrent layers, if an argument will do: Keras saves it, and masks wrongly."""
+    layers, lengths = job.model.layers, job.model.recurrent_lengths
+    backwards = any(x.name == "Bidirectional" or x.arguments.get("go_backwards") for x in layers)
+    if job.kind != "script" or job.hardware.gpu or backwards:
+        return []
+    if job.saves_model or job.calls_ending("export") or job.calls_ending("save"):
+        return []
+    made = [call for call in layers if call.name in ("SimpleRNN", "LSTM", "GRU") and call.site]
+    are_short = all(each and 1 < each <= LONGEST for each in lengths)
+    return made if are_short and len(made) == len(lengths) else []
 
 
 def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
@@ -50,9 +78,8 @@ def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
         if outline.fit and saving * seconds < time_steps * TRACE_SECONDS:
             return  # the run is too short to pay for the tracing
         reason = "The recurrent layers loop over a short, fixed length, and each turn has a cost."
-    if found.config.get("xla") is True:  # whose loops are cheap, and whose compiling is not
-        saving, reason = saving / 4, ""
-    yield Proposal({"unroll_rnn": True}, saving, reason, depends_on=KERNEL_CHOICES)
+    if found.config.get("xla") is not True:  # whose loops are cheap, and whose compiling is not
+        yield Proposal({"unroll_rnn": True}, saving, reason, depends_on=KERNEL_CHOICES)
 
 
 def caution(job: JobFacts) -> str | None:
@@ -73,7 +100,7 @@ KNOB = Knob(
         backfires="Tracing takes seconds longer. A layer that uses cuDNN, or that goes backwards "
         "under a mask, is left alone.",
     ),
-    read=lambda outline: outline.has_statement(STATEMENT),
+    read=lambda outline: outline.has_statement(STATEMENT) or bool(_unrolled(outline.job)),
     check=check,
     caution=caution,
     apply=apply,
@@ -100,7 +127,7 @@ def unroll_rnns(model: keras.Model) -> None:
         finally:
             layer.unroll = False
 
-    for layer in model._flatten_layers():
+    for layer in layers_in(model):
         # One that does not support XLA uses cuDNN's kernel, which is faster.
         if isinstance(layer, keras.layers.RNN) and layer.supports_jit and not layer.unroll:
             patch_for_steps(layer, "inner_loop", functools.partial(inner_loop, layer))

@@ -1,7 +1,6 @@
 from collections.abc import Iterator
 from typing import Any
 
-from workbench.knobs import requirements as needs
 from workbench.knobs.knob import Card, Conflict, Knob, Purpose, Trait
 from workbench.knobs.proposal import Findings, Proposal
 from workbench.knobs.step import GROUP
@@ -12,7 +11,6 @@ from workbench.outline.outline import Outline
 
 
 def check(job: JobFacts) -> None:
-    needs.graphs(job)
     if job.model.without_xla:
         raise Obstacle(f"XLA cannot compile the layer {job.model.without_xla!r}.")
 
@@ -28,6 +26,8 @@ def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
         reason = "Without XLA, one graph serves every shape." if found.recompiling > 0.1 else ""
         saving = max(0.04 * found.step_cost, found.recompiling)
         yield Proposal({"xla": False}, saving, reason, depends_on=depends_on)
+        return
+    if found.config.get("unroll_rnn") and not on_gpu:  # it would compile each time step
         return
     reason = "Compiling fuses small operations, with fewer launches and trips to memory."
     saving = 0.4 * found.overhead + 0.25 * found.compute

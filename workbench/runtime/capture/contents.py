@@ -1,5 +1,6 @@
 """Looks at what a `fit`'s data holds: how much is padding, and how much labels."""
 
+import contextlib
 import math
 from dataclasses import replace
 from typing import Any
@@ -32,6 +33,48 @@ def with_contents(facts: PipelineFacts, model: Any, inputs: Any, labels: Any) ->
         label_bytes=labels.nbytes,
         one_hot=labels.shape[-1] if is_one_hot else None,
     )
+
+
+def with_holders(facts: PipelineFacts, data: Any) -> PipelineFacts:
+    """Add what holds each of the inputs, labels and weights that `fit` got."""
+    if not isinstance(data, tuple | list) or [stage.kind for stage in facts.stages] != ["arrays"]:
+        return facts
+    return replace(facts, holders=tuple(_holder(each) for each in data if each is not None))
+
+
+def _holder(data: Any) -> str:
+    def is_array(part: Any) -> bool:
+        is_numpy = isinstance(part, np.ndarray) and part.dtype.kind in "biuf"
+        return is_numpy or isinstance(part, tf.Tensor)
+
+    if type(data).__module__.startswith("pandas"):
+        return type(data).__name__ if type(data).__name__ in ("DataFrame", "Series") else ""
+    if isinstance(data, list):
+        return "arrays" if all(map(is_array, data)) else ""
+    return "array" if all(map(is_array, keras.tree.flatten(data))) else ""
+
+
+def with_trim(facts: PipelineFacts, model: Any, inputs: Any) -> PipelineFacts:
+    """Add how much a batch could lose, if the model gives the same without its padded steps."""
+    layers = keras_internals.all_layers(model)
+    masks = any(isinstance(x, keras.layers.Masking) or getattr(x, "mask_zero", 0) for x in layers)
+    batches = _first_inputs(inputs) if facts.padding and masks else []
+    if not (facts.padding and batches):
+        return facts
+    if isinstance(inputs, np.ndarray):
+        size = facts.batch_size or 1
+        batches = [batches[0][at : at + size] for at in range(0, BATCHES * size, size)]
+    with contextlib.suppress(Exception):  # whatever the model raises on another length
+        arrays = [np.asarray(each) for each in batches if len(each)]
+        used = [(x != 0).reshape(*x.shape[:2], -1).any((0, 2)) for x in arrays]
+        batch, steps = min(zip(arrays, used, strict=True), key=lambda pair: pair[1].sum())
+        whole, trimmed = (
+            np.asarray(model(tf.constant(x), training=False)) for x in (batch, batch[:, steps])
+        )
+        if whole.shape == trimmed.shape and np.allclose(whole, trimmed, atol=1e-6):
+            share = 1 - float(np.concatenate(used).mean())
+            return replace(facts, padding=replace(facts.padding, trimmed=share))
+    return facts
 
 
 def _bytes_of(array: Any) -> int:

@@ -98,6 +98,7 @@ def describe_callbacks(callbacks: Any, calls: Calls) -> tuple[Callback, ...]:
             each_test_batch=any("test" in name for name in _own_hooks(each)),
             is_own=_runs_users_code(each),
             arguments=calls.of(each).arguments,
+            parameters=calls.of(each).parameters,
         )
         for each in keras.tree.flatten(callbacks)
         if each is not None

@@ -59,10 +59,15 @@ class Recorder:
             validation = describe_arrays(train.examples - kept, held_out_size)
             train = describe_arrays(kept, size)
         train = contents.with_contents(train, model, arguments.get("x"), arguments.get("y"))
+        given = tuple(arguments.get(name) for name in ("x", "y", "sample_weight"))
+        train = contents.with_holders(train, given)
+        validation = contents.with_holders(validation, arguments.get("validation_data"))
         callbacks = models.describe_callbacks(arguments.get("callbacks"), self.calls)
         job = JobFacts(train=train, validation=validation, fit=fit, callbacks=callbacks)
         job = self._completed(job, model, getattr(model, "optimizer", None))
-        return dataclasses.replace(job, model=with_bases(job.model, model, arguments.get("x")))
+        job = dataclasses.replace(job, model=with_bases(job.model, model, arguments.get("x")))
+        # Last, since it builds the model.
+        return dataclasses.replace(job, train=contents.with_trim(train, model, arguments.get("x")))
 
     def capture_loop(self, step_loop: Site, epoch_loop: Site | None) -> JobFacts:
         """Describe a hand-written loop that has taken some steps. Sites span the whole loops."""
@@ -105,6 +110,8 @@ class Recorder:
                 "tensor_float_32": tf.config.experimental.tensor_float_32_execution_enabled(),
             },
             runs_functions_eagerly=tf.config.functions_run_eagerly(),
+            keras_version=keras_internals.VERSION,
+            batch_logs=keras_internals.BATCH_LOGS,
             argv=tuple(map(str, sys.argv[1:])),
             free_memory=machine.available_memory(),
             free_disk=shutil.disk_usage(".").free,

@@ -4,6 +4,7 @@ import functools
 import sys
 import weakref
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import keras
@@ -166,7 +167,11 @@ class FitRecorder(LoopRecorder):
         if self.plan.reads or name not in self._replayed:
             if length and all(each.whole for each in getattr(self.record, name)):
                 self._finish_cut_epochs(iterator, length)
-            reader = Reader(self.moment("data"), pipeline_of(self._data[name]), length)
+            pipeline = pipeline_of(self._data[name])
+            is_arrays = name == TRAIN and not (pipeline.is_tf_data or pipeline.may_vary)
+            if is_arrays and self.loop.arguments.get("shuffle", True) is True:
+                pipeline = replace(pipeline, asks_shuffle=True)
+            reader = Reader(self.moment("data"), pipeline, length)
             self.limit(reader, name)
         self._feeds[name] = feed = Feed(iterator, length, reader)
         if name not in self._replayed and feed.peek(1):

@@ -45,6 +45,8 @@ class Outputs:
         with run.stepping(), listening:
             result = method(model, *args, **kwargs)
         if len(self.calls) < MOST_CALLS and (lines := running_lines()):
+            if name == "predict_on_batch":
+                seen = _row_checksums(data[0] if args else kwargs.get("x"))
             given = _checksum(data) if not seen else None if None in seen else hash(tuple(seen))
             parts = (np.asarray(x) for x in tf.nest.flatten(result) if not hasattr(x, "values"))
             arrays = [each for each in parts if is_numeric(each)]
@@ -56,14 +58,14 @@ class Outputs:
 
 @contextlib.contextmanager
 def _listening(model: Any, seen: list[int | None]) -> Iterator[None]:
-    """Add a checksum of each batch that `predict` runs on, since its data may be random."""
+    """Add a checksum of each row that `predict` runs on, since its data may be random."""
     model.make_predict_function()
     real: Callable[[Any], Any] = model.predict_function
 
     def predict(data: list[Any]) -> Any:
         for batch in data:
             inputs = keras.utils.unpack_x_y_sample_weight(batches.gathered(batch))[0]
-            seen.append(_checksum(inputs))
+            seen.extend(_row_checksums(inputs))
         return real(data)
 
     model.predict_function = predict
@@ -71,6 +73,16 @@ def _listening(model: Any, seen: list[int | None]) -> Iterator[None]:
         yield
     finally:
         model.predict_function = real
+
+
+def _row_checksums(inputs: Any) -> list[int | None]:
+    """Return a checksum of each example, which is the same in any batch and any type of number."""
+    parts = [each for each in keras.tree.flatten(inputs) if each is not None]
+    if not all(is_array(each) or hasattr(each, "__array__") for each in parts):
+        return [None]
+    arrays = [x.astype("float32") if is_numeric(x) else x for x in map(dense, parts)]
+    arrays = [each for each in arrays if each.ndim]
+    return [*checksums(arrays, len(arrays[0]))] if arrays else [None]
 
 
 def _checksum(data: Any) -> int | None:

@@ -60,6 +60,7 @@ def record(
             frozenset(draws.generators),
             draws.ignored_seed,
             thinning.largest,
+            bool(run.set_up.recalled),
         )
 
     watchdog = Watchdog(lambda: answer_now(recording(stopped=True)))

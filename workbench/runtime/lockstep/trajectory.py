@@ -9,6 +9,7 @@ import numpy as np
 from workbench.outline.recording import LEARNING_RATE, Figure, Trajectory
 from workbench.outline.script_requests import RunFreely
 from workbench.runtime import keras_internals
+from workbench.runtime.lockstep.callbacks import settings_of
 from workbench.runtime.lockstep.draws import Draws
 from workbench.runtime.lockstep.figures import figure
 from workbench.runtime.lockstep.files import WrittenFiles
@@ -25,10 +26,11 @@ def follow_weights(
     """Run the script. `answer_now` sends the result and ends the worker, once the time is up."""
     weights: dict[int, Figure] = {}
     optimizers: dict[int, dict[str, str]] = {}
+    callbacks: dict[str, dict[str, str]] = {}
     files, hooks = WrittenFiles(), run.hooks
     Draws(lambda: hooks.paused or hooks.may_be_training).install()
     watchdog = Watchdog(
-        lambda: answer_now(Trajectory(dict(weights), dict(optimizers), ended=False))
+        lambda: answer_now(Trajectory(dict(weights), dict(optimizers), (), callbacks, ended=False))
     )
     event = yield run
     watchdog.start(time.monotonic() + request.seconds, when_idle=False)
@@ -36,6 +38,7 @@ def follow_weights(
     while event is not LoopEvent.ENDED:
         if event is LoopEvent.FOUND and run.loop:
             run.loop.watches_steps = False
+            callbacks.update(settings_of(getattr(run.loop, "callbacks", [])))
         count = hooks.updates()
         is_due = event is LoopEvent.LEFT or (event is LoopEvent.STEP and _is_round(count))
         optimizer = run.loop.optimizer if run.loop else None
@@ -47,7 +50,7 @@ def follow_weights(
         event = yield True
     watchdog.cancel()
     error = error_of(run.error) if run.error else None
-    return Trajectory(weights, optimizers, files.described(), error=error)
+    return Trajectory(weights, optimizers, files.described(), callbacks, error=error)
 
 
 def _described(optimizer: Any) -> dict[str, str]:

@@ -12,7 +12,7 @@ import ast
 import copy
 import itertools
 import types
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 HOOK = "__workbench_loops__"
 PASS = "__workbench_pass__"
@@ -23,9 +23,16 @@ SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp
 
 
-def compile_with_hooks(text: str, file: str, allow_await: bool = False) -> types.CodeType:
+def compile_with_hooks(
+    text: str,
+    file: str,
+    allow_await: bool = False,
+    prepare: Callable[[ast.Module], None] = lambda _: None,
+) -> types.CodeType:
+    """`prepare` may change the tree first."""
     flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT if allow_await else 0
-    tree = _Hooks(file).visit(ast.parse(text, file))
+    prepare(tree := ast.parse(text, file))
+    tree = _Hooks(file).visit(tree)
     return compile(ast.fix_missing_locations(tree), file, "exec", flags, dont_inherit=True)
 
 

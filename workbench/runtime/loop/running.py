@@ -38,6 +38,8 @@ from workbench.runtime.loop.fit_loop import FitLoop
 from workbench.runtime.loop.hand_loop import LoopHooks
 from workbench.runtime.loop.instrumenting import HOOK, compile_with_hooks
 from workbench.runtime.loop.loop import Fetches, Loop, LoopEvent, training_here
+from workbench.runtime.set_up.keeping import SetUp
+from workbench.runtime.set_up.statements import HOOK as SET_UP_HOOK
 
 THREAD_SECONDS = 10
 
@@ -53,6 +55,7 @@ class ScriptRun:
         self.loop: Loop | None = None  # the latest
         self.sites: list[Site] = []  # of each loop so far
         self.files = [script.path]  # the user's, as they are imported
+        self.set_up = SetUp(script, self.files, scratch, settings.set_up)
         self.error: BaseException | None = None  # that ended the script
         self.unseen_fit: Site | None = None  # in a thread, while another loop was running
         self.exits_at_once = False  # by `os._exit`
@@ -75,6 +78,7 @@ class ScriptRun:
         self.fetches.install()
         self.hooks.install()
         setattr(builtins, HOOK, self.hooks)
+        setattr(builtins, SET_UP_HOOK, self.set_up)
         module = types.ModuleType("__main__")
         setattr(module, HOOK, self.hooks)  # so that it goes along with a function that is pickled
         module.__file__ = self.script.path
@@ -100,6 +104,12 @@ class ScriptRun:
         guard.keep_downloads(training=False)
         if self.error and not self.sites:
             guard_records.append(str(self._scratch), guard_records.FAILED_EARLY, True)
+        if (
+            self.error
+            and not self.sites
+            and self.script.written.items() <= self.script.all_texts.items()
+        ):
+            guard_records.append(str(self._scratch), guard_records.FAILED_UNEDITED, True)
         while True:
             self._program.send(LoopEvent.ENDED)
 
@@ -146,6 +156,7 @@ class ScriptRun:
             self.sites.append(loop.site)
         self._last_fit = (loop.site, loop.model) if loop.model is not None else None
         self.loop, self.hooks.has_trained = loop, True
+        self.set_up.end()
         guard.keep_downloads(training=True)
         self._notify(LoopEvent.FOUND)
 
@@ -177,7 +188,9 @@ class ScriptRun:
         if text is None:
             text = importlib.machinery.SourceFileLoader("", path).get_source("") or ""
         _remember(path, text)
-        return compile_with_hooks(text, path, self.script.notebook and path == self.script.path)
+        if path != self.script.path:
+            return compile_with_hooks(text, path)
+        return compile_with_hooks(text, path, self.script.notebook, self.set_up.hook)
 
     def _keep_texts(self) -> None:
         """Keep the edited texts in `linecache`, or AutoGraph would run the lines on disk."""

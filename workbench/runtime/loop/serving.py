@@ -40,6 +40,10 @@ def serve(kernel: Kernel, script: UserScript, folder: Path, settings: GuardSetti
         ctypes.pythonapi.Py_Exit(0)  # with all the clean-up, which the kernel times
 
     def handle(request: Request[Any]) -> Any:
+        if not run.began:
+            run.set_up.keeps = isinstance(request, Capture)
+            may_skip = isinstance(request, Capture | requests.Start)
+            run.set_up.recalls = may_skip or getattr(request, "recalls", False)
         match request:
             case Capture():
                 return survey(run, request, answer_now)

@@ -1,5 +1,6 @@
 """The first run of a script: finds its loops, and captures their outlines."""
 
+import ast
 import contextlib
 import linecache
 import os
@@ -11,24 +12,29 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from workbench.common import syntax
 from workbench.common.user_files import is_users_file
 from workbench.errors import WorkbenchError
 from workbench.outline.code import Site
 from workbench.outline.job import JobFacts
-from workbench.outline.script_requests import Capture, Survey, SurveyedLoop
+from workbench.outline.script_requests import Capture, SetUpTime, Survey, SurveyedLoop
 from workbench.runtime.capture.recorder import Recorder
+from workbench.runtime.capture.repeated_calls import RepeatedCalls
 from workbench.runtime.guard_records import is_ours, is_own_file
 from workbench.runtime.loop.config_files import ConfigReads
 from workbench.runtime.loop.errors import KERAS_2, error_of, shortage_of
 from workbench.runtime.loop.fit_loop import FitLoop
 from workbench.runtime.loop.hand_loop import HandLoop
-from workbench.runtime.loop.loop import LoopEvent, Steering
+from workbench.runtime.loop.loop import Loop, LoopEvent, Steering
 from workbench.runtime.loop.running import ScriptRun
 from workbench.runtime.loop.shortening import cut_short
 from workbench.runtime.loop.watchdog import Watchdog
 
 COUNTING_SECONDS = 20
+REPEATING_SECONDS = 6  # the same, where all that is left to see is how often one loop runs
+MANY_FITS = 30  # in a row, on one model
 TRAINS = re.compile(r"\.fit\(|GradientTape\(|train_on_batch\(")
+_REPEATS = (ast.For, ast.While, ast.ListComp, ast.FunctionDef)
 
 
 def survey(
@@ -37,20 +43,26 @@ def survey(
     """Run the script and capture its loops. `answer_now` ends the worker if the rest takes long."""
     recorder, only = Recorder(is_own_file), request.only
     recorder.install()
+    repeats = RepeatedCalls(recorder.calls, lambda: bool(run.hooks.running))
+    repeats.install()
     configs = ConfigReads()
     captured: dict[Site, JobFacts] = {}
     seen: list[Site] = []
+    set_up_seconds = 0.0
     deadline = time.monotonic() + request.seconds
     watchdog = Watchdog(lambda: answer_now(so_far(counted_all=False)))
 
     def so_far(counted_all: bool, error: str | None = None) -> Survey:
         sites, files = list(run.sites), configs.files()
         facts = {site: replace(job, config_files=files) for site, job in list(captured.items())}
+        for site in list(facts)[:1]:
+            facts[site] = replace(facts[site], repeated_calls=repeats.described())
         loops = (
             SurveyedLoop(site, sites.index(site) + 1, runs, facts.get(site))
             for site, runs in Counter(sites).items()
         )
-        return Survey(tuple(loops), counted_all, tuple(run.files), error)
+        set_up = SetUpTime(set_up_seconds, run.set_up.kept_seconds)
+        return Survey(tuple(loops), counted_all, tuple(run.files), error, set_up)
 
     def capture(describe: Callable[..., JobFacts], *arguments: Any) -> None:
         assert loop
@@ -61,9 +73,11 @@ def survey(
             captured[loop.site] = describe(*arguments)
         if only == -1:
             return watchdog.start(deadline, when_idle=False)
-        if in_plain_sight and len(TRAINS.findall(_source_of(run))) <= 1:
+        is_all = _trains_in_one_place(run) and not _may_repeat_calls(run, loop, repeats)
+        if in_plain_sight and is_all:
             answer_now(so_far(counted_all=True))
-        watchdog.start(min(deadline, time.monotonic() + COUNTING_SECONDS), when_idle=False)
+        seconds = REPEATING_SECONDS if is_all else COUNTING_SECONDS
+        watchdog.start(min(deadline, time.monotonic() + seconds), when_idle=False)
 
     def capture_by_hand(epoch: int) -> None:
         if epoch == 1 and isinstance(loop, HandLoop):
@@ -74,6 +88,13 @@ def survey(
         loop = run.loop
         assert loop
         _check_backend()
+        if not seen:
+            set_up_seconds = loop.began - run.began + run.set_up.recalled_seconds
+        if isinstance(loop, FitLoop):
+            repeats.note_fit(loop.fit, loop.model, loop.arguments)
+        is_endless = repeats.count("fit") > MANY_FITS * len(run.sites)
+        if captured and is_endless and only != -1 and _trains_in_one_place(run):
+            answer_now(so_far(counted_all=False))
         is_new = loop.site not in seen
         if is_new:
             seen.append(loop.site)
@@ -110,6 +131,19 @@ def _runs_once(run: ScriptRun, loop_depth: int) -> bool:
         if is_function and len(re.findall(rf"\b{re.escape(code.co_name)}\b", source)) != 2:
             return False
     return True
+
+
+def _trains_in_one_place(run: ScriptRun) -> bool:
+    return len(TRAINS.findall(_source_of(run))) <= 1
+
+
+def _may_repeat_calls(run: ScriptRun, loop: Loop, repeats: RepeatedCalls) -> bool:
+    """Tell whether there is more to see: `predict` in a loop, or a step's later arguments."""
+    if isinstance(loop, HandLoop) and repeats.has_numbers:
+        return True
+    trees = (syntax.parse("".join(linecache.getlines(file))) for file in run.files)
+    repeating = (x for tree in trees for x in ast.walk(tree) if isinstance(x, _REPEATS))
+    return any(getattr(x, "attr", "") == "predict" for node in repeating for x in ast.walk(node))
 
 
 def _source_of(run: ScriptRun) -> str:

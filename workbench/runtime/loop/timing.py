@@ -57,7 +57,7 @@ class TimedLoop:
         run = self._run
         yield from self._reach_loop()
         loop, has_cache = self.loop, run.script.has_cache
-        set_up = IMPORT_SECONDS + loop.began - run.began
+        set_up = IMPORT_SECONDS + loop.began - run.began + run.set_up.recalled_seconds
         whole = has_cache or loop.steps is None
         first = yield from self._epoch(
             WHOLE_FIRST_EPOCH if whole else FIRST_EPOCH, began=loop.began

@@ -91,6 +91,7 @@ class Follower:
         self._begin(loop)
         epochs, event = Repeat(ledger, loop.epochs, resident_bytes), (yield True)
         first: list[Mark] = []  # the starts of the first epochs
+        losses: list[float | None] = []
         while event is LoopEvent.EPOCH:
             self._position = Position(parts.EPOCH_START, loop.lines, by_hand)
             if len(first) < 3:
@@ -104,6 +105,8 @@ class Follower:
             if self._traced and epochs.done != 1:  # the second may trace for a short batch
                 ledger.add(Count(Event.COMPILATION, loop.lines))
             self._traced = False
+            losses.append(numbers_in(loop.epoch_logs).get("val_loss"))
+        self._count_past_best(loop, losses)
         self._position = Position(parts.OTHER)
         ledger.add(Count(Event.VARIANCE), epochs.variance)
         self._note_growth(epochs, loop.lines, "epoch")
@@ -115,6 +118,18 @@ class Follower:
 
     def begin_exit(self) -> None:
         self._position = Position(parts.EXIT)
+
+    def _count_past_best(self, loop: Loop, losses: list[float | None]) -> None:
+        if self._ledger.projected or loop.may_stop_early:  # a cut epoch's loss is not the real one
+            return
+        best, since = math.inf, 0
+        for done, loss in enumerate(losses, 1):
+            if loss is not None:
+                best, since = (loss, 0) if loss < best else (best, since + 1)
+            if since == parts.PATIENCE:
+                return self._ledger.add(
+                    Count(Event.EPOCH_PAST_BEST, loop.lines), len(losses) - done
+                )
 
     def _begin(self, loop: Loop) -> None:
         self._runs, self._around = self._runs + 1, list(self._run.hooks.running)

@@ -6,8 +6,9 @@ import math
 import sys
 from collections.abc import Callable
 
+from workbench.outline.parts import SET_UP
 from workbench.outline.script_requests import RunWhole
-from workbench.outline.whole_run import Activity, Count, Ending, Timesheet
+from workbench.outline.whole_run import Activity, Count, Ending, Event, Lines, Timesheet
 from workbench.runtime import clock, steps
 from workbench.runtime.guard.trial import main_threads_lines
 from workbench.runtime.loop.errors import error_of, failure_of, lines_of_error, shortage_of
@@ -18,6 +19,7 @@ from workbench.runtime.loop.watchdog import IDLE_SECONDS, Watchdog
 from workbench.runtime.whole.following import Follower
 from workbench.runtime.whole.ledger import Ledger
 from workbench.runtime.whole.output import LastOutput
+from workbench.runtime.whole.repeats import DRIFT
 from workbench.runtime.whole.sampler import Sampler
 from workbench.runtime.whole.stalls import IteratorStalls
 
@@ -42,6 +44,12 @@ def run_whole(
         stalls.install()
         gc.unfreeze()  # a script's own collections go through all of TensorFlow
         sampler.start()
+
+    def project_set_up(seconds: dict[Lines, float]) -> None:
+        total = sum(seconds.values())
+        ledger.project({Activity(lines, SET_UP): spent for lines, spent in seconds.items()}, total)
+        for doubt in (Event.TOO_LONG, Event.TOO_SHORT):
+            ledger.add(Count(doubt), DRIFT * total)
 
     def timesheet(ending: Ending) -> Timesheet:
         sampler.stop()
@@ -77,7 +85,7 @@ def run_whole(
 
     idle_seconds = REAL_IDLE_SECONDS if math.isinf(request.seconds) else IDLE_SECONDS
     watchdog, deadline = Watchdog(give_up, idle_seconds), math.inf
-    run.before_start = begin
+    run.before_start, run.set_up.on_recall = begin, project_set_up
     event = yield run
     while event is LoopEvent.FOUND:
         assert run.loop
@@ -88,7 +96,10 @@ def run_whole(
         watchdog.start(deadline, when_idle=False)
         event = yield from follower.follow(run.loop)
         if event is LoopEvent.LEFT:
-            is_last = len(run.sites) >= request.runs or ledger.projected > 0
+            is_last = (
+                len(run.sites) >= request.runs
+                or ledger.projected > run.set_up.recalled_seconds + 1e-6
+            )
             watchdog.start(deadline, when_idle=is_last and follower.has_trained_everywhere)
             event = yield True
     if run.error and (shortage_of(run.error) or not run.sites):

@@ -1,13 +1,17 @@
 """How a tuning's time is shared between the search and the measurements that close it."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from workbench.measure.results import Comparison, Run
+from workbench.outline.script_requests import SetUpTime
 
 FEWEST_PAIRS = 8
 BEST_BETS = 2
-SHORT_SHARE = 1 / 3  # which leaves time to search between its two runs
+SHORT_SHARE, LEAST_SHORT_SECONDS = 1 / 8, 12  # with TensorFlow's import, which a worker is spared
+# To look at the job, diagnose it twice, try two changes, check the edits and measure the total.
+STARTS_NEEDED, TRIALS_SECONDS = 8, 60
 SPARE_SECONDS = 1.5  # a block may finish after a deadline
 
 
@@ -31,7 +35,7 @@ class Budget:
         self.began = self.now()
 
     def learn_from_pairs(self, result: Comparison) -> None:
-        if result.pairs and (self.review_seconds or self.restarts):
+        if result.pairs and not result._rounds and (self.review_seconds or self.restarts):
             # Its pairs are more than steps.
             self.pair_seconds = result.seconds / result.pairs
             self.slowest_pair_seconds = max(self.slowest_pair_seconds, self.pair_seconds)
@@ -63,8 +67,25 @@ class Budget:
 
     @property
     def short_seconds(self) -> float:
-        """The time of a program up to which it is run whole, and not projected."""
-        return SHORT_SHARE * self.seconds
+        """The time of a program up to which the search runs it whole, and does not project it."""
+        return max(SHORT_SHARE * self.seconds, LEAST_SHORT_SECONDS)
+
+    def shortfall(self, set_up: SetUpTime) -> str | None:
+        """Say how long a tuning needs, if the job's set-up leaves too little of this one.
+
+        What trials are spared is still run by the judge.
+        """
+        again = set_up.seconds - set_up.kept
+        cost = self.spent + set_up.kept + STARTS_NEEDED * again
+        if cost - self.spent < max(0.2 * self.seconds, 5) or cost < 0.75 * self.seconds:
+            return None
+        needed = 10 * math.ceil((cost + TRIALS_SECONDS) / 10)
+        who = "each trial starts it again" if again > set_up.kept else "the check runs it again"
+        return (
+            f"The job's set-up takes the time: it runs for {set_up.seconds:.0f} s before it "
+            f"trains, and {who}. A tuning needs about {needed} s: pass seconds={needed}, or "
+            f"--seconds {needed}."
+        )
 
     @property
     def end_of_checks(self) -> float:
@@ -75,7 +96,7 @@ class Budget:
         one = 1.5 * self.trial_seconds + self.retrace_seconds
         if not self.review_seconds:
             return self.end - min((3 + self.offers) * one + 4, 0.3 * self.seconds)
-        total = 2 * self.retrace_seconds + FEWEST_PAIRS * self.slowest_pair_seconds
+        total = self.retrace_seconds + FEWEST_PAIRS * self.slowest_pair_seconds
         needed = self.review_seconds + total
         wanted = min(needed + self.offers * one, 0.3 * self.seconds)
         return self.end - max(wanted, min(needed, 0.5 * self.seconds))
@@ -83,6 +104,8 @@ class Budget:
     def has_time(self, knobs_kept: int, long_shot: bool = False) -> bool:
         """Whether one more trial fits. A long shot may not take the kept knobs' checking time."""
         needed = self.trial_seconds
+        if self.review_seconds:  # a trial that is cut off in its start shows nothing
+            needed = self.retrace_seconds + min(needed, 5 * self.pair_seconds)
         if long_shot and knobs_kept > 1:
             return self.can_check(knobs_kept, after=needed)
         if self._has_found_nothing(knobs_kept):
@@ -105,4 +128,6 @@ class Budget:
         return self.end_of_checks - min(self._check_seconds(knobs_kept), 0.15 * self.seconds)
 
     def _check_seconds(self, knobs_kept: int) -> float:
-        return knobs_kept * (self.trial_seconds + self.retrace_seconds)
+        # Each of a program's knobs was tried alone, and the last one on top of all the others.
+        checked = max(0, knobs_kept - 1) if self.review_seconds else knobs_kept
+        return checked * (self.trial_seconds + self.retrace_seconds)

@@ -1,6 +1,7 @@
 """Decides whether a measured change is worth keeping, with its one-off costs counted."""
 
 import math
+from collections.abc import Sequence
 
 from workbench.measure import sentences, statistics
 from workbench.measure.results import Comparison, Run
@@ -10,16 +11,28 @@ WORTH_KEEPING = 1.03
 WORTHLESS = 1.02
 LIKELY_ERRORS, CLEAR_ERRORS = 1.3, 2.5
 HEAVY_LOSS, PLAIN_GAIN = 0.9, 2.0
-LEAST_RUN_GAIN = 1.02
+LEAST_RUN_GAIN = 1.03
+HELPER_GAIN = 1 / 0.9  # a function that the user has to keep must take 10% off the program
+LEAST_AVOIDED = 0.03  # of a program
 GAIN_PER_LINE = 0.001  # of the run, for each line that the user would have to read and keep
 
 
 def is_a_gain(result: Comparison) -> bool:
     """Whether a change is likely faster. Each knob must prove its worth again at the end."""
+    if result._rounds:
+        return _has_shortened_the_program(result)
     if result.speedup is None or result.low is None:
         return is_plain(result)
     likely = is_plain(result) or result.low > 0.95 or errors_above(result, 1.0) > LIKELY_ERRORS
     return result.verdict == "faster" or (result.speedup > WORTH_KEEPING and likely)
+
+
+def _has_shortened_the_program(result: Comparison) -> bool:
+    """One run of each is too noisy for a small gain, but shows well whether its cause has gone."""
+    if result.verdict in ("faster", "slower"):
+        return result.verdict == "faster"
+    before, after = result.before._avoidable, result.after._avoidable
+    return any(x >= LEAST_AVOIDED and after.get(key, 0.0) < x / 4 for key, x in before.items())
 
 
 def is_plain(result: Comparison) -> bool:
@@ -37,14 +50,23 @@ def errors_above(result: Comparison, ratio: float) -> float:
 
 def is_worth_it(result: Comparison) -> bool:
     if (ratio := _program_ratio(result)) is not None:
-        return ratio >= _least_gain(result)
+        return is_a_gain(result) and ratio >= _least_gain(result)
     return result.verdict == "faster" or (result.speedup or 1.0) > WORTHLESS
 
 
 def holds_up(result: Comparison) -> bool:
     """Whether a fresh measurement confirms a gain. It is made once, so a plain test will do."""
+    if result._rounds:
+        return _has_shortened_the_program(result)
     bounds = (result.low or 0.0) > 1 or result.verdict == "faster"
     return bounds or is_plain(result) or errors_above(result, 1.0) > CLEAR_ERRORS
+
+
+def still_holds(trial: Comparison, gains: Sequence[Comparison]) -> bool:
+    """Whether a clear gain is too large for those that were kept after it to have made it idle."""
+    at = next(at for at, each in enumerate(gains) if each is trial)
+    later = math.prod(each.speedup or 1.0 for each in gains[at + 1 :])
+    return holds_up(trial) and (bool(trial._rounds) or (trial.speedup or 1.0) >= later**2)
 
 
 def epochs_share(run: Run | None) -> float:
@@ -57,7 +79,7 @@ def epochs_share(run: Run | None) -> float:
 def unpaid(result: Comparison) -> str:
     """Say why a faster epoch does not shorten the program, or return "" if it does."""
     ratio = _program_ratio(result)
-    if ratio is None or not is_a_gain(result) or ratio >= _least_gain(result):
+    if ratio is None or result._rounds or not is_a_gain(result) or ratio >= _least_gain(result):
         return ""
     before, after = result.before, result.after
     saved = _in_epochs(before) - _in_epochs(after)
@@ -66,7 +88,14 @@ def unpaid(result: Comparison) -> str:
     if extra > saved / 2:
         return f"{text}, and costs {sentences.duration(extra)} to compile and to set up."
     run = sentences.duration(_whole(before))
-    return f"{text} of a program of {run}: too small a gain for the lines that it adds."
+    added = "helper function" if _adds_helper(result) else "lines"
+    return f"{text} of a program of {run}: too small a gain for the {added} that it adds."
+
+
+def needed_speedup(share: float, adds_helper: bool) -> float:
+    """Return the speed-up of epochs at which a change pays, given their share of the program."""
+    saved = 1 - 1 / (HELPER_GAIN if adds_helper else LEAST_RUN_GAIN)
+    return 1 / (1 - min(saved / max(share, 1e-9), 0.5))
 
 
 def _program_ratio(result: Comparison) -> float | None:
@@ -75,8 +104,15 @@ def _program_ratio(result: Comparison) -> float | None:
 
 
 def _least_gain(result: Comparison) -> float:
+    if _adds_helper(result):
+        return HELPER_GAIN
     lines = sum(line.startswith("+") for line in result.diff.splitlines()[2:])
     return LEAST_RUN_GAIN + GAIN_PER_LINE * lines
+
+
+def _adds_helper(result: Comparison) -> bool:
+    sizes = [plan.script.helper_size for plan in result._plans]
+    return bool(sizes) and sizes[1] > sizes[0]
 
 
 def _whole(run: Run) -> float:

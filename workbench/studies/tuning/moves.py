@@ -111,9 +111,10 @@ def likely_together(
     knobs: dict[str, Any] = {}
     largest: dict[str, int] = {}
     groups: list[str] = []
+    joined: list[Proposal] = []
     for move in moves:
-        if knobs and moves[0].saving >= DOMINANT and _are_related(moves[0], move):
-            continue  # it would share the credit for a large gain, and hide its own loss
+        if any(_are_related(each, move) for each in joined):
+            continue  # it would share the credit for the other's gain, and hide its own loss
         group = checklist[next(iter(move.knobs))].group
         group = input_pipeline.GROUP if group in ON_INPUT else group
         likely = move.reason and move.saving >= LIKELY and group not in groups
@@ -125,6 +126,7 @@ def likely_together(
             knobs |= move.knobs
             largest |= move.largest
             groups.append(group)
+            joined.append(move)
         elif not knobs:
             return None  # the most promising move comes first, even if it must go alone
     return Proposal(knobs, 1.0, largest=largest) if len(groups) > 1 else None
@@ -132,6 +134,13 @@ def likely_together(
 
 def _are_related(one: Proposal, other: Proposal) -> bool:
     return bool(one.knobs.keys() & other.depends_on or other.knobs.keys() & one.depends_on)
+
+
+def parts_of(move: Proposal) -> list[Proposal]:
+    """Propose each knob of a group that has lost, since one of them may hide another's gain."""
+    saving = move.saving / len(move.knobs)
+    parts = [replace(move, knobs={name: x}, saving=saving) for name, x in move.knobs.items()]
+    return parts if parts[1:] else []
 
 
 def larger_values(move: Proposal, result: Comparison, checklist: Checklist) -> list[Proposal]:

@@ -1,12 +1,12 @@
 """The last step of a program's tuning: both versions are run from start to exit."""
 
-from functools import partial
-
 from workbench.diagnostics.program_time import ProgramTime
 from workbench.jobs.plan import Plan
 from workbench.measure.context import RunContext
 from workbench.studies.tuning.budget import Budget
-from workbench.studies.verification import Verification, run_both
+from workbench.studies.verification import Verification, project_both, run_both
+
+REAL_SHARE = 0.85  # of the time left, since a projection may be too short
 
 
 def prove(
@@ -24,12 +24,11 @@ def prove(
     deadline, since no patch is handed over without this.
     """
     left = budget.seconds - budget.spent
-    compare = partial(run_both, context, before, after, for_learning)
     if known is None:
-        return compare(budget.short_seconds, None, left)
+        return project_both(context, before, after, for_learning, budget.short_seconds, left)
     both = known.total * (1 + 1 / (expected or 1.0)) - 2 * known.sheet.import_seconds
-    if known.is_projected and both > left:
-        return compare(budget.short_seconds, known, left)
+    if known.is_projected and both > REAL_SHARE * left:
+        return project_both(context, before, after, for_learning, budget.short_seconds, left)
     # An edit that makes a short program endless must not do the same to the tuning.
     real = None if known.is_projected else known
-    return compare(max(left, 2 * known.total), real, left)
+    return run_both(context, before, after, for_learning, max(left, 2 * known.total), real, left)

@@ -77,9 +77,15 @@ class Tuning(Result):
         if total:
             return total
         start = {**self.config, **{name: old for name, (old, _) in self.changes.items()}}
-        remark = "Tuning ended before it could measure the total."
         diff = self._plans[1].script.diff_from(self._plans[0].script) if self._plans else ""
+        if (proof := self.whole_runs) and proof.changes == self.changes:
+            return Comparison(
+                proof.before, proof.after, proof.verdict, proof.run_speedup, pairs=proof.rounds,
+                changes=self.changes, diff=diff, equivalence=self.equivalence,
+                run_speedup=proof.run_speedup, _plans=self._plans,
+            )  # fmt: skip
         source = self._plans[0].source if self._plans else ""
+        remark = "Tuning ended before it could measure the total."
         return Comparison(
             Run(start, source=source), Run(self.config, source=source), "unresolved",
             changes=self.changes, diff=diff, remark=remark, equivalence=self.equivalence,

@@ -1,8 +1,10 @@
 """Measures what the search asks for, within the budget."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+from workbench.diagnostics.program_time import IMPORT, ProgramTime
 from workbench.jobs.job import Job
 from workbench.jobs.plan import Plan
 from workbench.knobs.checklist import changes_between, names_with
@@ -15,6 +17,7 @@ from workbench.measure.profiling import Profiler
 from workbench.measure.results import Comparison, Run
 from workbench.measure.single import run_alone
 from workbench.measure.whole_run import known_time, time_program, whole_run, with_program
+from workbench.outline.parts import is_in_epochs
 from workbench.outline.whole_run import Lines
 from workbench.runtime.protocol import Failure
 from workbench.studies import losses
@@ -26,11 +29,13 @@ from workbench.studies.tuning.gains import (
     errors_above,
     is_a_gain,
     is_plain,
+    needed_speedup,
 )
 from workbench.studies.tuning.moves import Permissions
 
 DIAGNOSIS_SECONDS = 0.6
 LONGEST_SHARE = 0.4  # of a tuning, for which a program with no end in sight is followed
+MOST_RUNS_JUDGED = 2  # of loops, at its full time. A loop that runs again gets less
 LIKELY_SHARE = 0.8  # of a program's time, that is left once it is tuned
 CHANGES_THE_LOSS = (
     "It changes the loss, or what is trained. To accept that, name it in allow= or --allow."
@@ -56,6 +61,8 @@ class TrialRunner:
         self._context, self._keep = context, keep
         self._loops: list[Lines] = []  # of a program, the costliest first
         self._loop: Lines = ()  # that was diagnosed last
+        self._time: ProgramTime | None = None
+        self._judging = 0.0  # the seconds that the judge is likely to take
 
     def has_time(self, knobs_kept: int, long_shot: bool = False) -> bool:
         return self._budget.has_time(knobs_kept, long_shot)
@@ -63,19 +70,35 @@ class TrialRunner:
     def raise_if_stopped(self) -> None:
         self._context.monitor.check()
 
-    def run_whole(self, knobs: Config) -> tuple[Run | None, int]:
-        context = self._context.part("Tuning: running the program", self._budget.share)
+    def run_whole(self, knobs: Config, afresh: bool = True) -> tuple[Run | None, int]:
+        context, budget = (
+            self._context.part("Tuning: running the program", self._budget.share),
+            self._budget,
+        )
         plan = self._job.plan(knobs, context)
         if not (program := plan.program):
             return None, 1
-        budget = self._budget
-        time = time_program(context, program, budget.short_seconds, LONGEST_SHARE * budget.seconds)
-        if not time.is_open_ended:
-            budget.whole_seconds = min(LIKELY_SHARE * time.sheet.ran_seconds, budget.short_seconds)
+        if afresh:
+            longest = LONGEST_SHARE * budget.seconds
+            time = time_program(context, program.recalling, budget.short_seconds, longest)
+            self._keep_time_for_checks(time)
+        else:
+            time = known_time(context, program)
         first, *others = time.costliest_first()
         large = [x for x in others if time.in_epochs(x.line) >= SMALLEST_LOOP * time.total]
-        self._loops = [loop.line for loop in (first, *large)]
+        self._loops = [loop.line for loop in (first, *large) if time.in_epochs(loop.line)]
+        self._time = time
         return whole_run(plan, time), len(self._loops)
+
+    def _keep_time_for_checks(self, time: ProgramTime) -> None:
+        budget, ran = self._budget, time.sheet.ran_seconds
+        if not time.is_open_ended:
+            budget.whole_seconds = ran * (2 * LIKELY_SHARE if time.is_projected else LIKELY_SHARE)
+        # The judge cuts the epochs short, and runs all else.
+        outside = time.seconds(lambda x: not is_in_epochs(x.part) and x.call != IMPORT)
+        runs = sum(loop.runs for loop in time.loops())
+        self._judging = outside + min(runs, MOST_RUNS_JUDGED) * self._job.review_seconds(0, 0)
+        budget.review_seconds = self._judging
 
     def diagnose(self, knobs: Config, loop: int = 0) -> Run:
         context = self._context.part(
@@ -86,7 +109,7 @@ class TrialRunner:
             self._loop, time = self._loops[loop], known_time(context, plan.program)
             timed = plan.program.loop_at(self._loop).plan
             run = run_alone(context, timed, Profiler(), DIAGNOSIS_SECONDS)
-            run = with_program(run, time, self._loop)
+            run, self._time = with_program(run, time, self._loop), time
         else:
             run = run_alone(context, plan, Profiler(), DIAGNOSIS_SECONDS)
         self._keep(run)
@@ -94,14 +117,15 @@ class TrialRunner:
         self._budget.offers = int(not self._permissions.allowed)
         if run.epoch_seconds:
             start = self._budget.retrace_seconds
-            self._budget.review_seconds = self._job.review_seconds(start, run.epoch_seconds)
+            usual = self._job.review_seconds(start, run.epoch_seconds)
+            self._budget.review_seconds = max(usual, self._judging)
         return run
 
     def compare(self, old: Config, new: Config, knobs_kept: int) -> tuple[Comparison, str] | None:
         job, budget = self._job, self._budget
         changes = changes_between(job.config(old), job.config(new))
         # One slow compilation must not take the time of all other trials.
-        longest = 15 + 4 * budget.retrace_seconds + 3 * budget.trial_seconds
+        longest = 8 + 4 * budget.retrace_seconds + 3 * budget.trial_seconds
         deadline = min(budget.end_of_search(knobs_kept), budget.now() + longest)
         context = self._context.part(
             f"Tuning: {sentences.subject(changes)}", budget.share, deadline
@@ -109,7 +133,12 @@ class TrialRunner:
         before, after = job.plan(old, context), job.plan(new, context)
         if before.script.same_code(after.script):
             return None
-        paired = JobComparison(context, before, after, enough=self._is_decided, screens=self._loop)
+        needed = WORTH_KEEPING
+        if time := self._time:
+            share = time.seconds(lambda each: is_in_epochs(each.part)) / time.total
+            needed = needed_speedup(share, job.adds_helper(old, new))
+        enough = partial(self._is_decided, needed)
+        paired = JobComparison(context, before, after, enough=enough, screens=self._loop)
         result = paired.measure(longest)
         surprised = paired.by_restart and not budget.restarts
         budget.trials += 1
@@ -120,18 +149,21 @@ class TrialRunner:
             return self.compare(old, new, knobs_kept)  # now with the time that it needs
         return result, self._objection(set(changes), before, after) if is_a_gain(result) else ""
 
-    def _is_decided(self, result: Comparison) -> bool:
+    def _is_decided(self, needed: float, result: Comparison) -> bool:
         """Whether a trial may end. A drop can only miss a gain, so it needs less evidence."""
         speedup, usual = result.speedup or 1.0, self._budget.trial_seconds
-        if result.verdict != "unresolved" or (result.pairs >= 3 and speedup < 0.7):
+        if result._rounds or result.verdict != "unresolved" or is_plain(result):
             return True
-        if is_plain(result) or abs(errors_above(result, WORTH_KEEPING)) > CLEAR_ERRORS:
+        if result.pairs >= 2 and speedup < needed * (0.8 if result.pairs > 2 else 0.5):
             return True
+        if abs(errors_above(result, needed)) > CLEAR_ERRORS:
+            return True
+        lagging = needed / WORTH_KEEPING
         if result.pairs < FEWEST_PAIRS:
-            return result.pairs >= 4 and result.seconds > usual / 2 and speedup < 1
-        if speedup < (1.0 if result.seconds > usual / 2 else HEAVY_LOSS):
+            return result.pairs >= 4 and result.seconds > usual / 2 and speedup < lagging
+        if speedup < lagging * (1.0 if result.seconds > usual / 2 else HEAVY_LOSS):
             return True
-        return result.seconds > usual * (2.5 if speedup > WORTH_KEEPING else 1)
+        return result.seconds > usual * (2.5 if speedup > needed else 1)
 
     def _objection(self, names: set[str], before: Plan, after: Plan) -> str:
         if not after.loss_steps or names & (names_with(Trait.REORDERS) | self._permissions.allowed):

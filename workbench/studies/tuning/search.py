@@ -1,24 +1,31 @@
 """Diagnose, try the most promising changes, keep them if the run is sooner, and go on."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Protocol
 
 from workbench.diagnostics.diagnosis import Diagnosis
 from workbench.errors import WorkbenchError
 from workbench.jobs.job import Job
-from workbench.knobs.checklist import changes_between, effective_config
-from workbench.knobs.knob import Config
+from workbench.knobs.checklist import changes_between, effective_config, names_with
+from workbench.knobs.knob import Config, Trait
 from workbench.knobs.proposal import Findings, Proposal
 from workbench.knobs.values import same
 from workbench.measure.results import Comparison, Run
 from workbench.runtime.protocol import Failure, Stopped
 from workbench.studies.tuning.gains import HEAVY_LOSS, epochs_share, is_a_gain, unpaid
-from workbench.studies.tuning.moves import Permissions, larger_values, likely_together, moves_from
+from workbench.studies.tuning.moves import (
+    PAID_WELL,
+    Permissions,
+    larger_values,
+    likely_together,
+    moves_from,
+    parts_of,
+)
 from workbench.studies.tuning.result import Trial
 
 LEAST_SAVING = 0.015  # of the run. A trial could not tell anything smaller from nothing.
 WORTH_OFFERING = LONG_SHOT = 0.05
+LEAST_FOR_A_HELPER, HELPER_WEIGHT = 0.05, 0.6  # it must take 10% off, and a saving is only a guess
 
 
 class TrialMeasurer(Protocol):
@@ -29,7 +36,7 @@ class TrialMeasurer(Protocol):
     def raise_if_stopped(self) -> None:
         """Raise `Stopped` if the user has stopped the tuning. A deadline does not count."""
 
-    def run_whole(self, knobs: Config) -> tuple[Run | None, int]:
+    def run_whole(self, knobs: Config, afresh: bool = True) -> tuple[Run | None, int]:
         """Return a program's whole run, and the number of training loops that are worth tuning."""
 
     def diagnose(self, knobs: Config, loop: int = 0) -> Run:
@@ -53,18 +60,26 @@ class Search:
         self._job, self._permissions, self._runner = job, permissions, runner
         self._start = job.config(knobs)
         self._diagnosis: Diagnosis | None = None
-        self._loop = 0
+        self._loop, self._is_diagnosed = 0, False
         self._tried: set[str] = set()
         self._follow_ups: list[Proposal] = []
         self._lost_together = False
 
     def run(self) -> None:
-        """Tune one loop after the other, the costliest first. Long shots come after them all."""
+        """Try what acts on the whole program, and then one loop after the other.
+
+        The costliest comes first. Long shots come after them all.
+        """
         self.first_run, count = self._runner.run_whole(self.knobs)
+        self.last_run = self.first_run
+        if self.first_run and not self._try_all(0.0):
+            return
+        if self.gains:
+            self.last_run, count = self._runner.run_whole(self.knobs, afresh=False)
         loops = range(count)
         for least in (LONG_SHOT, 0.0) if loops[1:] else (0.0,):
             for self._loop in loops:
-                if self.last_run and not self._runner.has_time(self._knobs_kept, not least):
+                if self._is_diagnosed and not self._runner.has_time(self._knobs_kept, not least):
                     return
                 self.diagnose()
                 if not self._try_all(least):
@@ -76,13 +91,12 @@ class Search:
         while moves := [move for move in self._untried() if move.saving >= least]:
             if not self._runner.has_time(self._knobs_kept, moves[0].saving < LONG_SHOT):
                 return False
-            together = None if self._lost_together else self._together(moves)
+            together = self._together(moves)
             move, earlier = together or moves[0], self.knobs
             self._tried.add(self._key(move))
             try:
                 if self._try(move):
-                    self._follow_ups = larger_values(move, self.gains[-1], self._job.checklist)
-                    self.diagnose()
+                    self._after_gain(move, self.gains[-1])
             except Stopped:  # by a deadline, unless by the user
                 self._runner.raise_if_stopped()
             except (Failure, WorkbenchError) as error:  # it was faster, and then it broke
@@ -90,14 +104,27 @@ class Search:
                     self.knobs, reason = earlier, str(error).partition("\n")[0]
                     self.trials[-1] = replace(self.trials[-1], kept=False, reason=reason)
                     self.gains.pop()
-            self._lost_together |= together is not None and self.knobs is earlier
+            if self.knobs is earlier:
+                self._lost_together |= together is not None
+                self._follow_ups += [] if together else parts_of(move)
         return True
+
+    def _after_gain(self, move: Proposal, result: Comparison) -> None:
+        """Diagnose again, unless the gain is too small to have moved the bottleneck."""
+        self._follow_ups += larger_values(move, result, self._job.checklist)
+        if self._is_diagnosed and (result.speedup or 1.0) >= PAID_WELL:
+            self.diagnose()
+        elif result.after.lines:
+            self.last_run = replace(
+                result.after, _loop=self.last_run._loop if self.last_run else ()
+            )
 
     def diagnose(self) -> None:
         run = self._runner.diagnose(self.knobs, self._loop)
-        if self.last_run is None:
+        if not (self._is_diagnosed or self.gains):
             self.first_run = run
         self.last_run, self._diagnosis = run, run.profile.diagnosis if run.profile else None
+        self._is_diagnosed = True
 
     def withheld(self) -> list[Proposal]:
         """Return the promising changes that only `allow` would permit, each knob once."""
@@ -121,20 +148,38 @@ class Search:
         found = (self._diagnosis and self._diagnosis._findings) or Findings()
         loop = self.last_run._loop if self.last_run else ()
         outline = job.outline(self.knobs, loop)
+        if run := self.last_run:
+            found = replace(found, avoidable=run._avoidable)
         return moves_from(config, job.checklist, outline, found, permissions)
 
-    def _untried(self) -> Iterator[Proposal]:
-        start = effective_config(self._start, self._job.facts.hardware)
-        moves = [*self._moves(self._permissions), *self._follow_ups]
-        for move in sorted(moves, key=lambda each: -each.saving):
+    def _untried(self) -> list[Proposal]:
+        """Return the moves in their order. An edit of a line comes before a helper function."""
+        hardware, ranked = self._job.facts.hardware, []
+        start, now = (
+            effective_config(x, hardware) for x in (self._start, self._job.config(self.knobs))
+        )
+        for move in (*self._moves(self._permissions), *self._follow_ups):
             # Turning a kept knob off again is left to the checks at the end.
-            undoes = all(same(value, start[name]) for name, value in move.knobs.items())
+            is_idle = any(
+                all(same(x, old[k]) for k, x in move.knobs.items()) for old in (start, now)
+            )
             is_new = not {self._key(move), self._key(move, any_bottleneck=True)} & self._tried
-            matters = move.saving * epochs_share(self.last_run) >= LEAST_SAVING
-            if is_new and not undoes and matters and self._is_usable(move):
-                yield move
+            is_whole = _acts_on_the_whole(move)
+            saving = move.saving * (1.0 if is_whole else epochs_share(self.last_run))
+            matters = saving >= LEAST_SAVING and (is_whole or self._is_diagnosed)
+            if is_new and not is_idle and matters and self._is_usable(move):
+                has_helper = self._adds_helper(move)
+                if saving >= LEAST_FOR_A_HELPER or not has_helper:
+                    ranked.append((saving * (HELPER_WEIGHT if has_helper else 1.0), move))
+        return [move for _, move in sorted(ranked, key=lambda each: -each[0])]
+
+    def _adds_helper(self, move: Proposal) -> bool:
+        return self._job.adds_helper(self.knobs, {**self.knobs, **move.knobs})
 
     def _together(self, moves: list[Proposal]) -> Proposal | None:
+        """Join the likely moves. A program's go singly, since each must be measured alone."""
+        if self._lost_together or self._job.is_judged:
+            return None
         move = likely_together(moves, self._job.checklist, self._is_usable)
         return None if move is None or self._key(move) in self._tried else move
 
@@ -148,6 +193,8 @@ class Search:
     def _key(self, move: Proposal, any_bottleneck: bool = False) -> str:
         """Return what identifies a tried move. It changes with the bottleneck and related knobs."""
         config = self._job.config(self.knobs)
+        if _acts_on_the_whole(move):
+            return repr(move.knobs)
         bottleneck = None if any_bottleneck else self._diagnosis and self._diagnosis.verdict
         return repr(
             (move.knobs, [config[name] for name in move.depends_on], bottleneck, self._loop)
@@ -176,3 +223,7 @@ class Search:
         elif reason or result.speedup is None or result.speedup < HEAVY_LOSS:
             self._tried.add(self._key(move, any_bottleneck=True))
         return kept
+
+
+def _acts_on_the_whole(move: Proposal) -> bool:
+    return not names_with(Trait.WHOLE_PROGRAM).isdisjoint(move.knobs)

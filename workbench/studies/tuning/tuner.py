@@ -2,12 +2,13 @@
 
 import contextlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
 from workbench.common.losses import Tolerance, losses_agree
+from workbench.diagnostics.set_up_hints import set_up_hints
 from workbench.errors import WorkbenchError
 from workbench.jobs.job import Job, Review
 from workbench.jobs.plan import Plan
@@ -18,7 +19,7 @@ from workbench.measure.comparing import JobComparison
 from workbench.measure.context import RunContext
 from workbench.measure.paired import PairedComparison, has_verdict, lasting
 from workbench.measure.results import Comparison
-from workbench.outline.parts import SET_UP
+from workbench.measure.whole_comparison import needs_whole_runs
 from workbench.runtime.protocol import Failure, Stopped
 from workbench.studies import losses
 from workbench.studies.tuning.budget import Budget
@@ -28,6 +29,7 @@ from workbench.studies.tuning.gains import (
     errors_above,
     holds_up,
     is_worth_it,
+    still_holds,
     unpaid,
 )
 from workbench.studies.tuning.moves import DOMINANT, PAID_WELL
@@ -37,8 +39,6 @@ from workbench.studies.tuning.search import Search
 from workbench.studies.verification import Verification, changes_learning
 
 MOST_OFFERS = 2
-# To look at the job, diagnose it twice, try two changes, check the edits and measure the total.
-STARTS_NEEDED, TRIALS_SECONDS = 8, 60
 
 
 class Tuner:
@@ -50,7 +50,7 @@ class Tuner:
         self._job, self._search, self._budget, self._context = job, search, budget, context
         self._exact, self._start = exact, dict(search.knobs)
         self._review: Review | None = None  # of the knobs that are kept
-        self._survey_seconds = budget.spent
+        self._shortfall = budget.shortfall(job.set_up)
         self._found: dict[str, Any] = {}
         self._notes: list[str] = []
         self._worth: list[Trial] = []
@@ -62,6 +62,7 @@ class Tuner:
     def tune(self) -> Tuning:
         """Run the whole tuning. Raises the Failure of a job that cannot run as it starts."""
         search = self._search
+        self._context.notify([self._shortfall] if self._shortfall else [])
         try:
             with contextlib.suppress(Stopped):
                 search.run()
@@ -72,8 +73,7 @@ class Tuner:
                     self._finished.append(stage)
         except KeyboardInterrupt:
             self._context.monitor.stop()
-        is_measured = self._found.keys() & {"speedup", "run_speedup"}
-        if not (is_measured or any(map(holds_up, search.gains))):
+        if not (self._is_measured or any(map(holds_up, search.gains))):
             search.knobs = self._start  # likely gains only, and no time to confirm them
         self._add_review()
         self._note_what_is_missing()
@@ -85,6 +85,7 @@ class Tuner:
         plans: tuple[Plan, ...] = ()
         with contextlib.suppress(Stopped, Failure, WorkbenchError):
             plans = tuple(self._job.plan(k, self._context) for k in (self._start, search.knobs))
+        self._notes += self._set_up_hints(plans)
         return Tuning(
             self._job.config(search.knobs),
             self._changes(),
@@ -100,6 +101,15 @@ class Tuner:
             **self._found,
         )
 
+    @property
+    def _is_measured(self) -> bool:
+        return bool(self._found.keys() & {"speedup", "run_speedup"})
+
+    def _set_up_hints(self, plans: Sequence[Plan]) -> list[str]:
+        program = plans[0].program if plans else None
+        time = program and self._context.programs.get(program.key)
+        return list(set_up_hints(time)) if time else []
+
     def _add_review(self) -> None:
         if not (self._review and self._changes()):
             return
@@ -110,46 +120,58 @@ class Tuner:
 
     @property
     def _stages(self) -> tuple[Callable[[], None], ...]:
-        totals = self._total, self._prove, self._against_defaults, self._ceiling
-        return self._drop_the_worthless, self._drop_the_unsafe, *totals, self._offer
+        # The total comes while the workers are warm, and again if the judge has dropped a knob.
+        checks = self._drop_the_worthless, self._total, self._drop_the_unsafe, self._total_again
+        return *checks, self._prove, self._against_defaults, self._ceiling, self._offer
 
     def _changes(self) -> dict[str, tuple[Any, Any]]:
         return changes_between(*map(self._job.config, (self._start, self._search.knobs)))
 
     def _drop_the_worthless(self) -> None:
-        """Drop each knob that adds nothing to the others.
-
-        The last trial may have shown a knob's worth already.
-        """
+        """Drop each knob that adds nothing to the others. A trial may have shown its worth."""
         search, budget = self._search, self._budget
-        last = search.gains[-1] if search.gains else None
         # The least gains first, in case the time ends.
         shares = {
             n: (g.speedup or 1) ** (1 / len(g.changes)) for g in search.gains for n in g.changes
         }
         changes = sorted(self._changes().items(), key=lambda x: shares.get(x[0], 1))
         for number, (name, (old, new)) in enumerate(changes, 1):
-            if last and last.verdict == "faster" and last.changes == {name: (old, new)}:
-                self._worth.append(Trial.of(last, True))
+            trial = next((g for g in search.gains if g.changes == {name: (old, new)}), None)
+            if trial and still_holds(trial, search.gains):
+                self._worth.append(Trial.of(trial, True))
                 continue
             if len(self._changes()) == 1:
                 break  # the total will show it
-            context = self._context.part(
-                f"Tuning: is {name} worth it?", budget.share, budget.end_of_checks
-            )
             without = {**search.knobs, name: old}
             try:
-                result = self._compare(context, without, self._shows_worth(len(changes) - number))
+                self._job.check(without)
             except WorkbenchError:
                 self._needed.add(name)
                 continue
-            if result.speedup is None or (context.monitor.stopped and not has_verdict(result)):
-                continue
-            self._worth.append(Trial.of(result, is_worth_it(result), unpaid(result)))
-            if not self._worth[-1].kept:
+            context = self._context.part(
+                f"Tuning: is {name} worth it?", budget.share, budget.end_of_checks
+            )
+            if result := self._measured_worth(context, without, len(changes) - number):
+                self._worth.append(Trial.of(result, is_worth_it(result), unpaid(result)))
+                search.knobs = search.knobs if self._worth[-1].kept else without
+            elif trial and holds_up(trial):
+                self._worth.append(Trial.of(trial, True))
+            elif self._job.is_judged and (trial or self._job.adds_helper(without, search.knobs)):
+                self._notes.append(f"{name}={new!r} is left out: there was no time to confirm it.")
                 search.knobs = without
-        if not all(trial.kept for trial in self._worth):
+        if not (self._job.is_judged or all(trial.kept for trial in self._worth)):
             search.diagnose()
+
+    def _measured_worth(
+        self, context: RunContext, without: Config, knobs_left: int
+    ) -> Comparison | None:
+        self._context.monitor.check()
+        with contextlib.suppress(Stopped):
+            result = self._compare(context, without, self._shows_worth(knobs_left))
+            if result.speedup and (has_verdict(result) or not context.monitor.stopped):
+                return result
+        self._context.monitor.check()
+        return None
 
     def _shows_worth(self, knobs_left: int) -> Callable[[Comparison], bool]:
         """Return the stopping rule for checking one knob.
@@ -212,7 +234,11 @@ class Tuner:
 
         def enough(result: Comparison) -> bool:
             promising = (result.speedup or 1.0) > PAID_WELL
-            return has_verdict(result) or (longest if promising else usual)(result)
+            return (
+                has_verdict(result)
+                or bool(result._rounds)
+                or (longest if promising else usual)(result)
+            )
 
         for move in search.withheld()[:MOST_OFFERS]:
             message = f"Tuning: what would {' and '.join(move.knobs)} add?"
@@ -228,11 +254,16 @@ class Tuner:
             self._offers_measured.append(move.knobs)
 
     def _total(self) -> None:
+        self._forget_the_total()
         if not self._changes():
             self._found.update(speedup=1.0, low=1.0, high=1.0)
             return
         budget = self._budget
-        context = self._context.part("Tuning: measuring the total", budget.share, budget.end)
+        plans = [self._job.plan(each, self._context) for each in (self._start, self._search.knobs)]
+        if plans[0].program and needs_whole_runs(*plans):
+            return  # the proof gives it
+        end = budget.end - (0.0 if self._review else min(budget.review_seconds, budget.seconds / 3))
+        context = self._context.part("Tuning: measuring the total", budget.share, end)
         usual, longest = (lasting(times * budget.trial_seconds) for times in (1.5, 3))
         total = self._compare(
             context, self._start, lambda r: (usual if has_verdict(r) else longest)(r)
@@ -241,7 +272,7 @@ class Tuner:
             return
         if not holds_up(total) or unpaid(total):
             return self._give_up("The best change found did not hold up when measured afresh.")
-        if (run := self._search.last_run) and run.config == total.after.config:
+        if (run := self._search.last_run) and run.profile and run.config == total.after.config:
             total = replace(total, after=replace(total.after, profile=run.profile))
         self._found.update(speedup=total.speedup, low=total.low, high=total.high)
         if len(total.changes) == 1 and not any(t.changes == total.changes for t in self._worth):
@@ -249,6 +280,11 @@ class Tuner:
         self._found.update(against_start=total)
         self._notes += [*total.warnings, *(() if total.before.lines else total.notes)]
         self._check_loss(context, *total._plans)
+
+    def _total_again(self) -> None:
+        total = self._found.get("against_start")
+        if not (total and total.changes == self._changes()):
+            self._total()
 
     def _prove(self) -> None:
         """Time a program's patch from start to exit, and keep it only if it is faster."""
@@ -276,6 +312,10 @@ class Tuner:
             return self._give_up(f"{subject} is not handed over: {proof.outcome}.")
         self._found.update(run_speedup=whole.run_speedup, whole_runs=whole)
         self._notes += [*whole.before.notes, *whole.after.notes]
+        if self._search.last_run:  # an offer may follow from what only a real run shows
+            self._search.last_run = replace(
+                self._search.last_run, _avoidable=whole.after._avoidable
+            )
         if whole.is_projected:
             self._notes.append(self._how_to_verify())
 
@@ -287,7 +327,9 @@ class Tuner:
         assert before.program
         known = None if start is None else context.programs.get(before.program.key)
         after = job.plan(self._search.knobs, context)
-        for_learning, expected = changes_learning(job, before, after), total and total.run_speedup
+        gains = (each.run_speedup or 1.0 for each in self._search.gains)
+        for_learning = changes_learning(job, before, after)
+        expected = total.run_speedup if total else math.prod(gains)
         return prove(context, before, after, for_learning, budget, known, expected)
 
     def _how_to_verify(self) -> str:
@@ -302,8 +344,12 @@ class Tuner:
         """Go back to the start, and forget the figures of what was kept."""
         self._notes.append(why)
         self._search.knobs, self._worth = self._start, []
-        self._found.pop("against_start", None)
+        self._forget_the_total()
         self._found.update(speedup=1.0, low=1.0, high=1.0)
+
+    def _forget_the_total(self) -> None:
+        for name in ("against_start", "speedup", "low", "high"):
+            self._found.pop(name, None)
 
     def _check_loss(self, context: RunContext, start: Plan, tuned: Plan) -> None:
         """Note how the loss of the first steps has moved. The batches may come in another order."""
@@ -361,29 +407,15 @@ class Tuner:
         unchecked = self._changes().keys() - checked
         if self._context.monitor.stopped:
             self._notes.append("Stopped early, so this is the best so far.")
-        elif shortfall := self._set_up_took_the_time():
-            self._notes.append(shortfall)
-        elif unchecked or "speedup" not in self._found or self._stages[-2] not in self._finished:
+        elif self._shortfall and not self._search.exhausted:
+            self._notes.append(self._shortfall)
+        elif unchecked or not self._is_measured or self._ceiling not in self._finished:
             alone = f" Not measured alone: {', '.join(sorted(unchecked))}." if unchecked else ""
             self._notes.append(f"The time ran out before every check.{alone} Give it more seconds.")
         elif self._search.exhausted and not self._search.trials:
             self._notes.append("No knob that is allowed could matter to this job.")
         elif not self._search.exhausted:
             self._notes.append("The time ran out before the least promising changes were tried.")
-
-    def _set_up_took_the_time(self) -> str | None:
-        search, budget = self._search, self._budget
-        parts = search.first_run.breakdown if search.first_run else None
-        set_up = parts.get(SET_UP, 0.0) if parts and search.last_run else self._survey_seconds
-        needed = 10 * math.ceil((STARTS_NEEDED * set_up + TRIALS_SECONDS) / 10)
-        measured = any(trial.speedup for trial in search.trials)
-        if measured or search.exhausted or STARTS_NEEDED * set_up < budget.seconds:
-            return None
-        return (
-            f"The job's set-up took the time: it runs for {set_up:.0f} s before it trains, and "
-            f"each trial starts it again. A tuning needs about {needed} s: pass seconds={needed}, "
-            f"or --seconds {needed}."
-        )
 
     def _note_unmeasured_offers(self) -> None:
         """Name the large offers without a figure, which may outweigh all that was kept."""

@@ -1,36 +1,22 @@
 """Judges two versions of a program, and times them in rounds until there is a verdict."""
 
-import contextlib
-import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from workbench.diagnostics.program_time import ProgramTime
 from workbench.equivalence.findings import Equivalence
-from workbench.equivalence.judge import failure_in
 from workbench.errors import Failure, WorkbenchError
 from workbench.jobs.job import Differences
-from workbench.jobs.plan import Program
 from workbench.measure.context import RunContext
+from workbench.measure.paired import has_verdict
 from workbench.measure.results import Comparison, Run, with_cause
-from workbench.measure.turns import time_in_turns
+from workbench.measure.rounds import RUN_SECONDS, in_rounds
 from workbench.measure.whole_run import time_program, whole_run
-from workbench.outline.whole_run import Event
 from workbench.runtime.protocol import Stopped
-from workbench.studies.speedup import stall_share, stopping_alike
-from workbench.studies.versions.gain import Round, VersionGain
 from workbench.studies.versions.lines import line_changes
 from workbench.studies.versions.result import Side, VersionComparison
 
-RUN_SECONDS = 20  # a longer run is cut short, and the rest projected
-LEAST_RUN_SECONDS = 10  # with less, a loop is watched so briefly that one hiccup decides
-USUAL_SECONDS, USUAL_ROUNDS = 90, 4
 MOST_NAMED = 4
-ONE_AT_A_TIME = (
-    "The two versions could not be loaded together, so they ran one after the other. The interval "
-    "is wider for that."
-)
 NOT_TIMED = "Stopped before it was timed."
 Enough = Callable[[Comparison], bool]
 
@@ -61,7 +47,7 @@ def measured(
     start: VersionComparison,
     context: RunContext,
     seconds: float | None = None,
-    enough: Enough = lambda result: result.verdict != "unresolved",
+    enough: Enough = has_verdict,
 ) -> VersionComparison:
     """Add rounds to a comparison until there are `enough`. After Stop, those so far count."""
     (before, after), result = start._sides, start
@@ -71,9 +57,13 @@ def measured(
             return _of_one_program(start, context)
         if not result.equivalence:
             result = _judged(result, context)
-        rounds = _timed(result, context, seconds)
-        for result in rounds:
-            if not result.speedup or enough(result):
+        are_same = bool(result.equivalence and result.equivalence.verdict == "same")
+        for timed in in_rounds(result, context, seconds, are_same):
+            result = timed
+            if not (timed.speedup and timed._means):
+                break
+            result = replace(timed, line_changes=line_changes(*timed._means))
+            if enough(result):
                 break
     except Stopped:
         result = replace(result, remark=result.remark if result.speedup else NOT_TIMED)
@@ -87,24 +77,6 @@ def measured(
     result = replace(result, notes=tuple(dict.fromkeys(notes)), warnings=tuple(context.warnings))
     context.monitor.report("verdict", result.sentence, 1.0, result)
     return result
-
-
-def _timed(
-    result: VersionComparison, context: RunContext, seconds: float | None
-) -> Iterator[VersionComparison]:
-    """Yield the comparison after each further round, while there is time for one."""
-    now, in_turns = context.monitor.clock.now, True
-    began = now()
-    for done in itertools.count(1):
-        context.monitor.report("timing", "Running both versions", None, result)
-        last = now()
-        one, in_turns = _round(result, context, seconds, in_turns, len(result._rounds))
-        took = now() - last
-        result = _with_rounds(result, (*result._rounds, one), result.seconds + took)
-        yield result
-        is_late = now() - began + took > (seconds or USUAL_SECONDS)
-        if is_late if seconds else (done >= USUAL_ROUNDS or (is_late and done > 1)):
-            return
 
 
 def _of_one_program(start: VersionComparison, context: RunContext) -> VersionComparison:
@@ -130,81 +102,6 @@ def _judged(result: VersionComparison, context: RunContext) -> VersionComparison
     except Failure as failure:  # the times may still be had
         return replace(result, equivalence=Equivalence("unchecked", (str(failure),)))
     return replace(result, equivalence=review.equivalence, notes=review.notes)
-
-
-def _round(
-    start: VersionComparison, context: RunContext, seconds: float | None, in_turns: bool, done: int
-) -> tuple[Round, bool]:
-    """Run each version once. Also tell whether they can take turns."""
-    order = -1 if done % 2 else 1  # so that neither is always first
-    programs: list[Program] = [plan.program for plan in start._plans if plan.program][::order]
-    allowance = max(seconds / 4, LEAST_RUN_SECONDS) if seconds else RUN_SECONDS
-    if in_turns and context.may_run_together(2):
-        with contextlib.suppress(Failure):  # they may collide, as over memory or a port
-            times = time_in_turns(context, programs, allowance)
-            if not any(each.sheet.error for each in times):
-                return Round(*times[::order]), True
-    return Round(*[time_program(context, each, allowance) for each in programs][::order]), False
-
-
-def _with_rounds(
-    result: VersionComparison, rounds: Sequence[Round], seconds: float
-) -> VersionComparison:
-    old, new = (list(side) for side in zip(*rounds, strict=True))
-    _check_endings(rounds[-1])
-    alike = None if any(x.is_open_ended for x in (*old, *new)) else stopping_alike(old, new)
-    same = bool(result.equivalence and result.equivalence.verdict == "same")
-    old, new = alike or (old, new)
-    old, new, notes = _with_equal_luck(old, new, same)
-    means = ProgramTime.mean_of(old), ProgramTime.mean_of(new)
-    before, after = (whole_run(*each) for each in zip(result._plans, means, strict=True))
-    if not rounds[-1].old.count(Event.STRETCH):
-        notes.append(ONE_AT_A_TIME)
-    result = replace(
-        result, before=before, after=after, seconds=seconds, pairs=len(rounds), remark="",
-        notes=tuple(dict.fromkeys((*result.notes, *after.notes, *notes))), _rounds=tuple(rounds),
-    )  # fmt: skip
-    if not alike:
-        remark = "The end of one version was not seen. Give it more seconds."
-        return replace(result, verdict="unresolved", remark=remark)
-    gain = VersionGain.of(list(map(Round, old, new)))
-    return replace(
-        result, verdict=gain.verdict, line_changes=line_changes(*means),
-        speedup=gain.speedup, low=gain.low, high=gain.high,
-        run_speedup=gain.speedup, run_low=gain.low, run_high=gain.high,
-    )  # fmt: skip
-
-
-def _check_endings(times: Round) -> None:
-    """Raise unless both end alike, since one that fails would look the faster for that."""
-    old, new = (each.sheet for each in times)
-    if failure_in(old.error) != failure_in(new.error):
-        which = "edited" if new.error else "earlier"
-        raise Failure(f"The {which} version fails.\n{new.error or old.error}")
-    if old.ending is not new.ending and not any(each.is_open_ended for each in times):
-        notes = (note for each in times for note in each.notes())
-        raise Failure(" ".join(["The two versions do not end alike.", *notes]))
-
-
-def _with_equal_luck(
-    old: list[ProgramTime], new: list[ProgramTime], learn_alike: bool
-) -> tuple[list[ProgramTime], list[ProgramTime], list[str]]:
-    """Give both the same stalls. Versions that learn alike also get the same early stops."""
-    share, first, epochs, notes = stall_share((*old, *new)), old[0], {}, []
-    for loop, count in first.epochs_a_run().items() if learn_alike else ():
-        other = new[0].loop_like(first, loop)
-        if first.count(Event.RUN, loop) == new[0].count(Event.RUN, other):
-            epochs[loop] = count
-            if round(count) != round(own := new[0].epochs_a_run().get(other, count)):
-                notes.append(
-                    f"The loop at {new[0].place(other)} stopped after {own:.0f} epochs, and after "
-                    f"{count:.0f} before. That is chance, so both times are for {count:.0f}."
-                )
-    before, after = (
-        [x.with_luck({x.loop_like(first, k): n for k, n in epochs.items()}, share) for x in side]
-        for side in (old, new)
-    )
-    return before, after, notes
 
 
 def _on_other_files(differences: Differences) -> list[str]:

@@ -9,7 +9,6 @@ from workbench.jobs.job import Job
 from workbench.knobs.knob import Config
 from workbench.measure import sentences
 from workbench.measure.results import Comparison
-from workbench.studies.versions.gain import Round
 from workbench.studies.versions.lines import LineChange
 
 LINES_SHOWN = 4
@@ -33,7 +32,6 @@ class VersionComparison(Comparison):
     line_changes: tuple[LineChange, ...] = ()  # the largest first
     command: str = ""  # that repeats it, where one can
     _sides: tuple[Side, ...] = field(default=(), compare=False)
-    _rounds: tuple[Round, ...] = field(default=(), compare=False)
 
     def __str__(self) -> str:
         reasons = self.equivalence.reasons if self.equivalence else ()
