@@ -1,4 +1,4 @@
-"""The snippet with which knobs replace a layer's method, so that no export sees the change."""
+"""The snippets with which knobs replace a layer's method, so that no export sees the change."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ if TYPE_CHECKING:  # only the script runs the snippet
     import keras
     import tensorflow as tf
 
-PATCHING = Snippet(__file__, "patch_for_steps")
+PATCHING = (Snippet(__file__, "patch_for_steps"), Snippet(__file__, "layers_in"))
 
 
 # --- Snippet: patch_for_steps ---
@@ -27,6 +27,9 @@ def patch_for_steps(layer: keras.Layer, name: str, faster: typing.Callable) -> N
         return (faster if "step" in traced or "train" in traced else usual)(*args, **kwargs)
 
     setattr(layer, name, either)
+
+
+# --- Snippet: layers_in ---
 
 
 def layers_in(model: keras.Layer) -> list[keras.Layer]:

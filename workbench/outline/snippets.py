@@ -33,10 +33,11 @@ class Snippet:
     def defines(self) -> set[str]:
         return set(re.findall(r"(?m)^(?:def|class) (\w+)", self.text))
 
-    def load(self) -> dict[str, Any]:
+    def load(self, *needed: "Snippet") -> dict[str, Any]:
         """Run it, and return what it defines. This is for workers, which have TensorFlow."""
         names: dict[str, Any] = {}
-        exec("\n".join([*self.imports, self.text]), names)
+        for each in (*needed, self):
+            exec("\n".join([*each.imports, each.text]), names)
         return names
 
 

@@ -16,7 +16,7 @@ from workbench.runtime.capture import epoch_end, randomness
 
 # A knob's own code tells what it could do for a model.
 split_frozen = frozen_features.SNIPPET.load()["split_frozen"]
-foldable_pairs = fold_frozen.SNIPPET.load()["foldable_pairs"]
+foldable_pairs = fold_frozen.SNIPPET.load(*fold_frozen.PATCHING)["foldable_pairs"]
 is_pointwise = pointwise_matmul.SNIPPET.load()["is_pointwise"]
 
 PARTLY_FROZEN = (

@@ -46,7 +46,7 @@ class ImageJob(GeneratedJob):
 
     def spare_knobs(self, knobs: Config, advised: Config | None) -> Config:
         if advised is None and not self.config(knobs)["cache"]:
-            advised = {"cache"}  # it fills quickly, since only a subset is measured
+            advised = {"cache": True}  # it fills quickly, since only a subset is measured
         return super().spare_knobs(knobs, advised)
 
     def accuracy_guesses(self) -> list[str]:

@@ -258,13 +258,15 @@ class ScriptJob(Job):
         changes_data = any(owners(name).changes_data({name: x}) for name, x in asked.items())
         accepted = review.accepted_for(learning, changes_data)
         # What one knob may change must not excuse the others, so they are judged on top of it.
-        # A rewritten loop cannot run in lockstep with the original, so that edit is the last.
-        kept = {k.name: written[k.name] for k in changed if Trait.REWRITES_LOOP in k.traits}
-        between = paired = self._script({**config, **kept})
+        # A rewritten loop cannot run in lockstep with the original, so that edit comes first.
+        start = written | {
+            k.name: config[k.name] for k in changed if Trait.REWRITES_LOOP in k.traits
+        }
+        first, between = self._script(start), edited
         with contextlib.suppress(WorkbenchError):  # unless it needs them
-            self.check({**written, **asked})
-            between = self._script({**written, **asked})
-        parts = ((original, between, accepted), (between, paired, Aspect.NONE))
+            self.check({**start, **asked})
+            between = self._script({**start, **asked})
+        parts = ((first, between, accepted), (between, edited, Aspect.NONE))
         loops = self._known.survey.runs
         try:
             judged = [
@@ -272,8 +274,8 @@ class ScriptJob(Job):
                 for old, new, allowed in parts
                 if not old.same_code(new)
             ]
-            if kept:
-                judged.append((self._judge.judge_rewritten(paired, edited, context), Aspect.NONE))
+            if not first.same_code(original):
+                judged.append((self._judge.judge_rewritten(original, first, context), Aspect.NONE))
         except Failure as failure:
             raise Failure(self._with_places(str(failure)), failure.kind) from None
         found = review.review_of(judged, changed, self.place)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:  # only the script runs the snippet
     import tensorflow as tf
 
 STATEMENT = Statement(
-    "built", "fuse_batch_norms({model})", (PATCHING, Snippet(__file__, "fused_batch_norm"))
+    "built", "fuse_batch_norms({model})", (*PATCHING, Snippet(__file__, "fused_batch_norm"))
 )
 
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:  # only the script runs the snippet
 SAVED = 0.15  # of the step of a model whose arithmetic is all in such convolutions
 DEPENDS_ON = (*KERNEL_CHOICES, "frozen_features", "frozen_augmentation")  # which skip the base
 SNIPPET = Snippet(__file__, "pointwise_matmul")
-STATEMENT = Statement("built", "multiply_pointwise({model})", (PATCHING, SNIPPET))
+STATEMENT = Statement("built", "multiply_pointwise({model})", (*PATCHING, SNIPPET))
 
 
 def check(job: JobFacts) -> None:

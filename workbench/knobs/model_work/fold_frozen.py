@@ -20,7 +20,7 @@ if TYPE_CHECKING:  # only the script runs the snippet
 
 SAVING = 0.35  # of the arithmetic's time, where every convolution has such a batch norm
 SNIPPET = Snippet(__file__, "fold_frozen")
-STATEMENT = Statement("built", "fold_frozen_norms({model})", (PATCHING, SNIPPET))
+STATEMENT = Statement("built", "fold_frozen_norms({model})", (*PATCHING, SNIPPET))
 
 
 def check(job: JobFacts) -> None:

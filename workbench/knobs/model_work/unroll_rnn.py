@@ -21,7 +21,7 @@ if TYPE_CHECKING:  # only the script runs the snippet
 LONGEST = 128  # as in the snippet
 LOOP_SECONDS = 1e-4  # about what a loop costs for each time step, forwards and backwards
 TRACE_SECONDS = 0.12  # and what unrolling that step costs, once
-STATEMENT = Statement("built", "unroll_rnns({model})", (PATCHING, Snippet(__file__, "unroll_rnn")))
+STATEMENT = Statement("built", "unroll_rnns({model})", (*PATCHING, Snippet(__file__, "unroll_rnn")))
 
 
 def check(job: JobFacts) -> None:
