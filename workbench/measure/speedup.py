@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean
 
@@ -95,6 +95,20 @@ def stall_share(times: Sequence[ProgramTime]) -> float:
         for x in times
     )
     return sum(each.stalled for each in times) / ages if ages else 0.0
+
+
+def with_equal_stalls(
+    old: Sequence[ProgramTime], new: Sequence[ProgramTime]
+) -> tuple[list[ProgramTime], list[ProgramTime]]:
+    """Share tf.data's stalls out. A projection repeats one that it saw for every epoch."""
+    share = stall_share((*old, *new))
+
+    def evened(time: ProgramTime) -> ProgramTime:
+        sheet = time.with_luck({}, share).sheet
+        counts = {key: x for key, x in sheet.counts.items() if key.event is not Event.STRETCH}
+        return replace(time, sheet=replace(sheet, counts=counts))
+
+    return list(map(evened, old)), list(map(evened, new))
 
 
 def stopping_alike(

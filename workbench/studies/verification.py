@@ -16,7 +16,7 @@ from workbench.measure import sentences
 from workbench.measure.context import RunContext
 from workbench.measure.results import Run
 from workbench.measure.rounds import run_in_turns
-from workbench.measure.speedup import Speedup, stopping_alike
+from workbench.measure.speedup import Speedup, stopping_alike, with_equal_stalls
 from workbench.measure.whole_run import time_program, whole_run
 
 MEMORY = {"peak memory": "peak_memory", "peak GPU memory": "peak_gpu_memory"}
@@ -175,6 +175,7 @@ def project_both(
         old, new = [*old, first], [*new, second]
         if not (alike := _on_equal_terms(old, new)):
             return _unresolved(before, after, first, second)
+        alike = with_equal_stalls(*alike)
         if not Speedup(*alike, for_learning).is_in_doubt or 2 * (now() - began) > spare_seconds:
             break
     assert alike

@@ -128,6 +128,10 @@ class Pool:
         kept = next((w for w in self.workers if w.script_key == script.key and not w.ended), None)
         self._release([worker for worker in self.workers if worker is not kept])
 
+    def release_for(self, scripts: Sequence[Script]) -> None:
+        keys = {script.key for script in scripts}
+        self._release([worker for worker in self.workers if worker.script_key in keys])
+
     def release_in_use(self) -> None:
         self._release(self.in_use)
 

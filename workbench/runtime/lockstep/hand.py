@@ -121,6 +121,8 @@ class HandRecorder(LoopRecorder):
         return self._leaders(item, "item") if self._has_batch else item
 
     def _on_fetch(self, iterator: Any, element: Any) -> Any:
+        if self.run.in_step:  # the batch of a call of predict, whose result is compared
+            return element
         running = self._hooks.running
         if self._in_turn and not self._has_batch and self._fetches < MOST_FETCHES:
             self._fetches += 1

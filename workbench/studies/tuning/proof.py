@@ -7,6 +7,7 @@ from workbench.studies.tuning.budget import Budget
 from workbench.studies.verification import Verification, project_both, run_both
 
 REAL_SHARE = 0.85  # of the time left, since a projection may be too short
+EASILY_SEEN = 1.6  # a smaller speed-up gets all the time that is left, to be watched for longer
 
 
 def prove(
@@ -28,7 +29,10 @@ def prove(
         return project_both(context, before, after, for_learning, budget.short_seconds, left)
     both = known.total * (1 + 1 / (expected or 1.0)) - 2 * known.sheet.import_seconds
     if known.is_projected and both > REAL_SHARE * left:
-        return project_both(context, before, after, for_learning, budget.short_seconds, left)
+        seconds = budget.short_seconds
+        if (expected or 1.0) < EASILY_SEEN:
+            seconds = max(seconds, left / 2)
+        return project_both(context, before, after, for_learning, seconds, left)
     # An edit that makes a short program endless must not do the same to the tuning.
     real = None if known.is_projected else known
     return run_both(context, before, after, for_learning, max(left, 2 * known.total), real, left)

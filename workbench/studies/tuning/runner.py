@@ -147,6 +147,8 @@ class TrialRunner:
         budget.learn_from_pairs(result)
         if surprised and result.verdict == "unresolved" and self.has_time(knobs_kept):
             return self.compare(old, new, knobs_kept)  # now with the time that it needs
+        if after.program and not is_a_gain(result):  # or it would displace one that is needed again
+            context.pool.release_for([loop.plan.script for loop in after.program.loops])
         return result, self._objection(set(changes), before, after) if is_a_gain(result) else ""
 
     def _is_decided(self, needed: float, result: Comparison) -> bool:

@@ -211,7 +211,8 @@ class Tuner:
                 self._notes.append(f"{name}={value!r} is left out. {why}")
             else:
                 search.knobs = knobs
-        self._worth = [t for t in self._worth if not t.kept]  # it was measured with the others on
+        # The worth of each was measured with the others on. One that is left has the total's.
+        self._worth = [t for t in self._worth if not t.kept]
 
     def _objection(self, knobs: Config, context: RunContext) -> str | None:
         """Say why these knobs must not be kept, or else keep their review for the result."""
@@ -265,9 +266,13 @@ class Tuner:
         end = budget.end - (0.0 if self._review else min(budget.review_seconds, budget.seconds / 3))
         context = self._context.part("Tuning: measuring the total", budget.share, end)
         usual, longest = (lasting(times * budget.trial_seconds) for times in (1.5, 3))
-        total = self._compare(
-            context, self._start, lambda r: (usual if has_verdict(r) else longest)(r)
-        )
+
+        def enough(result: Comparison) -> bool:
+            if self._job.is_judged and result.low and holds_up(result):
+                return True  # whole runs will follow
+            return (usual if has_verdict(result) else longest)(result)
+
+        total = self._compare(context, self._start, enough)
         if total.error or (context.monitor.stopped and not (has_verdict(total) or holds_up(total))):
             return
         if not holds_up(total) or unpaid(total):
@@ -311,6 +316,8 @@ class Tuner:
             subject = sentences.subject(proof.changes)
             return self._give_up(f"{subject} is not handed over: {proof.outcome}.")
         self._found.update(run_speedup=whole.run_speedup, whole_runs=whole)
+        if len(proof.changes) == 1 and not any(t.changes == proof.changes for t in self._worth):
+            self._worth.append(Trial(proof.changes, True, proof.run_speedup))
         self._notes += [*whole.before.notes, *whole.after.notes]
         if self._search.last_run:  # an offer may follow from what only a real run shows
             self._search.last_run = replace(
