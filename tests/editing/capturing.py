@@ -43,6 +43,7 @@ def run(file, text, train):
     linecache.cache[file] = (len(text), None, text.splitlines(keepends=True), file)
     keras.mixed_precision.set_global_policy("float32")
     tf.config.experimental.enable_tensor_float_32_execution(True)
+    tf.config.run_functions_eagerly(False)
     sys.argv = [file]
     names = {"__name__": "__main__"}
     exec(compile(text, file, "exec"), names)

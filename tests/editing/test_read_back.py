@@ -84,6 +84,11 @@ model.fit(rows.repeat(), steps_per_epoch=len(rows), epochs=2)
 SCRIPTS["augmented"] = SCRIPTS["frozen"].replace("2 * x", "x + tf.random.normal(())")
 # It repeats "frozen", so only what it adds is tried.
 ONLY = {"augmented": {"frozen_augmentation"}}
+OF_ONE_SHAPE = {  # each has a script of that shape in its own tests
+    "predict_on_batch", "train_on_batch", "tensor_arguments", "eager_functions", "validate_once",
+    "trim_padding", "sparse_loss", "fast_warps", "histogram_freq", "save_best_only",
+    "early_stopping",
+}  # fmt: skip
 THREADS = {"intra_op_threads", "inter_op_threads"}  # which a process can set only once
 
 
@@ -156,4 +161,4 @@ def test_the_scripts_reach_every_knob_that_any_script_can_use(written):
     any_script = JobFacts(GPU, "script", train=written("files").editable.job.train)
     for knob in (each for each in BUILT_IN if each.name not in reached):
         assert knob.obstacle(any_script), knob.name
-        assert not knob.obstacle(JobFacts(GPU, "images")), knob.name
+        assert knob.name in OF_ONE_SHAPE or not knob.obstacle(JobFacts(GPU, "images")), knob.name

@@ -27,7 +27,7 @@ from workbench.outline.job import JobFacts
 from workbench.outline.outline import Outline
 from workbench.runtime.protocol import Failure, Stopped
 from workbench.studies.tuning.budget import Budget
-from workbench.studies.tuning.gains import unpaid
+from workbench.studies.tuning.gains import is_worth_it, unpaid
 from workbench.studies.tuning.moves import Permissions, larger_values, likely_together, moves_from
 from workbench.studies.tuning.result import Trial, Tuning
 from workbench.studies.tuning.search import Search
@@ -54,7 +54,7 @@ class MadeUp:
         if len(self.tried) >= self.stops_after:
             raise Stopped
 
-    def run_whole(self, knobs):
+    def run_whole(self, knobs, afresh=True):
         return None, 1
 
     def diagnose(self, knobs, loop=0):
@@ -258,6 +258,41 @@ def test_likely_changes_go_together_and_apart_again_if_that_loses(search):
     assert not found.trials[0].kept and found.knobs == {"cache": True}
 
 
+def test_a_pair_that_loses_is_taken_apart(search):
+    def seconds(k):
+        return (9.0 if k["num_parallel_calls"] else 1.0 if k["prefetch"] else 4.0), 0.5
+
+    found, runner = search(seconds)
+    runner.stages = {}
+    found.run()
+    assert runner.tried[0].keys() == {"prefetch", "num_parallel_calls"}
+    assert found.knobs == {"prefetch": "auto"}
+
+
+def test_a_small_gain_is_not_diagnosed_again(search):
+    found, runner = search(lambda k: (0.1, 0.9 if k["xla"] else 1.0))
+    with mock.patch.object(runner, "diagnose", wraps=runner.diagnose) as diagnose_once:
+        found.run()
+    assert found.knobs == {"xla": True} and diagnose_once.call_count == 1
+
+
+@pytest.mark.parametrize(("helper", "kept"), [(0, True), (20, False)])
+def test_a_helper_must_take_a_tenth_off_the_program(helper, kept):
+    before, after = (Run({}, breakdown={"training steps": s}, lines=LINES) for s in (100, 92))
+    plans = [SimpleNamespace(script=SimpleNamespace(helper_size=n)) for n in (0, helper)]
+    result = Comparison(before, after, "faster", 1.09, 1.05, 1.13, pairs=9, _plans=plans)
+    assert is_worth_it(result) == kept and ("helper function" in unpaid(result)) != kept
+
+
+@pytest.mark.parametrize("steps", [3, 125, 1500])
+def test_steps_are_grouped_in_ordinary_numbers(steps):
+    found = Findings(0, 0.6, 0.4, steps=steps, step_seconds=0.001, knobs_on={"tf_function"})
+    found = replace(found, config={"steps_per_execution": 1})
+    (move,) = CHECKLIST["steps_per_execution"].propose(Outline(JobFacts(CPU)), found)
+    larger = larger_values(move, Comparison(Run({}), Run({}), "faster", 3), CHECKLIST)
+    assert {each.knobs["steps_per_execution"] for each in (move, *larger)} <= {4, 64}
+
+
 def test_a_count_that_pays_well_is_raised_for_as_long_as_it_does(search):
     found, _ = search(lambda k: (0.01, 0.1 + 1 / min(k["steps_per_execution"], 32)))
     found.run()
@@ -332,12 +367,11 @@ def test_nothing_is_tried_where_the_epochs_are_a_sliver_of_the_run(search):
     assert found.exhausted and not runner.tried
 
 
-@pytest.mark.parametrize(("saving", "alone"), [(0.7, True), (0.3, False)])
-def test_a_large_gain_is_not_shared_with_a_change_that_it_bears_on(saving, alone):
-    steps = Proposal({"steps_per_execution": 64}, saving, "Short steps.", depends_on=("xla",))
+def test_a_gain_is_not_shared_with_a_change_that_it_bears_on():
+    steps = Proposal({"steps_per_execution": 64}, 0.3, "Short steps.", depends_on=("xla",))
     others = [Proposal({"xla": True}, 0.2, "Small ones."), Proposal({"cache": True}, 0.1, "Again.")]
     together = likely_together([steps, *others], CHECKLIST, lambda _: True)
-    assert together.knobs.keys() == {"steps_per_execution", "cache", *([] if alone else ["xla"])}
+    assert together.knobs.keys() == {"steps_per_execution", "cache"}
 
 
 @pytest.mark.parametrize(("cores", "next_tried"), [(4, []), (6, [6]), (64, [16])])

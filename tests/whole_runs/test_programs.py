@@ -305,9 +305,9 @@ def test_a_knob_edits_every_loop_unless_one_is_chosen_or_it_changes_learning(ben
     knobs = {"cache": True, "prefetch": True, "steps_per_execution": 4, "inter_op_threads": 1}
     bench = bench_for(body, **knobs)
     text = bench.script()
-    once = (".cache()", ".prefetch(", "set_inter_op_parallelism_threads", "def group_steps")
-    assert [text.count(each) for each in once] == [1, 1, 1, 1]
-    assert text.count("group_steps(model, steps_per_execution=4)") == 4
+    once = (".cache()", ".prefetch(", "set_inter_op_parallelism_threads")
+    assert [text.count(each) for each in once] == [1, 1, 1]
+    assert text.count("model.steps_per_execution = 4") == 4
     assert bench.patch()  # so the judge has passed it
     again = timed(bench_for(text, head=""))
     assert [loop.runs for loop in again.loops] == [1, 1, 1, 1]

@@ -10,7 +10,7 @@ from workbench.edit.feeding import CONDITIONAL
 from workbench.edit.patch import Patch, Patches
 from workbench.outline.code import CallEdit, Code, Obstacle
 
-_FIELD = re.compile(r"\{(\w+)(?:\[(\d)\])?\}(?=(.?))")
+_FIELD = re.compile(r"\{(\*?)(\w+)(?:\[(\d)\])?\}(?=(.?))")
 _ATOMS = (ast.Name, ast.Attribute, ast.Call, ast.Subscript, ast.Constant, ast.List, ast.Tuple)
 
 
@@ -82,7 +82,7 @@ class _Fields:
         return _FIELD.sub(self._field, self._patch.styled(code))
 
     def _field(self, found: re.Match[str]) -> str:
-        name, item, following = found.groups()
+        spread, name, item, following = found.groups()
         if name in self.names:
             return self.names[name]
         node, suffix = self._given[name], f"[{item}]" if item else ""
@@ -94,6 +94,12 @@ class _Fields:
             advice = f"Give {name} a name, ahead of this call."  # or it would be made twice
             raise Obstacle(advice, self._patch.source.site(node))
         text = self._texts[node]
+        if spread:
+            has_items = isinstance(node, ast.List) and node.elts and "#" not in text
+            return text[1:-1].strip().rstrip(",") if has_items else f"*{_bracketed(node, text)}"
         is_listed = found.string[: found.start()].endswith(("(", ", ")) and following in (",", ")")
-        is_plain = isinstance(node, _ATOMS) or (is_listed and not suffix)
-        return text + suffix if is_plain else f"({text}){suffix}"
+        return text if is_listed and not suffix else _bracketed(node, text) + suffix
+
+
+def _bracketed(node: ast.AST, text: str) -> str:
+    return text if isinstance(node, _ATOMS) else f"({text})"

@@ -60,8 +60,8 @@ class Call:
 class CallEdit:
     """A change to one of a script's calls.
 
-    In code, `{name}` stands for what the call gives as that argument, `{name[0]}` for an item of
-    it, or else for a variable that is assigned `ahead`.
+    In code, `{name}` stands for a variable that is assigned `ahead`, or else for what the call
+    gives as that argument. `{name[0]}` is an item of that, and `{*name}` is all its items.
 
     Attributes:
         arguments: To set. None takes one away.

@@ -30,7 +30,7 @@ def apply(outline: Outline, value: int) -> Outline:
 
 
 def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
-    if found.config.get("steps_per_execution") != 1:
+    if found.config.get("steps_per_execution") != 1 or found.steps == 1:
         return
     saving, reason, steps = 0.04 * found.step_cost, "", 8
     overhead = 0.3 * found.overhead if found.overhead >= 0.25 else 0.0

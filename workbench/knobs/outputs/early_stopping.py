@@ -31,7 +31,7 @@ def apply(outline: Outline, value: bool) -> Outline:
     given, others = outline.job.fit.arguments.get("callbacks"), ""
     if given is not None:
         is_one = isinstance(given, Opaque) and given.name not in ("list", "tuple")
-        others = "{callbacks}, " if is_one else "*{callbacks}, "
+        others = "{callbacks}, " if is_one else "{*callbacks}, "
     callbacks = Code(f"[{others}{STOPPER}]")
     return outline.with_call_edits(CallEdit(outline.job.fit, {"callbacks": callbacks}))
 

@@ -8,6 +8,7 @@ from workbench.measure.results import Comparison, Run
 from workbench.outline.script_requests import SetUpTime
 
 FEWEST_PAIRS = 8
+PROGRAM_PAIRS = 6  # whose blocks are longer, and steadier
 BEST_BETS = 2
 SHORT_SHARE, LEAST_SHORT_SECONDS = 1 / 8, 12  # with TensorFlow's import, which a worker is spared
 # To look at the job, diagnose it twice, try two changes, check the edits and measure the total.
@@ -58,7 +59,8 @@ class Budget:
     @property
     def trial_seconds(self) -> float:
         """The seconds of timing for a change that shows neither a gain nor a loss."""
-        return max(min(max(self.seconds / 50, 1.5), 8), FEWEST_PAIRS * self.pair_seconds)
+        pairs = PROGRAM_PAIRS if self.review_seconds else FEWEST_PAIRS
+        return max(min(max(self.seconds / 50, 1.5), 8), pairs * self.pair_seconds)
 
     @property
     def end(self) -> float:
@@ -77,7 +79,7 @@ class Budget:
         """
         again = set_up.seconds - set_up.kept
         cost = self.spent + set_up.kept + STARTS_NEEDED * again
-        if cost - self.spent < max(0.2 * self.seconds, 5) or cost < 0.75 * self.seconds:
+        if cost - self.spent < 0.2 * self.seconds or cost < 0.75 * self.seconds:
             return None
         needed = 10 * math.ceil((cost + TRIALS_SECONDS) / 10)
         who = "each trial starts it again" if again > set_up.kept else "the check runs it again"
@@ -96,7 +98,7 @@ class Budget:
         one = 1.5 * self.trial_seconds + self.retrace_seconds
         if not self.review_seconds:
             return self.end - min((3 + self.offers) * one + 4, 0.3 * self.seconds)
-        total = self.retrace_seconds + FEWEST_PAIRS * self.slowest_pair_seconds
+        total = self.retrace_seconds + PROGRAM_PAIRS * self.slowest_pair_seconds
         needed = self.review_seconds + total
         wanted = min(needed + self.offers * one, 0.3 * self.seconds)
         return self.end - max(wanted, min(needed, 0.5 * self.seconds))

@@ -3,9 +3,11 @@
 import math
 from collections.abc import Sequence
 
+from workbench.diagnostics.program_time import ProgramTime
 from workbench.measure import sentences, statistics
 from workbench.measure.results import Comparison, Run
-from workbench.outline.parts import is_in_epochs
+from workbench.outline.parts import COMPILING, is_in_epochs
+from workbench.outline.whole_run import Event, Lines
 
 WORTH_KEEPING = 1.03
 WORTHLESS = 1.02
@@ -92,10 +94,12 @@ def unpaid(result: Comparison) -> str:
     return f"{text} of a program of {run}: too small a gain for the {added} that it adds."
 
 
-def needed_speedup(share: float, adds_helper: bool) -> float:
-    """Return the speed-up of epochs at which a change pays, given their share of the program."""
-    saved = 1 - 1 / (HELPER_GAIN if adds_helper else LEAST_RUN_GAIN)
-    return 1 / (1 - min(saved / max(share, 1e-9), 0.5))
+def needed_speedup(result: Comparison, time: ProgramTime, loop: Lines, adds_helper: bool) -> float:
+    """Return the speed-up of epochs at which a change pays, with what it adds to compiling."""
+    old, new = ((run.breakdown or {}).get(COMPILING, 0.0) for run in (result.before, result.after))
+    compiling = max(0.0, new - old) * max(1.0, time.count(Event.COMPILATION, loop))
+    to_save = time.total * (1 - 1 / (HELPER_GAIN if adds_helper else LEAST_RUN_GAIN)) + compiling
+    return 1 / (1 - min(to_save / time.seconds(lambda each: is_in_epochs(each.part)), 0.9))
 
 
 def _program_ratio(result: Comparison) -> float | None:

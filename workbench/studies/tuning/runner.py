@@ -10,7 +10,7 @@ from workbench.jobs.plan import Plan
 from workbench.knobs.checklist import changes_between, names_with
 from workbench.knobs.knob import Config, Trait
 from workbench.knobs.of_model import YOURS
-from workbench.measure import sentences
+from workbench.measure import sentences, statistics
 from workbench.measure.comparing import SMALLEST_LOOP, JobComparison
 from workbench.measure.context import RunContext
 from workbench.measure.profiling import Profiler
@@ -36,6 +36,7 @@ from workbench.studies.tuning.moves import Permissions
 DIAGNOSIS_SECONDS = 0.6
 LONGEST_SHARE = 0.4  # of a tuning, for which a program with no end in sight is followed
 MOST_RUNS_JUDGED = 2  # of loops, at its full time. A loop that runs again gets less
+LONGEST_TRIAL = 0.05  # of a tuning, after which slow pairs go on only for a change that pays
 LIKELY_SHARE = 0.8  # of a program's time, that is left once it is tuned
 CHANGES_THE_LOSS = (
     "It changes the loss, or what is trained. To accept that, name it in allow= or --allow."
@@ -133,11 +134,7 @@ class TrialRunner:
         before, after = job.plan(old, context), job.plan(new, context)
         if before.script.same_code(after.script):
             return None
-        needed = WORTH_KEEPING
-        if time := self._time:
-            share = time.seconds(lambda each: is_in_epochs(each.part)) / time.total
-            needed = needed_speedup(share, job.adds_helper(old, new))
-        enough = partial(self._is_decided, needed)
+        enough = partial(self._is_decided, job.adds_helper(old, new))
         paired = JobComparison(context, before, after, enough=enough, screens=self._loop)
         result = paired.measure(longest)
         surprised = paired.by_restart and not budget.restarts
@@ -151,11 +148,16 @@ class TrialRunner:
             context.pool.release_for([loop.plan.script for loop in after.program.loops])
         return result, self._objection(set(changes), before, after) if is_a_gain(result) else ""
 
-    def _is_decided(self, needed: float, result: Comparison) -> bool:
+    def _is_decided(self, adds_helper: bool, result: Comparison) -> bool:
         """Whether a trial may end. A drop can only miss a gain, so it needs less evidence."""
         speedup, usual = result.speedup or 1.0, self._budget.trial_seconds
-        if result._rounds or result.verdict != "unresolved" or is_plain(result):
+        if result._rounds or not result.pairs or result.verdict != "unresolved" or is_plain(result):
             return True
+        needed = WORTH_KEEPING
+        if self._time:
+            needed = needed_speedup(result, self._time, self._loop, adds_helper)
+            if result.pairs >= 3 and result.seconds > LONGEST_TRIAL * self._budget.seconds:
+                return speedup < needed or result.pairs >= statistics.FEWEST_PAIRS
         if result.pairs >= 2 and speedup < needed * (0.8 if result.pairs > 2 else 0.5):
             return True
         if abs(errors_above(result, needed)) > CLEAR_ERRORS:
