@@ -8,9 +8,8 @@ import random
 from dataclasses import replace
 from unittest import mock
 
-from workbench.measure import arm, paired, profiling, single, whole_run
+from workbench.measure import arm, paired, profiling, rounds, single, whole_run
 from workbench.studies.inference import study
-from workbench.studies.versions import comparing
 
 SHORT_WINDOWS = {
     single: {"SHORTEST_SECONDS": 0.2, "LONGEST_SECONDS": 0.4},
@@ -19,7 +18,7 @@ SHORT_WINDOWS = {
     arm: {"CEILING_BLOCK_SECONDS": 0.02},
     arm.Arm: {"sampled_seconds": 0.3},
     whole_run: {"QUICK_SECONDS": 0},
-    comparing: {"USUAL_ROUNDS": 1},
+    rounds: {"USUAL_ROUNDS": 1},
     study: {"TRAIN_SECONDS": 1},
 }
 STEP_SECONDS, INPUT_SECONDS = 0.001, 0.002

@@ -181,12 +181,12 @@ def test_features_are_proposed_for_several_epochs_and_once(script):
 
 def test_folding_trains_the_same_model_and_ends_with_the_freezing(script):
     fit = """
-def taped(x):
+def step(x):
     with tf.GradientTape():
         return model(x)
 
 def scales_feature_maps():
-    graph = tf.function(taped).get_concrete_function(tf.TensorSpec((2, 8, 8, 3))).graph
+    graph = tf.function(step).get_concrete_function(tf.TensorSpec((2, 8, 8, 3))).graph
     shapes = [op.outputs[0].shape for op in graph.get_operations() if op.type == "Mul"]
     return sum(shape[:1] == [2] and shape[-1] > 3 for shape in shapes if shape.rank)
 
@@ -223,10 +223,10 @@ model = keras.Sequential([keras.Input(({length}, 2)), both, keras.layers.LSTM(1)
 model.compile("sgd", "mse")
 model.fit(x, y, epochs=2)
 @tf.function
-def taped(x):
+def step(x):
     with tf.GradientTape(watch_accessed_variables=False):
         return model(x)
-graph = taped.get_concrete_function(tf.constant(x)).graph
+graph = step.get_concrete_function(tf.constant(x)).graph
 loops = sum("While" in op.type for op in graph.get_operations())
 result = [loops, model.layers[-1].get_config()["unroll"], *model.get_weights()]
 """

@@ -53,9 +53,10 @@ def test_datasets_take_the_sizes_that_other_knobs_set(script):
     assert ".batch(64)" in edited and "validation_batch_size" not in edited
 
 
-def test_a_value_that_an_edit_relies_on_must_be_written_out(script):
-    written = script(f"{ARRAYS}MIX = True\nmodel.fit(x, y, shuffle=MIX)\n")
-    assert "shuffle may have another value" in written.editable.unavailable("array_datasets")
+@pytest.mark.parametrize("name", ["shuffle", "validation_split", "sample_weight"])
+def test_a_value_that_an_edit_relies_on_must_be_written_out(script, name):
+    written = script(f"{ARRAYS}FLAG = None\nmodel.fit(x, y, {name}=FLAG)\n")
+    assert f"{name} may have another value" in written.editable.unavailable("array_datasets")
 
 
 @pytest.mark.parametrize("data", ["data, validation_data=data", "x, y, 4, validation_split=0.25"])
@@ -78,13 +79,15 @@ def test_padding_stays_where_the_model_reads_it(script, swap):
 )
 def test_the_sparse_loss_gives_the_same_figures(script, loss):
     written = script(ONE_HOT.replace('"categorical_crossentropy"', loss))
-    assert "to_categorical" not in written.edited(sparse_loss=True)
+    assert "\ny = " not in written.edited(sparse_loss=True)
     assert written.result(sparse_loss=True) == pytest.approx(written.result(), rel=1e-5)
 
 
 def test_labels_stay_one_hot_where_other_code_reads_them(script):
     reason = script(f"{ONE_HOT}print(np.argmax(y[0]))\n").editable.unavailable("sparse_loss")
     assert reason.startswith("train.py:12: This may need the labels one-hot")
+    other = script(f"{ONE_HOT}if 0:\n    keras.saving.load_model('m.keras').evaluate(x, y)\n")
+    assert "may get these labels too" in other.editable.unavailable("sparse_loss")
 
 
 def test_validation_is_read_once_whatever_its_size(script):

@@ -9,10 +9,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from workbench.equivalence import judge
+from workbench.equivalence import examples, judge
 from workbench.equivalence.effects import pattern_of
 from workbench.equivalence.findings import Kind, verdict_of
 from workbench.equivalence.remainder import bears_on_rest
+from workbench.equivalence.trajectories import in_trajectories
 from workbench.outline.code import Site
 from workbench.outline.recording import (
     Figure,
@@ -22,6 +23,7 @@ from workbench.outline.recording import (
     Reading,
     Recording,
     SavedFile,
+    Trajectory,
 )
 
 SITE = Site("train.py", 1)
@@ -99,6 +101,41 @@ def test_a_few_drawn_inputs_that_recur_with_another_label_are_chance(matching, c
     theirs, own = old.loops[0].train[0], new.loops[0].train[0]
     own.inputs[:matching] = theirs.inputs[:matching]
     assert ("another label" in said(old, new)) == conflicts
+
+
+@pytest.mark.parametrize(("buffer", "is_same"), [(320, True), (40, False), (1, False)])
+def test_arrays_that_keras_is_to_shuffle_may_become_a_dataset_that_is_fully_shuffled(
+    buffer, is_same
+):
+    old = run(0)
+    first, pipeline = old.loops[0].train[0], Pipeline(("ndarray",), asks_shuffle=True)
+    old.loops[0].train[:] = [
+        replace(first, epoch=x.epoch, pipeline=pipeline) for x in old.loops[0].train
+    ]
+    assert (not said(old, run(1, buffer=buffer))) == is_same
+
+
+@given(st.integers(1, 20), st.integers(0, 19))
+def test_many_passes_count_as_one_and_a_few_only_if_they_are_whole(passes, more):
+    one = run(0).loops[0].train[0]
+    size = 16 * (20 * passes + more)
+    columns = {name: (getattr(one, name) * (passes + 1))[:size] for name in examples.COLUMNS}
+    read = replace(one, batch_sizes=(16,) * (size // 16), **columns)
+    assert examples.once_over(read) == (one if passes >= 4 or not more else read)
+
+
+@pytest.mark.parametrize(
+    ("rows", "ended", "is_passed"),
+    [((8,), True, True), ((1,), False, True), ((8, 64), True, False), ((8,), False, False)],
+)
+def test_a_rewritten_fit_passes_only_where_its_batches_were_seen_not_to_grow(
+    rows, ended, is_passed
+):
+    weights = {n: Figure("output", "the weights", (float(n),)) for n in (1, 16)}
+    old, new = Trajectory(weights, {}, ended=False), Trajectory(weights, {}, rows=rows, ended=ended)
+    assert any(x.is_objection for x in in_trajectories(old, new, is_local=True)) != is_passed
+    stopping = replace(new, callbacks={"EarlyStopping": {}})
+    assert any(x.differs for x in in_trajectories(old, stopping, is_local=True))
 
 
 def test_a_cache_that_never_filled_is_not_passed():

@@ -10,7 +10,7 @@ from workbench.outline.parts import SET_UP
 from workbench.runtime.set_up.statements import hook_statements
 
 LOAD = """\
-    import os, random, time
+    import functools, os, random, time
     def load():
         time.sleep(0.7)
         return os.getpid(), np.ones(300_000) * int(open("scale.txt").read()) + random.random()
@@ -37,13 +37,16 @@ def scale(project):
 
 def test_a_later_run_has_the_same_variables_and_draws_until_the_data_changes(bench_for, project):
     body = f"""{LOAD}
+    def add(losses, epoch, logs):
+        losses.append(logs["loss"])
     def main():
-        kept = alias = []
+        kept, losses = (alias := []), []
+        note = keras.callbacks.LambdaCallback(on_epoch_end=functools.partial(add, losses))
         kept.extend(load())
         pid, rows = alias
         rows[0] += 1
-        build().fit(x, y, verbose=0)
-        print(pid == os.getpid(), rows[:2].sum(), random.random())
+        build().fit(x, y, callbacks=[note], verbose=0)
+        print(pid == os.getpid(), rows[:2].sum(), random.random(), len(losses))
     if __name__ == "__main__":
         main()
     """
@@ -61,6 +64,7 @@ def test_a_later_run_has_the_same_variables_and_draws_until_the_data_changes(ben
     "statement",
     [
         "pid, _ = load(); os.environ['DONE'] = '1'",
+        "pid, _ = load(); Settings.weight = 2",
         "pid, _ = load(); open('made.txt', 'w').close()",
         "pid, _ = load(); model.set_weights([0 * w for w in model.get_weights()])",
     ],
@@ -68,6 +72,7 @@ def test_a_later_run_has_the_same_variables_and_draws_until_the_data_changes(ben
 def test_a_statement_that_does_more_than_compute_variables_always_runs(bench_for, statement):
     body = f"""{LOAD}
     model = build()
+    class Settings: weight = 1
     for _ in [0]: {statement}
     model.fit(x, y, verbose=0)
     print(pid == os.getpid())
@@ -77,10 +82,9 @@ def test_a_statement_that_does_more_than_compute_variables_always_runs(bench_for
 
 def test_a_script_that_fails_on_recalled_results_is_run_in_full(bench_for):
     body = f"""{LOAD}
-    class Registry: pass
-    Registry.pid, _ = load()
-    assert Registry.pid == os.getpid()
+    load.pid, _ = load()
     build().fit(x, y, verbose=0)
+    assert load.pid == os.getpid()
     print("done")
     """
     printed, _, is_projected = output_of(bench_for(body))
@@ -98,10 +102,16 @@ def test_a_script_that_fails_on_recalled_results_is_run_in_full(bench_for):
         ("model.fit(rows)", "model.fit(rows, shuffle=False)", True),
         ("SIZE = 8", "SIZE = 16", False),
         ("main(1)", "main(2)", False),
+        ("main(n)", "main(n, m=2)", False),
+        ("import keras", "import keras, cv2", False),
+        ("import keras", "import keras\nkeras.utils.set_random_seed(2)", False),
     ],
 )
 def test_results_hold_under_edits_that_cannot_bear_on_them(old, new, holds):
     main = "def main(n):\n rows = load()\n model.compile()\n model.fit(rows)"
     text = f"import keras\nSIZE = 8\n{main}\nmain(1)"
-    before, after = (hook_statements(ast.parse(each))[1] for each in (text, text.replace(old, new)))
-    assert before.stores == after.stores == {"rows"} and (before.key == after.key) == holds
+    before, after = (
+        next(x.key for x in hook_statements(ast.parse(each)) if x.stores == {"rows"})
+        for each in (text, text.replace(old, new))
+    )
+    assert (before == after) == holds

@@ -46,6 +46,7 @@ def test_calls_on_one_batch_are_advised_edited_and_judged(bench_for):
         (("x[turn : turn + 8]", "x[: turn + 1]"), "No loop was seen"),
         (("epochs=1", "batch_size=4"), "No loop was seen"),
         (("print(losses[-1])", "print(history.epoch)"), "reads the History"),
+        (("print(losses[-1])", "print(model.history)"), "reads the History"),
     ],
 )
 def test_fit_stays_where_it_does_more_than_one_step_or_its_history_is_needed(
@@ -59,6 +60,16 @@ def test_fit_stays_where_it_does_more_than_one_step_or_its_history_is_needed(
 def test_only_the_number_that_changes_becomes_a_tensor(bench_for):
     text = bench_for(RETRACING, tensor_arguments="float32").script()
     assert "step(rows, tf.constant(epoch, tf.float32), scale=0.1)" in text
+
+
+@pytest.mark.parametrize("change", ["model.trainable = False", "LIMIT = 2"])
+def test_retracing_stays_where_it_is_how_the_step_sees_a_change(bench_for, change):
+    body = RETRACING.replace("scale * epoch", "LIMIT * epoch").replace(
+        "    @", "    LIMIT = 1\n    @"
+    )
+    bench = bench_for(f"{body}        if epoch == 50: {change}\n", tensor_arguments="float32")
+    with pytest.raises(wb.WorkbenchError, match="would not see this change"):
+        bench.script()
 
 
 @pytest.mark.long

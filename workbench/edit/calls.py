@@ -8,7 +8,8 @@ from workbench.edit import results
 from workbench.edit.arguments import given_arguments, set_arguments
 from workbench.edit.feeding import CONDITIONAL
 from workbench.edit.patch import Patch, Patches
-from workbench.outline.code import CallEdit, Code, Obstacle
+from workbench.edit.tracing import check_traced_once
+from workbench.outline.code import CallEdit, Code, Obstacle, Site
 
 _FIELD = re.compile(r"\{(\*?)(\w+)(?:\[(\d)\])?\}(?=(.?))")
 _ATOMS = (ast.Name, ast.Attribute, ast.Call, ast.Subscript, ast.Constant, ast.List, ast.Tuple)
@@ -22,8 +23,10 @@ def edit_call(patches: Patches, edit: CallEdit) -> None:
     patches.edited_calls.add((node, repr(edit)))
     source, given = patch.source, given_arguments(node, edit.call.parameters)
     _check(patch, node, edit, given)
+    if edit.traces_once:
+        check_traced_once(patches, node, name)
     more = results.adapt(patches, node, edit.result)
-    code = _Fields(patch, given, [variable for variable, _ in edit.ahead])
+    code = _Fields(patch, given, [variable for variable, _ in edit.ahead], source.site(node))
     lines = [f"# {edit.comment}"] if edit.comment else []
     lines += [f"{code.names[variable]} = {code.filled(text)}" for variable, text in edit.ahead]
     arguments = {
@@ -67,14 +70,26 @@ def _change_callee(patch: Patch, node: ast.Call, edit: CallEdit) -> None:
         patch.insert(start, f"{edit.wrapper}(")
         patch.insert(patch.source.span(node)[1], ")")
     if edit.unwraps:
-        patch.unwrap(node)
+        _unwrap(patch, node)
+
+
+def _unwrap(patch: Patch, call: ast.Call) -> None:
+    source, inner, parent = patch.source, call.args[0], patch.source.parent(call)
+    if [ast.unparse(x) for x in getattr(parent, "targets", ())] == [ast.unparse(inner)]:
+        patch.remove(parent)  # it would assign a name to itself
+    elif isinstance(parent, ast.Subscript):
+        patch.replace(source.span(call), _bracketed(inner, source.code(inner)))
+    else:
+        patch.unwrap(call)
 
 
 class _Fields:
     """Fills a knob's code with the user's own expressions, as other edits have left them."""
 
-    def __init__(self, patch: Patch, given: dict[str | None, Any], variables: list[str]) -> None:
-        self._patch, self._given = patch, given
+    def __init__(
+        self, patch: Patch, given: dict[str | None, Any], variables: list[str], site: Site
+    ) -> None:
+        self._patch, self._given, self._site = patch, given, site
         self.names = {each: patch.source.fresh_name(each) for each in variables}
         self._texts: dict[ast.AST, str] = {}
 
@@ -85,6 +100,8 @@ class _Fields:
         spread, name, item, following = found.groups()
         if name in self.names:
             return self.names[name]
+        if name not in self._given:
+            raise Obstacle(f"Pass {name} in this call itself.", self._site)
         node, suffix = self._given[name], f"[{item}]" if item else ""
         if item and isinstance(node, ast.Tuple | ast.List):
             node, suffix = node.elts[int(item)], ""

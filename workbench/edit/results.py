@@ -15,6 +15,12 @@ _LABELS = "This may need the labels one-hot. Give it their numbers by hand."
 def adapt(patches: Patches, call: ast.Call, result: str) -> dict[str, Any]:
     """Check or edit the uses that `CallEdit.result` is about. Returns arguments that it needs."""
     uses = list(_uses(patches, call)) if result else []
+    if result in ("logs", "unused"):
+        model = ast.unparse(getattr(call.func, "value", call)).rpartition(".")[2]
+        for source in patches.names.files:
+            for node in (x for x in source.nodes if getattr(x, "attr", "") == "history"):
+                if ast.unparse(node.value).rpartition(".")[2] == model:  # the model's own
+                    raise Obstacle(_HISTORY, source.site(node))
     for use in uses:
         is_met = _is_given_as_labels(patches, use) if result == "labels" else False
         if not (is_met or (result == "logs" and _read_as_logs(patches, use))):

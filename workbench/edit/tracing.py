@@ -10,6 +10,7 @@ from workbench.edit.patch import Patches
 from workbench.outline.code import Obstacle
 from workbench.outline.job import JobFacts
 
+Bodies = list[tuple[ParsedFile, list[Any]]]
 _READS_VALUES = ("numpy", "item", "tolist", "predict", "train_on_batch")
 _CONVERTS = ("float", "int", "bool", "str")
 _ACTS = ("print", "open", "input", "next")
@@ -45,17 +46,47 @@ def check_traceable(
             raise Obstacle(f"{why} {fix}", where.site(node))
 
 
+def check_traced_once(patches: Patches, call: ast.Call, name: str) -> None:
+    """Refuse to end the retracing of a function, if that is how it sees some change."""
+    functions = [
+        (source, node)
+        for source in patches.names.files
+        for node in source.nodes
+        if isinstance(node, ast.FunctionDef) and node.name == name == callee(call)
+    ]
+    if not functions:
+        raise Obstacle(f"Pass {name} tensors by hand.", patches.of(call).source.site(call))
+    run: Bodies = []  # the loops that lead to the call, with the functions that they run
+    for source in patches.names.files:
+        for loop in (each for each in source.nodes if isinstance(each, LOOPS)):
+            bodies = list(_reached(patches, source, [loop], ()))
+            if any(call in ast.walk(each) for _, body in bodies for each in body):
+                run += bodies
+    for source, function in functions:
+        check_traceable(patches, source, function.body, ())
+        reached = list(_reached(patches, source, function.body, ()))
+        _check_unchanged(reached, reached, run)
+
+
 def check_unchanging(patches: Patches, source: ParsedFile, body: list[Any], job: JobFacts) -> None:
     """Refuse loops that change a Python value which the step reads, and tracing would freeze."""
     assert job.step
-    reached = list(_reached(patches, source, body, job.model.own_classes))
-    inside = {x for _, statements in reached for each in statements for x in ast.walk(each)}
-    attributes = {x.attr for x in inside if isinstance(x, ast.Attribute)} | {"trainable"}
-    indexed = {ast.unparse(x.value) for x in inside if isinstance(x, ast.Subscript)}
+    reached, loops = list(_reached(patches, source, body, job.model.own_classes)), []
     for site in filter(None, (job.step.loop, job.step.epoch_loop)):
         where = patches[site.file].source
-        loops = [x for x in where.nodes if isinstance(x, LOOPS) and x.lineno == site.line]
-        for node in (x for loop in loops for x in ast.walk(loop) if x not in inside):
+        loops.append(
+            (where, [x for x in where.nodes if isinstance(x, LOOPS) and x.lineno == site.line])
+        )
+    _check_unchanged(reached, reached[1:], loops)
+
+
+def _check_unchanged(step: Bodies, readers: Bodies, around: Bodies) -> None:
+    """Refuse a store in `around` to what `step` reads. Plain variables count for `readers`."""
+    inside = {x for _, statements in step for each in statements for x in ast.walk(each)}
+    attributes = {x.attr for x in inside if isinstance(x, ast.Attribute)} | {"trainable"}
+    indexed = {ast.unparse(x.value) for x in inside if isinstance(x, ast.Subscript)}
+    for where, statements in around:
+        for node in (x for each in statements for x in ast.walk(each) if x not in inside):
             if not isinstance(getattr(node, "ctx", None), ast.Store):
                 continue
             if isinstance(node, ast.Attribute):
@@ -63,7 +94,7 @@ def check_unchanging(patches: Patches, source: ParsedFile, body: list[Any], job:
             elif isinstance(node, ast.Subscript):
                 read = ast.unparse(node.value) in indexed
             else:
-                helpers = (x for owner, x in reached[1:] if owner is where)
+                helpers = (x for owner, x in readers if owner is where)
                 read = isinstance(node, ast.Name) and any(_sees(where, x, node) for x in helpers)
             if read:
                 advice = (

@@ -60,10 +60,28 @@ def are_identical(old: Recording, new: Recording) -> bool:
             found += [{k: x.checksum for k, x in each.items()} for each in loop.figures.values()]
         return found
 
-    return digits(old) == digits(new) and have_same_data(old, new)
+    return digits(old) == digits(new) and _have_same_data(old, new)
 
 
-def have_same_data(old: Recording, new: Recording) -> bool:
+def begin_alike(old: Recording, new: Recording) -> bool:
+    """Tell whether two runs got the same batches, and each loop's first step the same loss."""
+    firsts = (
+        next(
+            (
+                (x["loss"], b.figures.get(at, {}).get("loss"))
+                for at, x in a.figures.items()
+                if "loss" in x
+            ),
+            None,
+        )
+        for a, b in zip(old.loops, new.loops, strict=False)
+    )
+    gaps = [figures.gap_between(*pair) for pair in firsts if pair]
+    is_alike = bool(gaps) and max(gaps) < figures.LEAST["update"]
+    return is_alike and old.error == new.error and _have_same_data(old, new)
+
+
+def _have_same_data(old: Recording, new: Recording) -> bool:
     """Tell whether the loops got the very same batches, as far as both runs read them."""
     data = [
         pair

@@ -13,7 +13,7 @@ from workbench.outline.recording import Recording, Trajectory
 
 APART = 0.01  # of the way that the weights have come
 ROUNDING = 1e-5  # of their length
-ENOUGH_UPDATES = 16
+ENOUGH_UPDATES, MANY_UPDATES = 16, 500
 WHY = "the loops are written in another way, so both versions ran freely"
 
 
@@ -35,7 +35,7 @@ def in_trajectories(old: Trajectory, new: Trajectory, is_local: bool = False) ->
         yield _why_apart(old.optimizers.get(parted, {}), new.optimizers.get(parted, {}), parted)
     elif not ended:
         text = f"{WHY}. They agree up to update {counts[-1]:,}, and the rest was not reached."
-        is_enough = is_local and counts[-1] >= ENOUGH_UPDATES
+        is_enough = is_local and counts[-1] >= ENOUGH_UPDATES and _keeps_its_rows(new)
         yield Finding(Aspect.STEP, text, Kind.UNCHECKED_ASIDE if is_enough else Kind.UNCHECKED)
     if ended:
         files = effects.in_files(Recording(files=old.files), Recording(files=new.files), None)
@@ -43,6 +43,12 @@ def in_trajectories(old: Trajectory, new: Trajectory, is_local: bool = False) ->
             yield replace(each, kind=Kind.UNCHECKED) if each.kind is Kind.MAY_BE_ROUNDING else each
     text = f"Validation figures and predictions were not compared: {WHY}."
     yield Finding(Aspect.STEP, text, Kind.REMARK)
+
+
+def _keeps_its_rows(run: Trajectory) -> bool:
+    """Tell whether the batches were seen not to grow: more rows would be more steps of `fit`."""
+    is_seen = run.ended or run.rows == (1,) or max(run.weights, default=0) >= MANY_UPDATES
+    return is_seen and len(run.rows) == 1
 
 
 def _why_apart(old: Mapping[str, str], new: Mapping[str, str], count: int) -> Finding:

@@ -8,6 +8,10 @@ from workbench.outline.job import JobFacts
 from workbench.outline.outline import Outline
 
 SLICES = "tf.data.Dataset.from_tensor_slices"
+OF_ARRAYS = (
+    "y", "sample_weight", "batch_size", "validation_data", "validation_split",
+    "validation_batch_size", "steps_per_epoch", "validation_steps",
+)  # fmt: skip
 AS_ARRAY = {
     "array": "{}",
     "arrays": "tuple({})",
@@ -58,7 +62,9 @@ def as_datasets(outline: Outline, comment: str, ending: str = "") -> Outline:
         arguments["validation_data"] = Code("{val_data}")
     shuffled = f".shuffle({length})" if given.get("shuffle", True) else ""
     ahead.append(("train_data", f"{train}{shuffled}.batch({train_size}){ending}"))
-    edit = CallEdit(job.fit, arguments, ahead=tuple(ahead), comment=comment, literals=("shuffle",))
+    unset = tuple(name for name in OF_ARRAYS if not job.fit.arguments.get(name, True))
+    literals = ("shuffle", *unset)
+    edit = CallEdit(job.fit, arguments, ahead=tuple(ahead), comment=comment, literals=literals)
     # The sizes that other knobs would add to the call are in the datasets.
     added = {"batch_size", "validation_batch_size"} - given.keys()
     fit = {name: value for name, value in outline.fit.items() if name not in added}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 import typing
 from typing import TYPE_CHECKING
 
@@ -24,7 +25,9 @@ def patch_for_steps(layer: keras.Layer, name: str, faster: typing.Callable) -> N
     @functools.wraps(usual := getattr(layer, name))
     def either(*args: object, **kwargs: object) -> object:
         traced = "step" if tf.executing_eagerly() else tf.compat.v1.get_default_graph().name
-        return (faster if "step" in traced or "train" in traced else usual)(*args, **kwargs)
+        return (faster if re.search("step|train|grad|optim|update", traced) else usual)(
+            *args, **kwargs
+        )
 
     setattr(layer, name, either)
 

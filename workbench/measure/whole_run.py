@@ -42,7 +42,10 @@ def time_program(
 
     with context.device_lock(scripts=[request.script]):
         context.monitor.report("timing", "Running the program from start to exit")
-        context.programs[program.key] = time = context.with_room(run, request.script)
+        discarded, time = context.pool.guard.discarded, context.with_room(run, request.script)
+        if time.sheet.error and context.pool.guard.discarded != discarded:
+            time = run()  # it may have failed for want of the set-up that it skipped
+        context.programs[program.key] = time
     return time
 
 

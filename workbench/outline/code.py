@@ -69,6 +69,7 @@ class CallEdit:
         function: To call in its place.
         wrapper: A function to pass its result through.
         unwraps: Whether only its first argument is left.
+        traces_once: Whether the tf.function that it calls will no longer be traced anew.
         literals: Arguments whose value the edit relies on, so that they must be written out.
         result: What must become of its result. Nothing may read one that is "unused". Code that
             reads a History is made to read "logs". "labels" may go only to fit and evaluate.
@@ -80,6 +81,7 @@ class CallEdit:
     function: str = ""
     wrapper: str = ""
     unwraps: bool = False
+    traces_once: bool = False
     ahead: tuple[tuple[str, str], ...] = ()  # variables and their code
     comment: str = ""  # that goes above its statement
     literals: tuple[str, ...] = ()

@@ -137,5 +137,6 @@ class Trajectory:
     optimizers: Mapping[int, Mapping[str, str]]  # likewise, the settings and the count of steps
     files: tuple[SavedFile, ...] = ()
     callbacks: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # their settings
+    rows: tuple[int, ...] = ()  # that train_on_batch got: first, and then each larger number
     ended: bool = True  # or else its time was up
     error: str | None = None

@@ -183,10 +183,9 @@ class Judge:
 
 
 def _nudged(original: Recording, request: Record, context: JobContext) -> Recording:
-    """Run the original with rounding errors. It skips slow set-up if it then gets the same data."""
+    """Run the original with rounding errors. It skips slow set-up if it then begins alike."""
     nudged = context.inspect(replace(request, leads=False, nudges=True, recalls=True))[0]
-    is_alike = nudged.error == original.error and judge.have_same_data(original, nudged)
-    if nudged.recalled and not is_alike:
+    if nudged.recalled and not judge.begin_alike(original, nudged):
         return context.inspect(replace(request, leads=False, nudges=True))[0]
     return nudged
 

@@ -26,7 +26,7 @@ def apply(outline: Outline, value: str) -> Outline:
             for name, kind in each.numbers.items()
         }
         comment = f"Given a Python number, {each.call.name} would be traced for each new value."
-        return CallEdit(each.call, arguments, comment=comment)
+        return CallEdit(each.call, arguments, comment=comment, traces_once=True)
 
     return outline.with_call_edits(*(edit(x) for x in outline.job.repeated_calls if x.numbers))
 

@@ -18,6 +18,10 @@ def check(job: JobFacts) -> None:
     needs.fit_call(job)
     if not (job.train.one_hot and job.compile and job.calls_ending(".to_categorical")):
         raise Obstacle("This fit gets no labels from to_categorical.")
+    if job.calls_of(".compile")[1:] or job.calls_ending("load_model"):
+        raise Obstacle(
+            "Another model, or another compile, may get these labels too.", job.compile.site
+        )
     given, made = job.compile.arguments, job.calls_ending(".CategoricalCrossentropy")
     if given.get("loss") != DENSE and (len(made) != 1 or "label_smoothing" in made[0].arguments):
         raise Obstacle("Only plain categorical cross-entropy has a sparse form.", job.compile.site)

@@ -4,11 +4,14 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+import keras
 import numpy as np
 
 from workbench.outline.recording import LEARNING_RATE, Figure, Trajectory
 from workbench.outline.script_requests import RunFreely
 from workbench.runtime import keras_internals
+from workbench.runtime.capture.hooks import before
+from workbench.runtime.fetching import count_examples
 from workbench.runtime.lockstep.callbacks import settings_of
 from workbench.runtime.lockstep.draws import Draws
 from workbench.runtime.lockstep.figures import figure
@@ -29,8 +32,17 @@ def follow_weights(
     callbacks: dict[str, dict[str, str]] = {}
     files, hooks = WrittenFiles(), run.hooks
     Draws(lambda: hooks.paused or hooks.may_be_training).install()
+    rows: list[int] = []
+
+    def note_rows(model: Any, x: Any = None, *_: Any, **__: Any) -> None:
+        if (count := count_examples(x)) > max(rows, default=0):
+            rows.append(count)
+
+    before(keras.Model, "train_on_batch", note_rows)
     watchdog = Watchdog(
-        lambda: answer_now(Trajectory(dict(weights), dict(optimizers), (), callbacks, ended=False))
+        lambda: answer_now(
+            Trajectory(dict(weights), dict(optimizers), (), callbacks, tuple(rows), ended=False)
+        )
     )
     event = yield run
     watchdog.start(time.monotonic() + request.seconds, when_idle=False)
@@ -50,7 +62,7 @@ def follow_weights(
         event = yield True
     watchdog.cancel()
     error = error_of(run.error) if run.error else None
-    return Trajectory(weights, optimizers, files.described(), callbacks, error=error)
+    return Trajectory(weights, optimizers, files.described(), callbacks, tuple(rows), error=error)
 
 
 def _described(optimizer: Any) -> dict[str, str]:

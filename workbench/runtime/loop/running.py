@@ -104,11 +104,7 @@ class ScriptRun:
         guard.keep_downloads(training=False)
         if self.error and not self.sites:
             guard_records.append(str(self._scratch), guard_records.FAILED_EARLY, True)
-        if (
-            self.error
-            and not self.sites
-            and self.script.written.items() <= self.script.all_texts.items()
-        ):
+        if self.error and self.script.written.items() <= self.script.all_texts.items():
             guard_records.append(str(self._scratch), guard_records.FAILED_UNEDITED, True)
         while True:
             self._program.send(LoopEvent.ENDED)

@@ -9,6 +9,7 @@ import contextlib
 import ctypes
 import hashlib
 import linecache
+import math
 import os
 import pickle
 import random
@@ -19,7 +20,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from types import FrameType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import keras
 import numpy as np
@@ -87,15 +88,31 @@ class SetUp:
         if self.keeps:
             self._watch()
             self._samples.clear()
-            self._state, self._began = _state(), time.monotonic()
+            self._state, self._began = self._other_state(sys._getframe(1)), time.monotonic()
         return False
 
     def keep(self, number: int) -> None:
         seconds = time.monotonic() - self._began
-        if self.keeps and seconds >= SLOW_SECONDS and _state() == self._state:
+        is_slow = self.keeps and seconds >= SLOW_SECONDS
+        if is_slow and self._other_state(sys._getframe(1)) == self._state:
             with contextlib.suppress(variables.NotKept, OSError, pickle.PicklingError):
                 self._save(self._statements[number], seconds, sys._getframe(1))
                 self.kept_seconds += seconds
+
+    def _other_state(self, frame: FrameType) -> object:
+        """Return the state of the process, and the attributes of the user's classes."""
+        classes = {x for each in self._scopes(frame) for x in each.values() if isinstance(x, type)}
+        own = [
+            x
+            for x in classes
+            if getattr(sys.modules.get(x.__module__), "__file__", "") in self._files
+        ]
+        attributes = {
+            (each, name): (id(value), len(value) if isinstance(value, list | dict | set) else 0)
+            for each in own
+            for name, value in variables.data_in(vars(each)).items()
+        }
+        return _state(), attributes
 
     def _watch(self) -> None:
         if not self._is_watching:
@@ -116,20 +133,25 @@ class SetUp:
         samples = dict(self._samples) or {((self._script.path, statement.line),): 1}
         deadline, read = time.monotonic() + SAVING_SHARE * seconds, set(self._read)
         touched = statements.reached_from(statement.mentions, self._definitions())
-        saved = []
+        saved, small = [], []
         for scope in self._scopes(frame):
             data = variables.data_in(scope)
-            saved.append({k: v for k, v in data.items() if variables.can_be_saved(v, deadline)})
+            small.append({k: variables.fingerprint(v, deadline) for k, v in data.items()})
+            saved.append({k: v for k, v in data.items() if small[-1][k] is not None})
+            read.update(os.fspath(x) for x in data.values() if _is_a_file(x))
             if (data.keys() - saved[-1].keys()) & touched:
                 raise variables.NotKept  # it may have changed what cannot be saved
         if (statement.stores & frame.f_locals.keys()) - saved[0].keys():
             raise variables.NotKept
         (folder := self._scratch / guard_records.SET_UP).mkdir(exist_ok=True)
-        state = saved, random.getstate(), np.random.get_state()
+        state = saved, small, random.getstate(), np.random.get_state()
         pickled, arrays = variables.save(state, folder, deadline)
         if os.fsencode(self._scratch) in pickled:  # a temporary file, which goes with the worker
             raise variables.NotKept
         shares = {lines: seconds * n / sum(samples.values()) for lines, n in samples.items()}
+        # Compiled code opens files unheard, so any that the script names counts as read.
+        texts = (getattr(x, "value", None) for tree in self._trees() for x in ast.walk(tree))
+        read.update(filter(_is_a_file, texts))
         context, stamps = self._context(statement), self._stamps(read)
         kept = _Kept(context, stamps, shares, statement.line, pickled, arrays)
         (folder / f"{statement.key}.part").write_bytes(pickle.dumps(kept))
@@ -144,9 +166,17 @@ class SetUp:
         return kept if is_current and kept.context == self._context(statement) else None
 
     def _restore(self, kept: _Kept, statement: Statement, frame: FrameType) -> None:
-        saved, *draws = variables.load(kept.pickled, kept.arrays, Path(self._folder))
-        for scope, values in list(zip(self._scopes(frame), saved, strict=True)):
-            scope.update(values)
+        saved, small, *draws = variables.load(kept.pickled, kept.arrays, Path(self._folder))
+        for scope, values, prints in list(zip(self._scopes(frame), saved, small, strict=True)):
+            # A value that is as it was stays, since a model or a callback may hold it too.
+            same = {
+                k
+                for k in values
+                if prints[k]
+                and k in scope
+                and prints[k] == variables.fingerprint(scope[k], math.inf)
+            }
+            scope.update({name: value for name, value in values.items() if name not in same})
         for each in _functions(frame) if sys.version_info < (3, 13) else ():
             ctypes.pythonapi.PyFrame_LocalsToFast(ctypes.py_object(each), ctypes.c_int(0))
         random.setstate(draws[0])
@@ -178,7 +208,6 @@ class SetUp:
         script, trees = self._script, self._trees()
         definitions = statements.definitions_in(trees)
         nodes = [x for tree in trees[1:] for x in tree.body if statements.bears_on_data(x)]
-        nodes += [x for x in trees[0].body if isinstance(x, ast.ImportFrom)]
         names = statement.earlier_mentions.union(*map(statements.mentions_in, nodes))
         for name in sorted(statements.reached_from(names, definitions)):
             nodes += definitions.get(name, ())
@@ -192,6 +221,10 @@ class SetUp:
         files = (os.path.realpath(x) for x in read if not x.endswith((".py", ".pyc")))
         data = (x for x in files if not (x.startswith(apart) or guard.was_written(x)))
         return {file: file_stamp(file) for file in data}
+
+
+def _is_a_file(value: Any) -> TypeGuard[str]:
+    return isinstance(value, str | os.PathLike) and os.path.isfile(value)
 
 
 def _functions(frame: FrameType | None) -> list[FrameType]:

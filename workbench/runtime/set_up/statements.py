@@ -8,6 +8,7 @@ data = load()    ->    if not HOOK.recall(3):
 import ast
 import hashlib
 import re
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -15,6 +16,7 @@ HOOK = "__workbench_set_up__"
 TRAINING = {"GradientTape", "train_on_batch", "apply_gradients"}
 DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _IMPORTS = (ast.Import, ast.ImportFrom)
+_ADDED_IMPORTS = {*sys.stdlib_module_names, "numpy", "keras", "tensorflow"}
 _LEAVES = (ast.Return, ast.Yield, ast.YieldFrom, ast.Await, ast.Global, ast.Nonlocal)
 _SETTING = re.compile(r"(tf|tensorflow|keras)\.|os\.environ\[.TF_")  # as edits add to the top
 
@@ -59,12 +61,14 @@ def reached_from(names: Iterable[str], definitions: Mapping[str, Sequence[ast.st
 
 
 def bears_on_data(node: ast.stmt) -> bool:
-    """Tell whether a statement may change the script's variables, beyond defining code."""
-    if isinstance(node, (*DEFINITIONS, *_IMPORTS)):
+    """Tell whether a statement may bear on the variables. A definition counts where it is used."""
+    if isinstance(node, ast.Import):  # unless an edit may have added it
+        return any(each.name not in _ADDED_IMPORTS for each in node.names)
+    if isinstance(node, DEFINITIONS):
         return False
     if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
         return False
-    return not _SETTING.match(ast.unparse(node))
+    return "seed" in (text := ast.unparse(node)) or not _SETTING.match(text)
 
 
 class _Walk:
@@ -87,6 +91,9 @@ class _Walk:
             for part in _heads(node):
                 self._note(part)
             self.through(inner)
+            for name in ("handlers", "orelse", "finalbody"):
+                for part in getattr(node, name, ()):
+                    self._note(part)
 
     def _inner_block(self, node: ast.stmt) -> list[ast.stmt]:
         """Return the block in which the statement may go on to train, if that runs only once."""
@@ -105,6 +112,7 @@ class _Walk:
             # A scaler has a `fit` too, but no model is compiled for it.
             trains = reached_from(mentions_in(function), self._definitions) & {"compile", *TRAINING}
             if is_single and trains and _is_called_once(function, node):
+                self._note(function.args)  # type: ignore[attr-defined]
                 return function.body  # type: ignore[attr-defined]
         return []
 

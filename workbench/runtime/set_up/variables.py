@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 MAPPED_BYTES = 2**20  # smaller arrays stay in the pickle
+SMALL_BYTES = 2**16
 CODE = (types.ModuleType, types.FunctionType, types.BuiltinFunctionType, type)
 _WITH_STATE = ("tensorflow", "keras", "matplotlib")  # their objects are more than their pickles
 _PLAIN = "keras.src.legacy.preprocessing.text"
@@ -47,14 +48,21 @@ class _Timed(io.BytesIO):
         return super().write(data)
 
 
-def can_be_saved(value: Any, deadline: float) -> bool:
+def fingerprint(value: Any, deadline: float) -> bytes | None:
+    """Return a small value's pickle, b"" for a large one, and None if it cannot be saved."""
+    buffers: list[pickle.PickleBuffer] = []
+
+    def is_small(buffer: pickle.PickleBuffer) -> bool:
+        buffers.extend([buffer] * (buffer.raw().nbytes >= SMALL_BYTES))
+        return not buffers
+
     try:
-        _Pickler(_Timed(deadline), 5, buffer_callback=lambda _: False).dump(value)
+        _Pickler(output := _Timed(deadline), 5, buffer_callback=is_small).dump(value)
     except NotKept:
         raise
     except Exception:  # whatever an object's own __reduce__ raises
-        return False
-    return True
+        return None
+    return b"" if buffers or output.tell() > SMALL_BYTES else output.getvalue()
 
 
 def save(state: Any, folder: Path, deadline: float) -> tuple[bytes, list[str]]:

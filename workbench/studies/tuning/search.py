@@ -106,7 +106,10 @@ class Search:
                     self.gains.pop()
             if self.knobs is earlier:
                 self._lost_together |= together is not None
-                self._follow_ups += [] if together else parts_of(move)
+                proposed = [each.knobs for each in self._moves(self._permissions)]
+                self._follow_ups += [
+                    x for x in parts_of(move) if x.knobs not in proposed and not together
+                ]
         return True
 
     def _after_gain(self, move: Proposal, result: Comparison) -> None:

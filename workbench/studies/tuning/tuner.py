@@ -73,7 +73,8 @@ class Tuner:
                     self._finished.append(stage)
         except KeyboardInterrupt:
             self._context.monitor.stop()
-        if not (self._is_measured or any(map(holds_up, search.gains))):
+        kept = (each for each in search.gains if each.changes.keys() <= self._changes().keys())
+        if not (self._is_measured or any(map(holds_up, kept))):
             search.knobs = self._start  # likely gains only, and no time to confirm them
         self._add_review()
         self._note_what_is_missing()
