@@ -31,6 +31,9 @@ TAIL = """
 - Overlapping communication with the backward pass is what `gradient_pack_mb` does.
 - GPU persistence mode is a setting of the machine. `workbench doctor` reports it.
 - Fusing batch norm with an addition and a ReLU is left to XLA and cuDNN.
+- Folds and trials that each build a model also trace it again, and TensorFlow cannot reuse that.
+- `RandomRotation` and `RandomZoom` keep XLA from a whole model. Moving them into the pipeline
+  changes the saved model, so the diagnosis advises that, and no knob does it.
 - Hardware counters, such as cycles per instruction, need rights that a notebook lacks.
 """
 
