@@ -52,6 +52,8 @@ TABLES = {
         TARGETS,
         (
             tuner.changes_a_minute,
+            tuner.slow_set_up,
+            tuner.later_toggles,
             tuner.share_of_fixes,
             tuner.public_gain,
             tuner.against_the_expert,

@@ -31,6 +31,11 @@ KEEP_LEARNING = (
     "pad_longest",
 )  # fmt: skip
 PROJECTS = ("photo_project", "forecast")
+SLOW_SET_UP = ROOT / "tests" / "running" / "cases" / "setup_90s.py"
+TOGGLES = {
+    "mlp_arrays": [{"steps_per_execution": 32}, {"xla": True}, {"inter_op_threads": 1}],
+    "tfdata_decode": [{"prefetch": True}, {"num_parallel_calls": "auto"}, {"cache": True}],
+}
 ALLOWED = {"tb_histograms": ["histogram_freq"]}  # its fix logs less, which is never done unasked
 
 
@@ -70,6 +75,14 @@ def in_new_folder(name, folder):
     return prepared(name, folder)
 
 
+def run_with(version, script, job, argument, file):
+    """Run one of the scripts here with that version, in the folder that is named as the result."""
+    words = [ROOT / "benchmarks" / script, json.dumps(job), json.dumps(argument), file]
+    environment = {**os.environ, "PYTHONPATH": str(source_of(version))}
+    log("###", file.stem, version)
+    subprocess.run([sys.executable, *words], cwd=file.with_suffix(""), env=environment, check=True)
+
+
 @functools.cache
 def tuning(name, version, number=0):
     """Return a tuning's figures. The patched program stays in the results."""
@@ -79,10 +92,7 @@ def tuning(name, version, number=0):
     def tune():
         program = in_new_folder(name, folder)
         job = {**program.job, "python": program.python, "allow": ALLOWED.get(name, ())}
-        words = [ROOT / "benchmarks" / "tune_once.py", json.dumps(job), str(SECONDS), file]
-        environment = {**os.environ, "PYTHONPATH": str(source_of(version))}
-        log("###", name, version)
-        subprocess.run([sys.executable, *words], cwd=folder, env=environment, check=True)
+        run_with(version, "tune_once.py", job, SECONDS, file)
 
     return {**kept(file, tune), "folder": folder}
 
@@ -138,6 +148,38 @@ def changes_a_minute():
     )
     found = f"{new / old:.1f}x: {new:.1f} against {old:.1f}"
     yield "Changes tried a minute, against the release", "4x", found, new >= 4 * old
+
+
+def slow_set_up():
+    if not chosen([SLOW_SET_UP.stem]):
+        return
+    file = KEPT / TREE / f"{SLOW_SET_UP.stem}.json"
+
+    def tune():
+        file.with_suffix("").mkdir(exist_ok=True)
+        shutil.copy(SLOW_SET_UP, file.with_suffix(""))
+        run_with(TREE, "tune_once.py", {"script": SLOW_SET_UP.name}, 300, file)
+
+    result = kept(file, tune)
+    found = f"{as_text(result['knobs']) or 'no patch'}, in {result['took']:.0f} s"
+    is_met = bool(result["knobs"]) and result["took"] <= 300
+    yield "A script with 90 s of set-up, in 300 s", "a patch", found, is_met
+
+
+def later_toggles():
+    def seconds(name, version):
+        file = KEPT / version / f"{name}-toggles.json"
+
+        def toggle():
+            job = in_new_folder(name, file.with_suffix("")).job
+            run_with(version, "toggle_once.py", job, TOGGLES[name], file)
+
+        return fmean(kept(file, toggle))
+
+    for name in chosen(TOGGLES):
+        old, new = (seconds(name, version) for version in (RELEASE, TREE))
+        found = f"{new / old:.2f}x: {new:.1f} s against {old:.1f} s"
+        yield f"`{name}`, a later toggle's time against the release", "0.5x", found, new <= old / 2
 
 
 def share_of_fixes():

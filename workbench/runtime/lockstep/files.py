@@ -18,6 +18,8 @@ from workbench.runtime.lockstep.figures import figure, is_numeric
 
 MOST_MODELS = 4  # that are opened, the latest first
 _PLUMBING = ("Identity", "NoOp", "Const")
+# An address in memory, and the size of whichever batch a model without an Input was built on.
+_BY_CHANCE = re.compile(r"(shared_object_id|(batch_shape|input_shape|shapes_dict\.\w+)\.0)$")
 
 
 class WrittenFiles:
@@ -109,8 +111,8 @@ def _tflite(path: str) -> Contents:
 def _settings(config: Any, place: str = "") -> Iterator[tuple[str, str]]:
     if isinstance(config, dict | list):
         for key, value in config.items() if isinstance(config, dict) else enumerate(config):
-            if key != "shared_object_id":  # an address in memory
-                yield from _settings(value, f"{place}.{_unnumbered(key)}".lstrip("."))
+            if not _BY_CHANCE.search(inner := f"{place}.{_unnumbered(key)}".lstrip(".")):
+                yield from _settings(value, inner)
     else:
         yield place, repr(_unnumbered(config))
 

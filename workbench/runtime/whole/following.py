@@ -50,7 +50,7 @@ class Follower:
         self._replaying: Running | None = None
         self._others: dict[Running, _Other] = {}
         self._models: weakref.WeakSet[object] = weakref.WeakSet()
-        self._runs, self._traced = 0, False
+        self._runs, self._traces, self._traced = 0, 0, False
         run.hooks.on_other_turn, run.hooks.on_other_end = self._other_turn, self._other_end
 
     @property
@@ -152,11 +152,13 @@ class Follower:
 
         train, validation = Repeat(self._ledger, calls_in(loop.steps)), Repeat(self._ledger, None)
         again = max(epochs.left, 1) * self._runs_ahead(loop) - 1
-        is_whole, event = True, (yield True)
+        is_whole, event, traces = True, (yield True), self._traces
         while event in (LoopEvent.STEP, LoopEvent.VALIDATION_STEP, LoopEvent.VALIDATED):
             done, cut = train if event is LoopEvent.STEP else validation, False
             validation.length = calls_in(loop.validation_steps)
-            if event is not LoopEvent.VALIDATED and done.turn() and done.done >= FEWEST_STEPS:
+            if traces != (traces := self._traces):
+                done.watch_afresh()
+            if event is not LoopEvent.VALIDATED and done.turn() and done.watched >= FEWEST_STEPS:
                 cut = self._cuts_pass(loop, done, 0 if loop.may_stop_early else again, epochs)
                 is_whole &= not cut
             event = yield not cut
@@ -246,4 +248,4 @@ class Follower:
             self.growth[loop] = growth
 
     def _note_trace(self) -> None:
-        self._traced = True
+        self._traces, self._traced = self._traces + 1, True

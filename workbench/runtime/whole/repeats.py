@@ -20,6 +20,7 @@ SLOWING = 1.4  # the last third of the turns, against the first
 SURE_SECONDS = 2  # of that third's excess. Less may be other load on the machine
 GROWING_BYTES = 100_000_000
 FEWEST_FOR_A_TREND = 6  # turns
+MOST_RESTARTS = 2  # TensorFlow traces again for a second shape, and then for any
 
 
 class Turn(NamedTuple):
@@ -37,7 +38,7 @@ class Repeat:
     def __init__(
         self, ledger: Ledger, length: float | None, memory: Callable[[], int] = lambda: 0
     ) -> None:
-        self.length, self.done = length, 0
+        self.length, self.done, self._restarts = length, 0, 0
         self.turns: list[Turn] = []
         self._ledger, self._memory = ledger, memory
 
@@ -48,6 +49,15 @@ class Repeat:
             return False
         self.turns.append(Turn(self.done, self._ledger.mark(), self._memory()))
         return True
+
+    def watch_afresh(self) -> None:
+        """Forget the turns so far, since this one traced, unless the loop keeps doing so."""
+        if self.turns and self._restarts < MOST_RESTARTS:
+            self.turns, self._restarts = [], self._restarts + 1
+
+    @property
+    def watched(self) -> int:
+        return self.done - self.turns[0].done + 1
 
     @property
     def left(self) -> float:

@@ -29,6 +29,7 @@ class Budget:
     review_seconds: float = 0.0  # for the judge
     whole_seconds: float = 0.0  # for timing the edited program from start to exit
     restarts: bool = False  # two jobs do not fit together, so every turn loads one
+    shortfall: str | None = None  # says that the job needs more seconds, and how many
     trials: int = 0  # so far
     offers: int = 0  # trials that are kept back for what `allow` would add
 
@@ -72,22 +73,28 @@ class Budget:
         """The time of a program up to which the search runs it whole, and does not project it."""
         return max(SHORT_SHARE * self.seconds, LEAST_SHORT_SECONDS)
 
-    def shortfall(self, set_up: SetUpTime) -> str | None:
+    def note_set_up(self, set_up: SetUpTime) -> None:
         """Say how long a tuning needs, if the job's set-up leaves too little of this one.
 
         What trials are spared is still run by the judge.
         """
         again = set_up.seconds - set_up.kept
         cost = self.spent + set_up.kept + STARTS_NEEDED * again
-        if cost - self.spent < 0.2 * self.seconds or cost < 0.75 * self.seconds:
-            return None
-        needed = 10 * math.ceil((cost + TRIALS_SECONDS) / 10)
-        who = "each trial starts it again" if again > set_up.kept else "the check runs it again"
-        return (
-            f"The job's set-up takes the time: it runs for {set_up.seconds:.0f} s before it "
-            f"trains, and {who}. A tuning needs about {needed} s: pass seconds={needed}, or "
-            f"--seconds {needed}."
-        )
+        if cost - self.spent >= 0.2 * self.seconds and cost >= 0.75 * self.seconds:
+            who = "each trial starts it again" if again > set_up.kept else "the check runs it again"
+            self.shortfall = (
+                f"The job's set-up takes the time: it runs for {set_up.seconds:.0f} s before it "
+                f"trains, and {who}. {_needing(cost)}"
+            )
+
+    def note_first_run(self, seconds: float) -> None:
+        """Say how long a tuning needs, if the checks of so slow a program leave it no trials."""
+        cost = self.spent + self.review_seconds + self.whole_seconds
+        if cost > 0.85 * self.seconds:
+            self.shortfall = (
+                f"One look at the whole program takes {seconds:.0f} s, and the checks of a patch "
+                f"need more of those. {_needing(cost)}"
+            )
 
     @property
     def end_of_checks(self) -> float:
@@ -133,3 +140,8 @@ class Budget:
         # Each of a program's knobs was tried alone, and the last one on top of all the others.
         checked = max(0, knobs_kept - 1) if self.review_seconds else knobs_kept
         return checked * (self.trial_seconds + self.retrace_seconds)
+
+
+def _needing(fixed_seconds: float) -> str:
+    needed = 10 * math.ceil((fixed_seconds + TRIALS_SECONDS) / 10)
+    return f"A tuning needs about {needed} s: pass seconds={needed}, or --seconds {needed}."

@@ -95,11 +95,14 @@ class TrialRunner:
         budget, ran = self._budget, time.sheet.ran_seconds
         if not time.is_open_ended:
             budget.whole_seconds = ran * (2 * LIKELY_SHARE if time.is_projected else LIKELY_SHARE)
-        # The judge cuts the epochs short, and runs all else.
-        outside = time.seconds(lambda x: not is_in_epochs(x.part) and x.call != IMPORT)
+        # The judge cuts the epochs short, and runs all else up to where this run was left.
+        outside = min(ran, time.seconds(lambda x: not is_in_epochs(x.part) and x.call != IMPORT))
         runs = sum(loop.runs for loop in time.loops())
         self._judging = outside + min(runs, MOST_RUNS_JUDGED) * self._job.review_seconds(0, 0)
         budget.review_seconds = self._judging
+        if not budget.shortfall:
+            budget.note_first_run(ran)
+            self._context.notify([budget.shortfall] if budget.shortfall else [])
 
     def diagnose(self, knobs: Config, loop: int = 0) -> Run:
         context = self._context.part(
@@ -127,6 +130,8 @@ class TrialRunner:
         changes = changes_between(job.config(old), job.config(new))
         # One slow compilation must not take the time of all other trials.
         longest = 8 + 4 * budget.retrace_seconds + 3 * budget.trial_seconds
+        if self._time and not names_with(Trait.WHOLE_PROGRAM).isdisjoint(changes):
+            longest += self._time.sheet.ran_seconds
         deadline = min(budget.end_of_search(knobs_kept), budget.now() + longest)
         context = self._context.part(
             f"Tuning: {sentences.subject(changes)}", budget.share, deadline

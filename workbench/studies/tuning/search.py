@@ -25,6 +25,7 @@ from workbench.studies.tuning.result import Trial
 
 LEAST_SAVING = 0.015  # of the run. A trial could not tell anything smaller from nothing.
 WORTH_OFFERING = LONG_SHOT = 0.05
+WORTH_A_RUN = 0.3  # of the program. One whole run could not tell a smaller saving from noise
 LEAST_FOR_A_HELPER, HELPER_WEIGHT = 0.05, 0.6  # it must take 10% off, and a saving is only a guess
 
 
@@ -88,8 +89,8 @@ class Search:
 
     def _try_all(self, least: float) -> bool:
         """Try the moves that may save so much of an epoch. Tell whether there was time for all."""
-        while moves := [move for move in self._untried() if move.saving >= least]:
-            if not self._runner.has_time(self._knobs_kept, moves[0].saving < LONG_SHOT):
+        while moves := [x for x in self._untried() if x.saving >= least and not _can_wait(x)]:
+            if not self._runner.has_time(self._at_stake(moves[0]), moves[0].saving < LONG_SHOT):
                 return False
             together = self._together(moves)
             move, earlier = together or moves[0], self.knobs
@@ -129,6 +130,21 @@ class Search:
         self.last_run, self._diagnosis = run, run.profile.diagnosis if run.profile else None
         self._is_diagnosed = True
 
+    def add_untimed(self) -> list[Proposal]:
+        """Keep each short edit that takes out a waste which the whole run has shown.
+
+        A trial of it would be another whole run, so the final one times them all together.
+        """
+        added = []
+        for move in filter(_acts_on_the_whole, self._untried()):
+            if move.saving >= LONG_SHOT and self._is_usable(move) and not self._adds_helper(move):
+                before, self.knobs = self._job.config(self.knobs), {**self.knobs, **move.knobs}
+                self.trials.append(
+                    Trial(changes_between(before, self._job.config(self.knobs)), True)
+                )
+                added.append(move)
+        return added
+
     def withheld(self) -> list[Proposal]:
         """Return the promising changes that only `allow` would permit, each knob once."""
         moves, seen = [], set[str]()
@@ -144,6 +160,10 @@ class Search:
     @property
     def _knobs_kept(self) -> int:
         return len(changes_between(self._start, self._job.config(self.knobs)))
+
+    def _at_stake(self, move: Proposal) -> int:
+        """Count the knobs whose checks come before this move. None do, if it takes out a waste."""
+        return 0 if _acts_on_the_whole(move) else self._knobs_kept
 
     def _moves(self, permissions: Permissions) -> list[Proposal]:
         job = self._job
@@ -207,7 +227,7 @@ class Search:
         knobs = {**self.knobs, **move.knobs}
         changes = changes_between(self._job.config(self.knobs), self._job.config(knobs))
         try:
-            measured = self._runner.compare(self.knobs, knobs, self._knobs_kept)
+            measured = self._runner.compare(self.knobs, knobs, self._at_stake(move))
         except (WorkbenchError, Failure, Stopped) as error:
             self._runner.raise_if_stopped()
             reason = str(error).partition("\n")[0] or "It was not ready to measure within its time."
@@ -230,3 +250,7 @@ class Search:
 
 def _acts_on_the_whole(move: Proposal) -> bool:
     return not names_with(Trait.WHOLE_PROGRAM).isdisjoint(move.knobs)
+
+
+def _can_wait(move: Proposal) -> bool:
+    return _acts_on_the_whole(move) and move.saving < WORTH_A_RUN

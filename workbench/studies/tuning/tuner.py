@@ -50,11 +50,12 @@ class Tuner:
         self._job, self._search, self._budget, self._context = job, search, budget, context
         self._exact, self._start = exact, dict(search.knobs)
         self._review: Review | None = None  # of the knobs that are kept
-        self._shortfall = budget.shortfall(job.set_up)
+        budget.note_set_up(job.set_up)
         self._found: dict[str, Any] = {}
         self._notes: list[str] = []
         self._worth: list[Trial] = []
         self._needed: set[str] = set()  # by another kept knob
+        self._untimed: dict[str, float] = {}  # the share of the program that each should save
         self._offers: list[Trial] = []
         self._offers_measured: list[Config] = []
         self._finished: list[Callable[[], None]] = []
@@ -62,7 +63,7 @@ class Tuner:
     def tune(self) -> Tuning:
         """Run the whole tuning. Raises the Failure of a job that cannot run as it starts."""
         search = self._search
-        self._context.notify([self._shortfall] if self._shortfall else [])
+        self._context.notify([self._budget.shortfall] if self._budget.shortfall else [])
         try:
             with contextlib.suppress(Stopped):
                 search.run()
@@ -122,8 +123,9 @@ class Tuner:
     @property
     def _stages(self) -> tuple[Callable[[], None], ...]:
         # The total comes while the workers are warm, and again if the judge has dropped a knob.
-        checks = self._drop_the_worthless, self._total, self._drop_the_unsafe, self._total_again
-        return *checks, self._prove, self._against_defaults, self._ceiling, self._offer
+        choosing = self._drop_the_worthless, self._total, self._add_untimed, self._drop_the_unsafe
+        figures = self._total_again, self._prove, self._against_defaults, self._ceiling
+        return *choosing, *figures, self._offer
 
     def _changes(self) -> dict[str, tuple[Any, Any]]:
         return changes_between(*map(self._job.config, (self._start, self._search.knobs)))
@@ -190,6 +192,11 @@ class Tuner:
             return clear or has_verdict(result) or usual(result)
 
         return enough
+
+    def _add_untimed(self) -> None:
+        if moves := self._search.add_untimed():
+            self._untimed = {name: x.saving / len(x.knobs) for x in moves for name in x.knobs}
+            self._forget_the_total()
 
     def _drop_the_unsafe(self) -> None:
         """Drop the knobs that change what the job does, or that could not be checked.
@@ -335,7 +342,8 @@ class Tuner:
         assert before.program
         known = None if start is None else context.programs.get(before.program.key)
         after = job.plan(self._search.knobs, context)
-        gains = (each.run_speedup or 1.0 for each in self._search.gains)
+        gains = [each.run_speedup or 1.0 for each in self._search.gains]
+        gains += [1 + share for share in self._untimed.values()]
         for_learning = changes_learning(job, before, after)
         expected = total.run_speedup if total else math.prod(gains)
         return prove(context, before, after, for_learning, budget, known, expected)
@@ -412,11 +420,17 @@ class Tuner:
             )
         self._note_unmeasured_offers()
         checked = self._needed | {name for trial in self._worth for name in trial.changes}
-        unchecked = self._changes().keys() - checked
+        self._notes += [
+            f"{name} was timed only with the other edits. The calls that it changes wasted about "
+            f"{share:.0%} of the run."
+            for name, share in self._untimed.items()
+            if name in self._changes().keys() - checked
+        ]
+        unchecked = self._changes().keys() - checked - self._untimed.keys()
         if self._context.monitor.stopped:
             self._notes.append("Stopped early, so this is the best so far.")
-        elif self._shortfall and not self._search.exhausted:
-            self._notes.append(self._shortfall)
+        elif self._budget.shortfall and not self._search.exhausted:
+            self._notes.append(self._budget.shortfall)
         elif unchecked or not self._is_measured or self._ceiling not in self._finished:
             alone = f" Not measured alone: {', '.join(sorted(unchecked))}." if unchecked else ""
             self._notes.append(f"The time ran out before every check.{alone} Give it more seconds.")
