@@ -329,6 +329,25 @@ def test_a_slow_scripts_best_bets_get_the_time_that_is_kept_for_checks():
     assert not budget.has_time(knobs_kept=0)
 
 
+@pytest.mark.parametrize(("saving", "tried", "kept"), [(0.6, 1, 1), (0.1, 0, 1), (0.03, 0, 0)])
+def test_only_a_large_waste_gets_a_whole_run_of_its_own(search, monkeypatch, saving, tried, kept):
+    found, runner = search(lambda k: (0.1, 1.0 if k["cache"] else 2.0))
+    monkeypatch.setattr(f"{Search.__module__}._acts_on_the_whole", lambda move: True)
+    found._moves = lambda permissions: [Proposal({"cache": True}, saving)]
+    found.run()
+    found.add_untimed()
+    assert (len(runner.tried), len(found.knobs), len(found.trials)) == (tried, kept, kept)
+
+
+@pytest.mark.parametrize(("run", "needed"), [(10, None), (30, "pass seconds=170")])
+def test_a_program_too_slow_for_its_checks_is_told_how_long_it_needs(run, needed):
+    now = [0.0]
+    budget = Budget(120, lambda: now[0], review_seconds=run, whole_seconds=1.6 * run)
+    now[0] = run
+    budget.note_first_run(run)
+    assert needed in budget.shortfall if needed else budget.shortfall is None
+
+
 def test_an_edit_that_fails_the_check_is_dropped_and_the_others_stay(search, monkeypatch):
     found, runner = search(decoding_then_kernels)
     found.run()

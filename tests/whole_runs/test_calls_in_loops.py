@@ -85,3 +85,14 @@ def test_early_stopping_is_offered_and_not_made(bench_for):
     tuning = bench_for(body).tune(300, pin=["array_datasets", "batch_size"])
     assert "early_stopping" not in tuning.changes
     assert [list(offer.changes) for offer in tuning.offers] == [["early_stopping"]]
+
+
+def test_the_batch_that_a_model_was_built_on_is_no_difference(bench_for):
+    body = """\
+        model = keras.Sequential([keras.layers.Dense(1)])
+        model.compile("sgd", "mse")
+        model.fit(x, y, 10, epochs=2, verbose=0)
+        model.save("model.keras")
+    """
+    bench = bench_for(body, array_datasets=True, steps_per_execution=4)
+    assert "steps_per_execution" in bench.patch()

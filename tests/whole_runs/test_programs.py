@@ -100,6 +100,24 @@ def test_a_long_program_is_projected_with_what_cannot_be_known(bench_for):
     assert "is projected to take" in of_program(run)
 
 
+def test_a_trace_for_a_second_shape_is_not_projected_to_every_step(bench_for):
+    body = """\
+        import time
+
+        class Mean(keras.layers.Layer):
+            def call(self, rows):
+                time.sleep(0.5)  # only while it is traced
+                return tf.reduce_mean(rows, 1)
+
+        data = tf.data.Dataset.range(3000).map(lambda n: (tf.ones([8, 1 + n // 3, 4]), y[:8]))
+        model = keras.Sequential([keras.Input((None, 4)), Mean(), keras.layers.Dense(1)])
+        model.compile("sgd", "mse", jit_compile=False)
+        model.fit(data, epochs=20, verbose=0)
+    """
+    run = timed(bench_for(body), seconds=0)
+    assert run.run_high and run.breakdown["compiling"] < 100  # a trace in each step takes hours
+
+
 def test_predictions_in_a_comprehension_are_projected(bench_for):
     bench = bench_for("""\
         model, rows = build(), [x[:1]] * 5000

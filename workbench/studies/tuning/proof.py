@@ -27,11 +27,12 @@ def prove(
     left = budget.seconds - budget.spent
     if known is None:
         return project_both(context, before, after, for_learning, budget.short_seconds, left)
-    both = known.total * (1 + 1 / (expected or 1.0)) - 2 * known.sheet.import_seconds
+    runs = 1 + 1 / (expected or 1.0)  # both, in units of the first
+    both = known.total * runs - 2 * known.sheet.import_seconds
     if known.is_projected and both > REAL_SHARE * left:
         seconds = budget.short_seconds
-        if (expected or 1.0) < EASILY_SEEN:
-            seconds = max(seconds, left / 2)
+        if (expected or 1.0) < EASILY_SEEN or known.sheet.stops_early:  # it may end in that time
+            seconds = max(seconds, REAL_SHARE * left / runs)
         return project_both(context, before, after, for_learning, seconds, left)
     # An edit that makes a short program endless must not do the same to the tuning.
     real = None if known.is_projected else known
