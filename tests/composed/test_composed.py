@@ -45,6 +45,15 @@ TRIALS = {
     "frozen_features": ((True,), 12),
     "fold_frozen": ((True,), 5),
     "unroll_rnn": ((True,), 10),
+    "array_datasets": ((True,), 6),
+    "validate_once": ((True,), 10),
+    "trim_padding": ((True,), 10),
+    "sparse_loss": ((True,), 10),
+    "fast_warps": ((True,), 10),
+    "predict_on_batch": ((True,), 10),
+    "train_on_batch": ((True,), 10),
+    "tensor_arguments": ((True,), 10),
+    "eager_functions": ((False,), 10),
 }
 NEED_A_GPU_OR_SERVICE = {
     "prefetch_to_device", "gpu_private_threads", "nvtx", "all_reduce", "gradient_pack_mb",

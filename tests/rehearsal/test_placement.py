@@ -17,6 +17,11 @@ ON_TOP = {
     "progressive": {"augment": "full"},
     "fused_batch_norm": {"amp": "float16"},
 }
+FOR_SCRIPTS = {
+    "array_datasets", "validate_once", "trim_padding", "sparse_loss", "fast_warps",
+    "predict_on_batch", "train_on_batch", "tensor_arguments", "eager_functions",
+    "histogram_freq", "save_best_only", "early_stopping",
+}  # fmt: skip
 
 
 def convolutional(num_classes):
@@ -37,7 +42,7 @@ def fallbacks_of(step, *specs):
 
 def settings():
     """Every value of every knob that has a list of them, but for replicas, which need devices."""
-    for knob in BUILT_IN:
+    for knob in (each for each in BUILT_IN if each.name not in FOR_SCRIPTS):
         for value in getattr(knob.values, "options", ()):
             if knob.group != SCALING_OUT and value != knob.default and value != "dali":
                 yield {**ON_TOP.get(knob.name, {}), knob.name: value}

@@ -38,7 +38,7 @@ def test_a_cell_is_measured_and_comes_back_edited(tmp_path):
         assert value("bench.run().error") == "None"
         assert value("bench.toggle(steps_per_execution=4).error") == "None"
         patch = value("bench.patch()")
-        assert "# In [7] becomes:" in patch and "steps_per_execution=4" in patch
+        assert patch == "# In [5] becomes:\nmodel.compile('sgd', 'mse', steps_per_execution=4)"
         assert "looked at" not in value("bench.script()")
     finally:
         client.stop_channels()

@@ -332,7 +332,11 @@ def test_a_knob_edits_every_loop_unless_one_is_chosen_or_it_changes_learning(ben
     text = bench_for(body, batch_size=32).script()
     assert ".batch(32)" in text and "batch_size=8" in text and "batch_size=4" in text
     text = bench_for(body, loop=3, steps_per_execution=4).script()
-    assert text.count("steps_per_execution=4)") == 1 and "=4)\nmodel.fit(x, y, batch_size=8" in text
+    above, _, below = text.partition("model.fit(x, y, batch_size=8")
+    assert (
+        text.count("steps_per_execution = 4") == 1 and "execution = 4" in above.split(".fit(")[-1]
+    )
+    assert "steps_per_execution = 1" in below.partition(".fit(")[0]
 
 
 def test_a_toggles_verdict_is_about_the_program(bench_for):
