@@ -42,16 +42,18 @@ def with_holders(facts: PipelineFacts, data: Any) -> PipelineFacts:
     return replace(facts, holders=tuple(_holder(each) for each in data if each is not None))
 
 
-def _holder(data: Any) -> str:
-    def is_array(part: Any) -> bool:
-        is_numpy = isinstance(part, np.ndarray) and part.dtype.kind in "biuf"
-        return is_numpy or isinstance(part, tf.Tensor)
+def is_plain_array(part: Any) -> bool:
+    """Tell whether it is a tensor, or a NumPy array of numbers."""
+    is_numpy = isinstance(part, np.ndarray) and part.dtype.kind in "biuf"
+    return is_numpy or isinstance(part, tf.Tensor)
 
+
+def _holder(data: Any) -> str:
     if type(data).__module__.startswith("pandas"):
         return type(data).__name__ if type(data).__name__ in ("DataFrame", "Series") else ""
     if isinstance(data, list):
-        return "arrays" if all(map(is_array, data)) else ""
-    return "array" if all(map(is_array, keras.tree.flatten(data))) else ""
+        return "arrays" if all(map(is_plain_array, data)) else ""
+    return "array" if all(map(is_plain_array, keras.tree.flatten(data))) else ""
 
 
 def with_trim(facts: PipelineFacts, model: Any, inputs: Any) -> PipelineFacts:

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import keras
-import numpy as np
 import tensorflow as tf
 
 from workbench.outline.code import Call, Site
 from workbench.outline.job import RepeatedCall
 from workbench.runtime.capture import hooks
 from workbench.runtime.capture.calls import Calls
+from workbench.runtime.capture.contents import is_plain_array
 from workbench.runtime.keras_internals import is_keras
 
 REAL_CALLS = 3  # of predict on one batch. Later ones take the short cut, to reach the end sooner
@@ -103,8 +103,5 @@ class RepeatedCalls:
 def _rows_of(data: Any) -> int | None:
     """Return the number of examples, where the data is nothing but arrays of numbers."""
     parts = [each for each in keras.tree.flatten(data) if each is not None]
-    plain = all(
-        isinstance(x, tf.Tensor) or (isinstance(x, np.ndarray) and x.dtype.kind in "biuf")
-        for x in parts
-    )
+    plain = all(map(is_plain_array, parts))
     return int(parts[0].shape[0]) if parts and plain and len(parts[0].shape) else None

@@ -105,12 +105,13 @@ class Search:
                     self.knobs, reason = earlier, str(error).partition("\n")[0]
                     self.trials[-1] = replace(self.trials[-1], kept=False, reason=reason)
                     self.gains.pop()
-            if self.knobs is earlier:
-                self._lost_together |= together is not None
+            if self.knobs is not earlier:
+                continue
+            if together:
+                self._lost_together = True
+            elif parts := parts_of(move):
                 proposed = [each.knobs for each in self._moves(self._permissions)]
-                self._follow_ups += [
-                    x for x in parts_of(move) if x.knobs not in proposed and not together
-                ]
+                self._follow_ups += [x for x in parts if x.knobs not in proposed]
         return True
 
     def _after_gain(self, move: Proposal, result: Comparison) -> None:
