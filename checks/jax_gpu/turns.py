@@ -42,16 +42,17 @@ def unbroken(before: JobProcess, after: JobProcess, duty: float) -> float:
 
 
 def ratios() -> Iterator[dict[str, Any]]:
-    with contextlib.ExitStack() as stack:
-        before, *others = (stack.enter_context(JobProcess()) for _ in range(1 + len(DIFFERENCES)))
+    with JobProcess() as before:
         before.start()
-        for after, (name, (dtype, batch, duty)) in zip(others, DIFFERENCES.items(), strict=True):
-            after.start(dtype, batch)
-            yield {
-                "change": name,
-                "paired": [paired(before, after, duty) for _ in range(3)],
-                "unbroken": unbroken(before, after, duty),
-            }
+        for name, (dtype, batch, duty) in DIFFERENCES.items():
+            # One at a time: a job keeps what autotuning took, up to 36 GB on an H100.
+            with JobProcess() as after:
+                after.start(dtype, batch)
+                yield {
+                    "change": name,
+                    "paired": [paired(before, after, duty) for _ in range(3)],
+                    "unbroken": unbroken(before, after, duty),
+                }
 
 
 def identical(seconds: float) -> Iterator[dict[str, Any]]:
