@@ -9,7 +9,7 @@ from workbench.jobs.plan import Plan, Program, ProgramLoop
 from workbench.measure import sentences
 from workbench.measure.context import RunContext
 from workbench.measure.estimating import estimate_gain
-from workbench.measure.paired import PairedComparison, has_verdict, lasting
+from workbench.measure.paired import PairedComparison, has_verdict, is_plain, lasting
 from workbench.measure.profiling import Profiler
 from workbench.measure.results import Comparison, not_measured
 from workbench.measure.whole_comparison import compare_whole, needs_whole_runs, with_profiles
@@ -151,7 +151,8 @@ class JobComparison:
         gain = estimate_gain(time, changed, timed)
         self._after = gain.after
         known = self._context.programs.get(changed.key)
-        if gain.low and (known is None or known.estimated) and changed.key != time.program.key:
+        is_sound = gain.low or all(is_plain(each) for _, each in timed)
+        if is_sound and (known is None or known.estimated) and changed.key != time.program.key:
             self._context.programs[changed.key] = gain.after
         notes = [
             f"An epoch of the loop at {time.place(line)}: {sentences.of_ratio(each)}."

@@ -28,6 +28,7 @@ from workbench.runtime.protocol import Block, Failure, Stopped
 from workbench.workers.worker import OnWait
 
 USUAL_SECONDS = 15
+PLAIN_GAIN = 2.0
 # Slow steps get longer by default: the time for this many pairs, up to a limit.
 USUAL_PAIRS, LONGEST_SECONDS = 10, 120
 RESTART_BLOCK_SECONDS, RESTART_PAIRS = 1.5, 12
@@ -57,6 +58,11 @@ log = logging.getLogger(__name__)
 
 def has_verdict(result: Comparison) -> bool:
     return result.verdict != "unresolved"
+
+
+def is_plain(result: Comparison) -> bool:
+    """Whether a gain is beyond any noise, before there are pairs enough for an interval."""
+    return result.pairs >= 3 and (result.speedup or 1.0) > PLAIN_GAIN
 
 
 def lasting(seconds: float) -> Callable[[Comparison], bool]:

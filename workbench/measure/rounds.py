@@ -39,9 +39,7 @@ def in_rounds(
     for done in itertools.count(1):
         context.monitor.report("timing", "Running both versions", None, result)
         last, order = now(), -1 if len(result._rounds) % 2 else 1  # so that neither is always first
-        times = in_turns and run_in_turns(context, programs[::order], allowance)
-        in_turns = bool(times)
-        times = times or [time_program(context, each, allowance) for each in programs[::order]]
+        times, in_turns = run_round(context, programs[::order], allowance, in_turns)
         took = now() - last
         result = with_round(result, Round(*times[::order]), took, learn_alike)
         if not in_turns:
@@ -52,16 +50,19 @@ def in_rounds(
             return
 
 
-def run_in_turns(
-    context: RunContext, programs: Sequence[Program], seconds: float
-) -> list[ProgramTime] | None:
-    """Return None if they cannot be loaded together, or may have collided as over a port."""
-    if context.may_run_together(2):
+def run_round(
+    context: RunContext, programs: Sequence[Program], seconds: float, in_turns: bool = True
+) -> tuple[list[ProgramTime], bool]:
+    """Run each program, and tell whether that was in turns.
+
+    It is not if they cannot be loaded together, or may have collided as over a port.
+    """
+    if in_turns and context.may_run_together(2):
         with contextlib.suppress(Failure):
             times = time_in_turns(context, programs, seconds)
             if not any(each.sheet.error for each in times):
-                return times
-    return None
+                return times, True
+    return [time_program(context, each, seconds) for each in programs], False
 
 
 def with_round(result: C, latest: Round, seconds: float, learn_alike: bool) -> C:

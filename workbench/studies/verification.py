@@ -15,7 +15,7 @@ from workbench.knobs.knob import Config
 from workbench.measure import sentences
 from workbench.measure.context import RunContext
 from workbench.measure.results import Run
-from workbench.measure.rounds import run_in_turns
+from workbench.measure.rounds import run_round
 from workbench.measure.speedup import Speedup, stopping_alike, with_equal_stalls
 from workbench.measure.whole_run import time_program, whole_run
 
@@ -164,14 +164,20 @@ def project_both(
     for_learning: bool,
     seconds: float,
     spare_seconds: float,
+    known: ProgramTime | None = None,
 ) -> Verification:
-    """Compare runs that are cut short. They take turns, since so little of each is watched."""
+    """Compare runs that are cut short. They take turns, since so little of each is watched.
+
+    A run of the first that is `known` is used, and not made again.
+    """
     assert before.program and after.program
     programs, now = (before.program.recalling, after.program.recalling), context.monitor.clock.now
     old, new, began = list[ProgramTime](), list[ProgramTime](), now()
     for _ in range(2):
-        times = run_in_turns(context, programs, seconds)
-        first, second = times or (time_program(context, each, seconds) for each in programs)
+        if known:
+            first, second = known, time_program(context, programs[1], seconds)
+        else:
+            (first, second), _ = run_round(context, programs, seconds)
         old, new = [*old, first], [*new, second]
         if not (alike := _on_equal_terms(old, new)):
             return _unresolved(before, after, first, second)

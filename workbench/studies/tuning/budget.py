@@ -13,6 +13,8 @@ BEST_BETS = 2
 SHORT_SHARE, LEAST_SHORT_SECONDS = 1 / 8, 12  # with TensorFlow's import, which a worker is spared
 # To look at the job, diagnose it twice, try two changes, check the edits and measure the total.
 STARTS_NEEDED, TRIALS_SECONDS = 8, 60
+LIKELY_SHARE = 0.8  # of a program's time, that is left once it is tuned
+PROOF_SHARE = 0.25  # of a tuning, up to which time is kept for running both versions
 SPARE_SECONDS = 1.5  # a block may finish after a deadline
 
 
@@ -72,6 +74,15 @@ class Budget:
     def short_seconds(self) -> float:
         """The time of a program up to which the search runs it whole, and does not project it."""
         return max(SHORT_SHARE * self.seconds, LEAST_SHORT_SECONDS)
+
+    def keep_for_proof(self, seconds: float, is_projected: bool) -> None:
+        """Keep time for a run of the edited program, given that of the first run.
+
+        Projections agree better in turns, so the first is run again if that is cheap.
+        """
+        one = LIKELY_SHARE * seconds
+        both = seconds + one if is_projected else one
+        self.whole_seconds = both if both <= PROOF_SHARE * self.seconds else one
 
     def note_set_up(self, set_up: SetUpTime) -> None:
         """Say how long a tuning needs, if the job's set-up leaves too little of this one.

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from workbench.diagnostics.program_time import ProgramTime
 from workbench.measure import sentences, statistics
+from workbench.measure.paired import is_plain
 from workbench.measure.results import Comparison, Run
 from workbench.outline.parts import COMPILING, is_in_epochs
 from workbench.outline.whole_run import Event, Lines
@@ -12,7 +13,7 @@ from workbench.outline.whole_run import Event, Lines
 WORTH_KEEPING = 1.03
 WORTHLESS = 1.02
 LIKELY_ERRORS, CLEAR_ERRORS = 1.3, 2.5
-HEAVY_LOSS, PLAIN_GAIN = 0.9, 2.0
+HEAVY_LOSS = 0.9
 LEAST_RUN_GAIN = 1.03
 HELPER_GAIN = 1 / 0.9  # a function that the user has to keep must take 10% off the program
 LEAST_AVOIDED = 0.03  # of a program
@@ -35,11 +36,6 @@ def _has_shortened_the_program(result: Comparison) -> bool:
         return result.verdict == "faster"
     before, after = result.before._avoidable, result.after._avoidable
     return any(x >= LEAST_AVOIDED and after.get(key, 0.0) < x / 4 for key, x in before.items())
-
-
-def is_plain(result: Comparison) -> bool:
-    """Whether a gain is beyond any noise, before there are pairs enough for an interval."""
-    return result.pairs >= 3 and (result.speedup or 1.0) > PLAIN_GAIN
 
 
 def errors_above(result: Comparison, ratio: float) -> float:

@@ -13,6 +13,7 @@ from workbench.knobs.of_model import YOURS
 from workbench.measure import sentences, statistics
 from workbench.measure.comparing import SMALLEST_LOOP, JobComparison
 from workbench.measure.context import RunContext
+from workbench.measure.paired import is_plain
 from workbench.measure.profiling import Profiler
 from workbench.measure.results import Comparison, Run
 from workbench.measure.single import run_alone
@@ -28,7 +29,6 @@ from workbench.studies.tuning.gains import (
     WORTH_KEEPING,
     errors_above,
     is_a_gain,
-    is_plain,
     needed_speedup,
 )
 from workbench.studies.tuning.moves import Permissions
@@ -37,7 +37,6 @@ DIAGNOSIS_SECONDS = 0.6
 LONGEST_SHARE = 0.4  # of a tuning, for which a program with no end in sight is followed
 MOST_RUNS_JUDGED = 2  # of loops, at its full time. A loop that runs again gets less
 LONGEST_TRIAL = 0.05  # of a tuning, after which slow pairs go on only for a change that pays
-LIKELY_SHARE = 0.8  # of a program's time, that is left once it is tuned
 CHANGES_THE_LOSS = (
     "It changes the loss, or what is trained. To accept that, name it in allow= or --allow."
 )
@@ -94,7 +93,7 @@ class TrialRunner:
     def _keep_time_for_checks(self, time: ProgramTime) -> None:
         budget, ran = self._budget, time.sheet.ran_seconds
         if not time.is_open_ended:
-            budget.whole_seconds = ran * (2 * LIKELY_SHARE if time.is_projected else LIKELY_SHARE)
+            budget.keep_for_proof(ran, time.is_projected)
         # The judge cuts the epochs short, and runs all else up to where this run was left.
         outside = min(ran, time.seconds(lambda x: not is_in_epochs(x.part) and x.call != IMPORT))
         runs = sum(loop.runs for loop in time.loops())
