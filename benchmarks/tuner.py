@@ -97,6 +97,18 @@ def tuning(name, version, number=0):
     return {**kept(file, tune), "folder": folder}
 
 
+def edit_keras_calls(name, folder):
+    """Make the edits by hand, apart from those to a notebook's cells of pandas."""
+    if not (file := folder / f"{name}.ipynb").exists():
+        return edit_by_hand(name, folder)
+    written = json.loads(file.read_text())
+    edit_by_hand(name, folder)
+    for cell, edited in zip(written["cells"], json.loads(file.read_text())["cells"], strict=True):
+        if "model." in "".join(edited["source"]):
+            cell["source"] = edited["source"]
+    file.write_text(json.dumps(written))
+
+
 @functools.cache
 def times(name):
     """Return the mean seconds of each version. One without a patch has those of the script."""
@@ -109,7 +121,7 @@ def times(name):
             programs = {"written": (written := in_new_folder(name, Path(scratch, "written")))}
             if not name.startswith(PUBLIC):
                 programs["by hand"] = in_new_folder(name, Path(scratch, "by hand"))
-                edit_by_hand(name, programs["by hand"].folder)
+                edit_keras_calls(name, programs["by hand"].folder)
             for key, each in tunings.items():
                 if each["knobs"]:
                     programs[key] = replace(written, folder=each["folder"])
@@ -194,6 +206,8 @@ def share_of_fixes():
         missed = [f"{name} {share(name):.0%}" for name in names if share(name) < 0.8]
         found = ", ".join(missed) or "none"
         yield "Slow cases with under 80% of the fix's gain", "one", found, len(missed) <= 1
+    for name in chosen(PROJECTS):
+        yield f"`{name}`, of the gain by hand", "100%", f"{share(name):.0%}", share(name) >= 1
 
 
 def public_gain():

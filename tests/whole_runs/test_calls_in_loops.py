@@ -81,7 +81,11 @@ def test_a_tuning_takes_the_type_with_which_the_step_runs(bench_for):
 
 @pytest.mark.long
 def test_early_stopping_is_offered_and_not_made(bench_for):
-    body = "build().fit(x, y, 256, epochs=300, validation_data=(x, 1 - y), verbose=0)"
+    body = """\
+        import time
+        time.sleep(1)  # a slow set-up, which later runs skip
+        build().fit(x, y, 256, epochs=300, validation_data=(x, 1 - y), verbose=0)
+    """
     tuning = bench_for(body).tune(300, pin=["array_datasets", "batch_size"])
     assert "early_stopping" not in tuning.changes
     assert [list(offer.changes) for offer in tuning.offers] == [["early_stopping"]]

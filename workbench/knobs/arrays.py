@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from workbench.knobs import requirements as needs
 from workbench.outline.code import CallEdit, Code, Obstacle
-from workbench.outline.job import JobFacts
+from workbench.outline.job import KERAS_BATCH_SIZE, JobFacts
 from workbench.outline.outline import Outline
 
 SLICES = "tf.data.Dataset.from_tensor_slices"
@@ -43,7 +43,7 @@ def as_datasets(outline: Outline, comment: str, ending: str = "") -> Outline:
     def size(name: str, otherwise: str) -> str:
         return f"{{{name}}}" if name in given else str(outline.fit.get(name) or otherwise)
 
-    train_size = size("batch_size", "32")
+    train_size = size("batch_size", str(KERAS_BATCH_SIZE))
     held_out_size = size("validation_batch_size", train_size)
     names: list[str] = [name for name in ("x", "y", "sample_weight") if name in given]
     ahead, train = [("train_data", _slices(names, job.train.holders))], "{train_data}"

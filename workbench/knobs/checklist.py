@@ -3,7 +3,7 @@
 import difflib
 import importlib
 import pkgutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from types import ModuleType
 from typing import Any
 
@@ -137,6 +137,14 @@ class Checklist:
 
 def names_with(trait: Trait) -> frozenset[str]:
     return frozenset(knob.name for knob in BUILT_IN if trait in knob.traits)
+
+
+def any_has(trait: Trait, names: Iterable[str]) -> bool:
+    return not names_with(trait).isdisjoint(names)
+
+
+def any_changes_learning(names: Collection[str]) -> bool:
+    return any(knob.card.changes_learning for knob in BUILT_IN if knob.name in names)
 
 
 def held_for(purpose: Purpose, config: Config) -> dict[str, Any]:

@@ -46,6 +46,7 @@ class Trait(enum.Flag):
     ROUNDS = enum.auto()  # it changes the last digits of results, on some machine or other
     RESHAPES = enum.auto()  # it gives some weights another shape
     WHOLE_PROGRAM = enum.auto()  # its gain does not show in an epoch, so whole runs are compared
+    STOPS_EARLY = enum.auto()  # its gain is in the epochs that no longer run
     REWRITES_LOOP = enum.auto()  # `fit` gives way to a loop of the script's own
 
 

@@ -55,7 +55,7 @@ def gains_since_start(
     measured[start] = Gain()
     gains, gain, at_start = [], Gain(), True
     for result in history:
-        if result.verdict != "failed" or result.is_of_versions:  # which is not put back
+        if result.is_in_force:
             key = key_of(result.after)
             if known := measured.get(key) or (_gain_of(result) if at_start else None):
                 gain = measured[key] = known
@@ -74,7 +74,7 @@ def measured_total(
     history: Sequence[Comparison], totals: Sequence[Comparison]
 ) -> Comparison | None:
     """Return the latest comparison of the start with where the history ends, if there is one."""
-    standing = [row for row in history if row.verdict != "failed" or row.is_of_versions]
+    standing = [row for row in history if row.is_in_force]
     if not standing:
         return None
     last = standing[-2:] if "apply" in standing[-1].changes else standing[-1:]  # one program

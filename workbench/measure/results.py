@@ -109,6 +109,11 @@ class Comparison(Result):
         return not sentences.VERSIONS.keys().isdisjoint(self.changes)
 
     @property
+    def is_in_force(self) -> bool:
+        """Whether its change has stayed. A failed toggle is put back, but no edit is."""
+        return self.verdict != "failed" or self.is_of_versions
+
+    @property
     def _gain(self) -> tuple[float | None, float | None, float | None]:
         """The speed-up that the verdict is about, and its ends."""
         if self.before.lines:
@@ -126,6 +131,26 @@ class Comparison(Result):
 
     def __str__(self) -> str:
         return "\n".join([self.sentence, *self.warnings, *self.notes])
+
+
+def inverse_of(result: Comparison) -> Comparison:
+    """Return the figures and the verdict of the opposite change."""
+    ratios = {}
+    for figure, low, high in (("speedup", "low", "high"), ("run_speedup", "run_low", "run_high")):
+        for name, other in ((figure, figure), (low, high), (high, low)):
+            ratios[name] = (ratio := getattr(result, other)) and 1 / ratio
+    plans = result._plans[::-1]
+    return replace(
+        result,
+        before=result.after,
+        after=result.before,
+        verdict={"faster": "slower", "slower": "faster"}.get(result.verdict, result.verdict),
+        changes={name: (new, old) for name, (old, new) in result.changes.items()},
+        diff=plans[1].script.diff_from(plans[0].script) if plans else "",
+        _plans=plans,
+        _blocks=result._blocks[::-1],
+        **ratios,
+    )
 
 
 def with_cause(result: R, failure: Failure | None) -> R:

@@ -10,6 +10,8 @@ from workbench.diagnostics.program_time import ProgramTime
 from workbench.equivalence.judge import failure_in
 from workbench.errors import Failure
 from workbench.jobs.plan import Program
+from workbench.knobs.checklist import any_has
+from workbench.knobs.knob import Trait
 from workbench.measure.context import RunContext
 from workbench.measure.results import Comparison
 from workbench.measure.speedup import stall_share, stopping_alike
@@ -71,7 +73,8 @@ def with_round(result: C, latest: Round, seconds: float, learn_alike: bool) -> C
     rounds = (*result._rounds, latest)
     old, new = (list(side) for side in zip(*rounds, strict=True))
     alike = None if any(x.is_open_ended for x in (*old, *new)) else stopping_alike(old, new)
-    if "early_stopping" in result.changes and any(x.sheet.stops_early for x in (*old, *new)):
+    may_stop = any(each.sheet.stops_early for each in (*old, *new))
+    if may_stop and any_has(Trait.STOPS_EARLY, result.changes):
         alike = None  # where it stops is the very question
     old, new = alike or (old, new)
     old, new, notes = _with_equal_luck(old, new, learn_alike)

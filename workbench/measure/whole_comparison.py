@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from workbench.errors import Failure
 from workbench.jobs.plan import Plan
-from workbench.knobs.checklist import BUILT_IN, changes_between, names_with
+from workbench.knobs.checklist import any_changes_learning, any_has, changes_between, names_with
 from workbench.knobs.knob import Trait
 from workbench.measure.context import RunContext
 from workbench.measure.profiling import Profiler
@@ -23,7 +23,7 @@ PROFILE_SECONDS = 1.0
 def needs_whole_runs(before: Plan, after: Plan) -> bool:
     changes = changes_between(before.config, after.config)
     has_other_loop = any(before.config.get(name) for name in names_with(Trait.REWRITES_LOOP))
-    return has_other_loop or not names_with(Trait.WHOLE_PROGRAM).isdisjoint(changes)
+    return has_other_loop or any_has(Trait.WHOLE_PROGRAM, changes)
 
 
 def compare_whole(
@@ -36,7 +36,7 @@ def compare_whole(
 ) -> Comparison:
     """Add rounds until there are `enough`. A run of the first that is at hand serves for one."""
     changes = changes_between(before.config, after.config)
-    learn_alike = not any(k.card.changes_learning for k in BUILT_IN if k.name in changes)
+    learn_alike = not any_changes_learning(changes)
     plans = tuple(replace(x, program=x.program and x.program.recalling) for x in (before, after))
     result = earlier or Comparison(
         Run(before.config), Run(after.config), "unresolved", changes=changes,

@@ -11,6 +11,8 @@ from workbench.outline.stages import NOT_TF_DATA, Pipeline, has_stage
 
 _SAVES = re.compile(r"^\.save$|(save|log)_model$|Checkpoint$|(pickle|joblib|dill)\.dumps?$")
 
+KERAS_BATCH_SIZE = 32  # where a call names none
+
 
 @dataclass(frozen=True)
 class FunctionSource:

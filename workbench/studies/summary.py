@@ -87,7 +87,7 @@ def _of_comparison(study: Study, result: Comparison) -> Summary:
 
 def _of_history(study: Study) -> Summary:
     history = study.history
-    rows = [row for row in history if row.verdict != "failed" or row.is_of_versions]
+    rows = [row for row in history if row.is_in_force]
     total, gain = measured_total(history, study._totals), history.since_start()[-1]
     headline, figures = f"Speed against the start: {gain}.", []
     if total:

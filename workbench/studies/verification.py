@@ -10,7 +10,7 @@ from workbench.diagnostics.program_time import ProgramTime
 from workbench.errors import Failure, FailureKind, WorkbenchError, format_bytes
 from workbench.jobs.job import Job
 from workbench.jobs.plan import Plan
-from workbench.knobs.checklist import changes_between
+from workbench.knobs.checklist import any_changes_learning, changes_between
 from workbench.knobs.knob import Config
 from workbench.measure import sentences
 from workbench.measure.context import RunContext
@@ -105,7 +105,7 @@ def verify_edits(job: Job, knobs: Config, context: RunContext) -> Verification:
         raise WorkbenchError("There are no edits to verify. Toggle a knob, or tune, first.")
     assert before.program
     original = time_program(context, before.program, math.inf)
-    for_learning = changes_learning(job, before, after)
+    for_learning = any_changes_learning(changes_between(before.config, after.config))
     try:
         result = run_both(context, before, after, for_learning, known=original)
     except Failure as failure:
@@ -117,12 +117,6 @@ def verify_edits(job: Job, knobs: Config, context: RunContext) -> Verification:
     )
     job.mark_verified(knobs, None if result.verdict == "faster" or for_learning else objection)
     return result
-
-
-def changes_learning(job: Job, before: Plan, after: Plan) -> bool:
-    """Tell whether one of the edits may change what is learnt, and so the number of epochs."""
-    changes = changes_between(before.config, after.config)
-    return any(job.checklist[name].card.changes_learning for name in changes)
 
 
 def run_both(

@@ -31,7 +31,7 @@ from workbench.jobs.script.loops import EditableLoops
 from workbench.jobs.script.modules import imported_beside
 from workbench.jobs.script.program import program_of
 from workbench.jobs.script.versions import Version, find_version, version_of
-from workbench.knobs.checklist import BUILT_IN, Checklist, changes_between, names_with
+from workbench.knobs.checklist import BUILT_IN, Checklist, any_has, changes_between
 from workbench.knobs.knob import Config, Knob, Trait
 from workbench.outline.code import Site
 from workbench.outline.hardware import Hardware
@@ -305,7 +305,7 @@ class ScriptJob(Job):
 
     def spare_knobs(self, knobs: Config, advised: Config | None) -> Config | None:
         first = dict([*(advised or {}).items()][:1])
-        is_paired = first and names_with(Trait.WHOLE_PROGRAM).isdisjoint(first)
+        is_paired = first and not any_has(Trait.WHOLE_PROGRAM, first)
         return {**knobs, **first} if is_paired else None
 
     def refusals(self) -> dict[str, str]:

@@ -1,16 +1,14 @@
 from collections.abc import Iterator
 
 from workbench.knobs import requirements as needs
-from workbench.knobs.calls import GROUP, KERAS_BATCH_SIZE
+from workbench.knobs.calls import GROUP
 from workbench.knobs.knob import Card, Knob, Trait
 from workbench.knobs.proposal import Findings, Proposal
 from workbench.knobs.values import OneOf
 from workbench.outline.code import Call, CallEdit, Obstacle
-from workbench.outline.job import JobFacts, RepeatedCall
+from workbench.outline.job import KERAS_BATCH_SIZE, JobFacts, RepeatedCall
 from workbench.outline.outline import Outline
-from workbench.outline.parts import (
-    SMALL_CALLS,
-)
+from workbench.outline.parts import SMALL_CALLS
 
 MOST_BATCHES = 4  # of training's, which keeps gradients too and so needs more memory
 

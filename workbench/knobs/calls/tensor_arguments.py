@@ -8,9 +8,7 @@ from workbench.knobs.values import OneOf
 from workbench.outline.code import CallEdit, Code, Obstacle
 from workbench.outline.job import JobFacts, RepeatedCall
 from workbench.outline.outline import Outline
-from workbench.outline.parts import (
-    RETRACING,
-)
+from workbench.outline.parts import RETRACING
 
 
 def check(job: JobFacts) -> None:

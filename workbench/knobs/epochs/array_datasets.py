@@ -6,9 +6,7 @@ from workbench.knobs.knob import Card, Knob, Phase, Trait
 from workbench.knobs.proposal import Findings, Proposal
 from workbench.knobs.values import OneOf
 from workbench.outline.outline import Outline
-from workbench.outline.parts import (
-    VALIDATION,
-)
+from workbench.outline.parts import VALIDATION
 
 START_SECONDS = 0.03  # about what Keras takes to start a pass over arrays
 ROW_SECONDS = 3e-6  # and what a dataset takes to slice and shuffle one row

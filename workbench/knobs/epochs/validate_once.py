@@ -9,9 +9,7 @@ from workbench.knobs.values import OneOf
 from workbench.outline.code import Obstacle
 from workbench.outline.job import JobFacts
 from workbench.outline.outline import Outline
-from workbench.outline.parts import (
-    VALIDATION,
-)
+from workbench.outline.parts import VALIDATION
 
 MANY_TIMES = 1.5
 

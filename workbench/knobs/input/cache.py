@@ -389,7 +389,7 @@ def cache_batches(batches: keras.utils.PyDataset) -> keras.utils.PyDataset:
         def on_epoch_end(self) -> None:
             batches.on_epoch_end()
 
-    return CachedBatches(workers=getattr(batches, "_workers", 1))
+    return CachedBatches(workers=batches.workers)
 
 
 # --- Snippet: cache_file ---

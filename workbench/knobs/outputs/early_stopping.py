@@ -8,10 +8,7 @@ from workbench.knobs.values import OneOf
 from workbench.outline.code import CallEdit, Code, Obstacle, Opaque
 from workbench.outline.job import JobFacts
 from workbench.outline.outline import Outline
-from workbench.outline.parts import (
-    PAST_BEST,
-    PATIENCE,
-)
+from workbench.outline.parts import PAST_BEST, PATIENCE
 
 STOPPER = f"keras.callbacks.EarlyStopping(patience={PATIENCE}, restore_best_weights=True)"
 
@@ -57,6 +54,6 @@ KNOB = Knob(
     check=check,
     apply=apply,
     propose=propose,
-    traits=Trait.WHOLE_PROGRAM,
+    traits=Trait.WHOLE_PROGRAM | Trait.STOPS_EARLY,
     position=3,
 )

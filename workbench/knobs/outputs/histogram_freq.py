@@ -8,9 +8,7 @@ from workbench.knobs.values import Integer
 from workbench.outline.code import CallEdit
 from workbench.outline.job import JobFacts
 from workbench.outline.outline import Outline
-from workbench.outline.parts import (
-    callback_part,
-)
+from workbench.outline.parts import callback_part
 
 RARER = 10
 

@@ -8,9 +8,7 @@ from workbench.knobs.values import OneOf
 from workbench.outline.code import CallEdit, Obstacle
 from workbench.outline.job import JobFacts
 from workbench.outline.outline import Outline
-from workbench.outline.parts import (
-    callback_part,
-)
+from workbench.outline.parts import callback_part
 
 
 def read(outline: Outline) -> bool:

@@ -12,7 +12,10 @@ from workbench.outline.outline import Outline
 
 def check(job: JobFacts) -> None:
     if job.model.without_xla:
-        raise Obstacle(f"XLA cannot compile the layer {job.model.without_xla!r}.")
+        raise Obstacle(
+            f"XLA cannot compile the layer {job.model.without_xla!r}. If it only prepares or "
+            "augments the data, move it into the pipeline with dataset.map."
+        )
 
 
 def apply(outline: Outline, value: Any) -> Outline:

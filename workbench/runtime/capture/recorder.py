@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from workbench.common import machine
 from workbench.outline.code import Call, Site
-from workbench.outline.job import JobFacts
+from workbench.outline.job import KERAS_BATCH_SIZE, JobFacts
 from workbench.runtime import keras_internals
 from workbench.runtime.capture import contents, hooks, models
 from workbench.runtime.capture.calls import Calls
@@ -19,8 +19,6 @@ from workbench.runtime.capture.pipelines import describe_arrays, describe_data
 from workbench.runtime.capture.steps import StepWatcher
 from workbench.runtime.capture.untaken import Untaken
 from workbench.runtime.model_work import with_bases
-
-KERAS_BATCH_SIZE = 32
 
 
 class Recorder:

@@ -10,14 +10,13 @@ import keras
 import tensorflow as tf
 
 from workbench.outline.code import Call, Site
-from workbench.outline.job import RepeatedCall
+from workbench.outline.job import KERAS_BATCH_SIZE, RepeatedCall
 from workbench.runtime.capture import hooks
 from workbench.runtime.capture.calls import Calls
 from workbench.runtime.capture.contents import is_plain_array
 from workbench.runtime.keras_internals import is_keras
 
 REAL_CALLS = 3  # of predict on one batch. Later ones take the short cut, to reach the end sooner
-ONE_BATCH = 32
 
 
 @dataclass
@@ -71,7 +70,7 @@ class RepeatedCalls:
         rows = _rows_of(inputs) if is_keras(type(model).predict) else None
         seen = self._note(self._calls.call("predict", predict, args, kwargs), rows)
         is_plain = seen.call.arguments.keys() <= {"x", "verbose"}
-        if is_plain and seen.count > REAL_CALLS and 0 < (seen.rows or 0) <= ONE_BATCH:
+        if is_plain and seen.count > REAL_CALLS and 0 < (seen.rows or 0) <= KERAS_BATCH_SIZE:
             return model.predict_on_batch(inputs)
         return predict(model, *args, **kwargs)
 

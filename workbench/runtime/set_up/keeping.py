@@ -132,7 +132,8 @@ class SetUp:
     def _save(self, statement: Statement, seconds: float, frame: FrameType) -> None:
         samples = dict(self._samples) or {((self._script.path, statement.line),): 1}
         deadline, read = time.monotonic() + SAVING_SHARE * seconds, set(self._read)
-        touched = statements.reached_from(statement.mentions, self._definitions())
+        trees = self._trees()
+        touched = statements.reached_from(statement.mentions, statements.definitions_in(trees))
         saved, small = [], []
         for scope in self._scopes(frame):
             data = variables.data_in(scope)
@@ -150,9 +151,9 @@ class SetUp:
             raise variables.NotKept
         shares = {lines: seconds * n / sum(samples.values()) for lines, n in samples.items()}
         # Compiled code opens files unheard, so any that the script names counts as read.
-        texts = (getattr(x, "value", None) for tree in self._trees() for x in ast.walk(tree))
+        texts = (getattr(x, "value", None) for tree in trees for x in ast.walk(tree))
         read.update(filter(_is_a_file, texts))
-        context, stamps = self._context(statement), self._stamps(read)
+        context, stamps = self._context(statement, trees), self._stamps(read)
         kept = _Kept(context, stamps, shares, statement.line, pickled, arrays)
         (folder / f"{statement.key}.part").write_bytes(pickle.dumps(kept))
         os.rename(folder / f"{statement.key}.part", folder / f"{statement.key}.kept")
@@ -163,7 +164,8 @@ class SetUp:
             return None
         kept: _Kept = pickle.loads(file.read_bytes())
         is_current = all(file_stamp(path) == stamp for path, stamp in kept.stamps.items())
-        return kept if is_current and kept.context == self._context(statement) else None
+        is_same = is_current and kept.context == self._context(statement, self._trees())
+        return kept if is_same else None
 
     def _restore(self, kept: _Kept, statement: Statement, frame: FrameType) -> None:
         saved, small, *draws = variables.load(kept.pickled, kept.arrays, Path(self._folder))
@@ -201,11 +203,8 @@ class SetUp:
     def _trees(self) -> list[ast.Module]:
         return [syntax.parse("".join(linecache.getlines(file))) for file in self._files]
 
-    def _definitions(self) -> dict[str, list[ast.stmt]]:
-        return statements.definitions_in(self._trees())
-
-    def _context(self, statement: Statement) -> str:
-        script, trees = self._script, self._trees()
+    def _context(self, statement: Statement, trees: list[ast.Module]) -> str:
+        script = self._script
         definitions = statements.definitions_in(trees)
         nodes = [x for tree in trees[1:] for x in tree.body if statements.bears_on_data(x)]
         names = statement.earlier_mentions.union(*map(statements.mentions_in, nodes))

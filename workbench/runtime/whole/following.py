@@ -75,6 +75,11 @@ class Follower:
         is_bounded = all(each.length for each in list(self._run.hooks.running))
         return is_own_file(frame.f_code.co_filename) and is_bounded and self._allowance.is_left
 
+    @property
+    def has_cut(self) -> bool:
+        """Whether any work was left out, apart from set-up that was recalled."""
+        return self._ledger.projected > self._run.set_up.recalled_seconds + 1e-6
+
     def position(self) -> Position:
         position, loop, hooks = self._position, self._run.loop, self._run.hooks
         if position.loop and not (hooks.paused or hooks.in_loop):  # left by return or an exception
@@ -120,7 +125,7 @@ class Follower:
         self._position = Position(parts.EXIT)
 
     def _count_past_best(self, loop: Loop, losses: list[float | None]) -> None:
-        if self._ledger.projected or loop.may_stop_early:  # a cut epoch's loss is not the real one
+        if self.has_cut or loop.may_stop_early:  # a cut epoch's loss is not the real one
             return
         best, since = math.inf, 0
         for done, loss in enumerate(losses, 1):

@@ -96,10 +96,7 @@ def run_whole(
         watchdog.start(deadline, when_idle=False)
         event = yield from follower.follow(run.loop)
         if event is LoopEvent.LEFT:
-            is_last = (
-                len(run.sites) >= request.runs
-                or ledger.projected > run.set_up.recalled_seconds + 1e-6
-            )
+            is_last = len(run.sites) >= request.runs or follower.has_cut
             watchdog.start(deadline, when_idle=is_last and follower.has_trained_everywhere)
             event = yield True
     if run.error and (shortage_of(run.error) or not run.sites):

@@ -131,7 +131,7 @@ class Journal:
         if not history:
             return self.start_key, ""
         if edits := [row for row in history if row.is_of_versions]:
-            rows = [row for row in history if row.verdict != "failed" or row.is_of_versions]
+            rows = [row for row in history if row.is_in_force]
             if rows[0]._plans and rows[-1]._plans:
                 diff = rows[-1]._plans[1].script.diff_from(rows[0]._plans[0].script)
             else:  # a saved row has its diff, but not its scripts

@@ -48,7 +48,7 @@ def errors_above(result: Comparison, ratio: float) -> float:
 
 def is_worth_it(result: Comparison) -> bool:
     if (ratio := _program_ratio(result)) is not None:
-        return is_a_gain(result) and ratio >= _least_gain(result)
+        return holds_up(result) and ratio >= _least_gain(result)
     return result.verdict == "faster" or (result.speedup or 1.0) > WORTHLESS
 
 

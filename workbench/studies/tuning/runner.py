@@ -7,7 +7,7 @@ from typing import Any
 from workbench.diagnostics.program_time import IMPORT, ProgramTime
 from workbench.jobs.job import Job
 from workbench.jobs.plan import Plan
-from workbench.knobs.checklist import changes_between, names_with
+from workbench.knobs.checklist import any_has, changes_between, names_with
 from workbench.knobs.knob import Config, Trait
 from workbench.knobs.of_model import YOURS
 from workbench.measure import sentences, statistics
@@ -129,7 +129,7 @@ class TrialRunner:
         changes = changes_between(job.config(old), job.config(new))
         # One slow compilation must not take the time of all other trials.
         longest = 8 + 4 * budget.retrace_seconds + 3 * budget.trial_seconds
-        if self._time and not names_with(Trait.WHOLE_PROGRAM).isdisjoint(changes):
+        if self._time and any_has(Trait.WHOLE_PROGRAM, changes):
             longest += self._time.sheet.ran_seconds
         deadline = min(budget.end_of_search(knobs_kept), budget.now() + longest)
         context = self._context.part(

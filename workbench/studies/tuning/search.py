@@ -6,7 +6,7 @@ from typing import Protocol
 from workbench.diagnostics.diagnosis import Diagnosis
 from workbench.errors import WorkbenchError
 from workbench.jobs.job import Job
-from workbench.knobs.checklist import changes_between, effective_config, names_with
+from workbench.knobs.checklist import any_has, changes_between, effective_config
 from workbench.knobs.knob import Config, Trait
 from workbench.knobs.proposal import Findings, Proposal
 from workbench.knobs.values import same
@@ -250,7 +250,7 @@ class Search:
 
 
 def _acts_on_the_whole(move: Proposal) -> bool:
-    return not names_with(Trait.WHOLE_PROGRAM).isdisjoint(move.knobs)
+    return any_has(Trait.WHOLE_PROGRAM, move.knobs)
 
 
 def _can_wait(move: Proposal) -> bool:

@@ -12,13 +12,13 @@ from workbench.diagnostics.set_up_hints import set_up_hints
 from workbench.errors import WorkbenchError
 from workbench.jobs.job import Job, Review
 from workbench.jobs.plan import Plan
-from workbench.knobs.checklist import changes_between
+from workbench.knobs.checklist import any_changes_learning, changes_between
 from workbench.knobs.knob import Config
 from workbench.measure import sentences
 from workbench.measure.comparing import JobComparison
 from workbench.measure.context import RunContext
 from workbench.measure.paired import PairedComparison, has_verdict, lasting
-from workbench.measure.results import Comparison
+from workbench.measure.results import Comparison, inverse_of
 from workbench.measure.whole_comparison import needs_whole_runs
 from workbench.runtime.protocol import Failure, Stopped
 from workbench.studies import losses
@@ -36,7 +36,7 @@ from workbench.studies.tuning.moves import DOMINANT, PAID_WELL
 from workbench.studies.tuning.proof import prove
 from workbench.studies.tuning.result import RACE_IT, Trial, Tuning, allowing
 from workbench.studies.tuning.search import Search
-from workbench.studies.verification import Verification, changes_learning
+from workbench.studies.verification import Verification
 
 MOST_OFFERS = 2
 
@@ -344,7 +344,7 @@ class Tuner:
         after = job.plan(self._search.knobs, context)
         gains = [each.run_speedup or 1.0 for each in self._search.gains]
         gains += [1 + share for share in self._untimed.values()]
-        for_learning = changes_learning(job, before, after)
+        for_learning = any_changes_learning(changes_between(before.config, after.config))
         expected = total.run_speedup if total else math.prod(gains)
         return prove(context, before, after, for_learning, budget, known, expected)
 
@@ -404,8 +404,14 @@ class Tuner:
         self, context: RunContext, other: Config, enough: Callable[[Comparison], bool]
     ) -> Comparison:
         context.monitor.check()
-        plans = self._job.plan(other, context), self._job.plan(self._search.knobs, context)
-        return JobComparison(context, *plans, enough=enough).measure(self._budget.seconds)
+        old, new = self._job.plan(other, context), self._job.plan(self._search.knobs, context)
+        seconds = self._budget.seconds
+        is_known = not old.program or old.program.key in context.programs
+        if is_known or needs_whole_runs(old, new) or needs_whole_runs(new, old):
+            return JobComparison(context, old, new, enough=enough).measure(seconds)
+        # The first side would need a whole run, so its time is estimated from the second's.
+        backwards = JobComparison(context, new, old, enough=lambda x: enough(inverse_of(x)))
+        return inverse_of(backwards.measure(seconds))
 
     def _note_what_is_missing(self) -> None:
         for trial in self._search.trials:
@@ -420,9 +426,9 @@ class Tuner:
             )
         self._note_unmeasured_offers()
         checked = self._needed | {name for trial in self._worth for name in trial.changes}
+        how = "timed only with the other edits" if "run_speedup" in self._found else "not timed"
         self._notes += [
-            f"{name} was timed only with the other edits. The calls that it changes wasted about "
-            f"{share:.0%} of the run."
+            f"{name} was {how}. The calls that it changes wasted about {share:.0%} of the run."
             for name, share in self._untimed.items()
             if name in self._changes().keys() - checked
         ]

@@ -29,7 +29,7 @@ class PanelState:
         overview, study = bench.overview, bench.study
         history = study.history
         standing = next(
-            (row for row in reversed(history) if row.verdict != "failed" or row.is_of_versions),
+            (row for row in reversed(history) if row.is_in_force),
             None,
         )
         run = latest_run(study.results, overview.config, overview.source)
