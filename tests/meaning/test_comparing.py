@@ -13,7 +13,7 @@ from workbench.equivalence import examples, judge
 from workbench.equivalence.effects import pattern_of
 from workbench.equivalence.findings import Kind, verdict_of
 from workbench.equivalence.remainder import bears_on_rest
-from workbench.equivalence.trajectories import in_trajectories
+from workbench.equivalence.trajectories import in_trajectories, keeps_its_rows
 from workbench.outline.code import Site
 from workbench.outline.recording import (
     Figure,
@@ -133,9 +133,9 @@ def test_a_rewritten_fit_passes_only_where_its_batches_were_seen_not_to_grow(
 ):
     weights = {n: Figure("output", "the weights", (float(n),)) for n in (1, 16)}
     old, new = Trajectory(weights, {}, ended=False), Trajectory(weights, {}, rows=rows, ended=ended)
-    assert any(x.is_objection for x in in_trajectories(old, new, is_local=True)) != is_passed
+    assert any(x.is_objection for x in in_trajectories(old, new, keeps_its_rows(new))) != is_passed
     stopping = replace(new, callbacks={"EarlyStopping": {}})
-    assert any(x.differs for x in in_trajectories(old, stopping, is_local=True))
+    assert any(x.differs for x in in_trajectories(old, stopping, is_even=True))
 
 
 def test_a_cache_that_never_filled_is_not_passed():

@@ -333,10 +333,29 @@ def test_a_slow_scripts_best_bets_get_the_time_that_is_kept_for_checks():
 def test_only_a_large_waste_gets_a_whole_run_of_its_own(search, monkeypatch, saving, tried, kept):
     found, runner = search(lambda k: (0.1, 1.0 if k["cache"] else 2.0))
     monkeypatch.setattr(f"{Search.__module__}._acts_on_the_whole", lambda move: True)
-    found._moves = lambda permissions: [Proposal({"cache": True}, saving)]
+    found._moves = lambda permissions: [Proposal({"cache": True}, saving, "It is wasted.")]
     found.run()
     found.add_untimed()
     assert (len(runner.tried), len(found.knobs), len(found.trials)) == (tried, kept, kept)
+
+
+def test_an_untimed_edit_replaces_no_other_value(search, monkeypatch):
+    found, _ = search(lambda k: (0.1, 1.0))
+    monkeypatch.setattr(f"{Search.__module__}._acts_on_the_whole", lambda move: True)
+    moves = [Proposal({"steps_per_execution": n}, 0.1, "It is wasted.") for n in (8, 2)]
+    found._moves = lambda permissions: [*moves, Proposal({"xla": True}, 0.1)]
+    found.run()
+    found.add_untimed()
+    assert found.knobs == {"steps_per_execution": 8}
+
+
+def test_no_time_is_kept_for_a_total_that_the_last_runs_give():
+    with_runs, without = (
+        Budget(300, lambda: 0.0, slowest_pair_seconds=3, review_seconds=20, whole_seconds=seconds)
+        for seconds in (10, 0)
+    )
+    assert with_runs.end - with_runs.end_of_checks == 20
+    assert without.end - without.end_of_checks == 20 + without.total_seconds
 
 
 @pytest.mark.parametrize(("run", "needed"), [(10, None), (30, "pass seconds=170")])

@@ -17,8 +17,8 @@ ENOUGH_UPDATES, MANY_UPDATES = 16, 500
 WHY = "the loops are written in another way, so both versions ran freely"
 
 
-def in_trajectories(old: Trajectory, new: Trajectory, is_local: bool = False) -> Iterator[Finding]:
-    """`is_local` is for an edit of the step's call alone, which treats late steps as early ones."""
+def in_trajectories(old: Trajectory, new: Trajectory, is_even: bool = False) -> Iterator[Finding]:
+    """`is_even` is for an edit that is known to treat late steps as it does early ones."""
     if new.error and not old.error:
         yield Finding(Aspect.RUN, f"it fails.\n{new.error}")
         return
@@ -35,7 +35,7 @@ def in_trajectories(old: Trajectory, new: Trajectory, is_local: bool = False) ->
         yield _why_apart(old.optimizers.get(parted, {}), new.optimizers.get(parted, {}), parted)
     elif not ended:
         text = f"{WHY}. They agree up to update {counts[-1]:,}, and the rest was not reached."
-        is_enough = is_local and counts[-1] >= ENOUGH_UPDATES and _keeps_its_rows(new)
+        is_enough = is_even and counts[-1] >= ENOUGH_UPDATES
         yield Finding(Aspect.STEP, text, Kind.UNCHECKED_ASIDE if is_enough else Kind.UNCHECKED)
     if ended:
         files = effects.in_files(Recording(files=old.files), Recording(files=new.files), None)
@@ -45,9 +45,13 @@ def in_trajectories(old: Trajectory, new: Trajectory, is_local: bool = False) ->
     yield Finding(Aspect.STEP, text, Kind.REMARK)
 
 
-def _keeps_its_rows(run: Trajectory) -> bool:
+def keeps_its_rows(run: Trajectory) -> bool:
     """Tell whether the batches were seen not to grow: more rows would be more steps of `fit`."""
-    is_seen = run.ended or run.rows == (1,) or max(run.weights, default=0) >= MANY_UPDATES
+    is_seen = (
+        (run.ended and not run.error)
+        or run.rows == (1,)
+        or max(run.weights, default=0) >= MANY_UPDATES
+    )
     return is_seen and len(run.rows) == 1
 
 

@@ -28,7 +28,7 @@ from workbench.runtime.protocol import Block, Failure, Stopped
 from workbench.workers.worker import OnWait
 
 USUAL_SECONDS = 15
-PLAIN_GAIN = 2.0
+PLAIN_GAIN = 1.5
 # Slow steps get longer by default: the time for this many pairs, up to a limit.
 USUAL_PAIRS, LONGEST_SECONDS = 10, 120
 RESTART_BLOCK_SECONDS, RESTART_PAIRS = 1.5, 12

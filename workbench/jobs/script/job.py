@@ -275,7 +275,8 @@ class ScriptJob(Job):
                 if not old.same_code(new)
             ]
             if not first.same_code(original):
-                judged.append((self._judge.judge_rewritten(original, first, context), Aspect.NONE))
+                rewritten = self._judge.judge_rewritten(original, first, edited, context)
+                judged.append((rewritten, Aspect.NONE))
         except Failure as failure:
             raise Failure(self._with_places(str(failure)), failure.kind) from None
         found = review.review_of(judged, changed, self.place)

@@ -3,18 +3,18 @@
 import math
 import os
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from workbench.equivalence import judge
 from workbench.equivalence.findings import Aspect, Finding, Kind
 from workbench.equivalence.remainder import bears_on_rest
-from workbench.equivalence.trajectories import in_trajectories
+from workbench.equivalence.trajectories import in_trajectories, keeps_its_rows
 from workbench.errors import Failure
 from workbench.jobs.context import JobContext
 from workbench.outline.code import Site
-from workbench.outline.recording import Recording
+from workbench.outline.recording import Recording, Trajectory
 from workbench.outline.script_requests import Record, RunFreely
 from workbench.outline.user_script import UserScript
 
@@ -67,7 +67,9 @@ class Judge:
             context.preparing("Checking that the edits keep the script's meaning", None)
             found = self._judged(old, new, context, loops, accepted, thinning=1)
             if judge.are_out_of_step(found.old, found.new):
-                found = replace(found, findings=_run_freely(old, new, context), identical=False)
+                before, after = _run_freely((old, new), context, FREE_SECONDS)
+                findings = tuple(in_trajectories(before, after))
+                found = replace(found, findings=findings, identical=False)
             objections = [x for x in found.findings if x.is_objection and x.aspect not in accepted]
             if objections and all(each.kind is Kind.TOO_LONG for each in objections):
                 part = self._judged(old, new, context, loops, accepted, _thinning(found.old))
@@ -80,12 +82,21 @@ class Judge:
             self._judgements[key] = found
         return self._judgements[key]
 
-    def judge_rewritten(self, old: UserScript, new: UserScript, context: JobContext) -> Judgement:
-        """Compare two versions that are known to differ only in how they call each step."""
-        key = (old.key, new.key, Aspect.NONE)
+    def judge_rewritten(
+        self, old: UserScript, new: UserScript, fastest: UserScript, context: JobContext
+    ) -> Judgement:
+        """Compare two versions that are known to differ only in how they call each step.
+
+        `fastest` is the second with further edits. It gets further, to show the later batches.
+        """
+        key = (old.key, new.key + fastest.key, Aspect.NONE)
         if key not in self._judgements:
             context.preparing("Checking that the edits keep the script's meaning", None)
-            findings = _run_freely(old, new, context, is_local=True)
+            before, after = _run_freely((old, new), context, LOCAL_SECONDS)
+            is_even = keeps_its_rows(after)
+            if not (is_even or fastest.same_code(new)) and len(after.rows) == 1:
+                is_even = keeps_its_rows(*_run_freely([fastest], context, LOCAL_SECONDS))
+            findings = tuple(in_trajectories(before, after, is_even))
             self._judgements[key] = Judgement(findings, False, Recording(), Recording())
         return self._judgements[key]
 
@@ -191,14 +202,13 @@ def _nudged(original: Recording, request: Record, context: JobContext) -> Record
 
 
 def _run_freely(
-    old: UserScript, new: UserScript, context: JobContext, is_local: bool = False
-) -> tuple[Finding, ...]:
-    seconds = min(LOCAL_SECONDS if is_local else FREE_SECONDS, context.time_limit / 2)
-    requests = [RunFreely(each, seconds) for each in (old, new)]
+    scripts: Sequence[UserScript], context: JobContext, seconds: float
+) -> list[Trajectory]:
+    requests = [RunFreely(each, min(seconds, context.time_limit / 2)) for each in scripts]
     runs = context.inspect_together(requests)
     if not runs or any(each.error for each in runs):  # they may have collided
         runs = [context.inspect(each)[0] for each in requests]
-    return tuple(in_trajectories(runs[0], runs[1], is_local))
+    return runs
 
 
 def _check_ran(original: Recording, loop: int) -> None:

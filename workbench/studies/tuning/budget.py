@@ -66,6 +66,11 @@ class Budget:
         return max(min(max(self.seconds / 50, 1.5), 8), pairs * self.pair_seconds)
 
     @property
+    def total_seconds(self) -> float:
+        """The seconds for timing a program's epochs against the start."""
+        return self.retrace_seconds + PROGRAM_PAIRS * self.slowest_pair_seconds
+
+    @property
     def end(self) -> float:
         """The time by which all must end but a program's last run."""
         return self.began + self.seconds - SPARE_SECONDS - self.whole_seconds
@@ -116,8 +121,8 @@ class Budget:
         one = 1.5 * self.trial_seconds + self.retrace_seconds
         if not self.review_seconds:
             return self.end - min((3 + self.offers) * one + 4, 0.3 * self.seconds)
-        total = self.retrace_seconds + PROGRAM_PAIRS * self.slowest_pair_seconds
-        needed = self.review_seconds + total
+        # A program's last runs show its total, so its epochs are timed only in spare time.
+        needed = self.review_seconds + (0.0 if self.whole_seconds else self.total_seconds)
         wanted = min(needed + self.offers * one, 0.3 * self.seconds)
         return self.end - max(wanted, min(needed, 0.5 * self.seconds))
 

@@ -138,8 +138,12 @@ class Search:
         """
         added = []
         for move in filter(_acts_on_the_whole, self._untried()):
-            if move.saving >= LONG_SHOT and self._is_usable(move) and not self._adds_helper(move):
-                before, self.knobs = self._job.config(self.knobs), {**self.knobs, **move.knobs}
+            before = self._job.config(self.knobs)
+            # A guess must not replace a value that was measured, or one that was just set.
+            is_new = changes_between(self._start, before).keys().isdisjoint(move.knobs)
+            is_due = is_new and move.reason and move.saving >= LONG_SHOT
+            if is_due and self._is_usable(move) and not self._adds_helper(move):
+                self.knobs = {**self.knobs, **move.knobs}
                 self.trials.append(
                     Trial(changes_between(before, self._job.config(self.knobs)), True)
                 )

@@ -272,6 +272,8 @@ class Tuner:
         if plans[0].program and needs_whole_runs(*plans):
             return  # the proof gives it
         end = budget.end - (0.0 if self._review else min(budget.review_seconds, budget.seconds / 3))
+        if budget.whole_seconds and budget.now() + budget.total_seconds > end:
+            return  # the proof is better for that time
         context = self._context.part("Tuning: measuring the total", budget.share, end)
         usual, longest = (lasting(times * budget.trial_seconds) for times in (1.5, 3))
 
