@@ -349,6 +349,13 @@ def test_an_untimed_edit_replaces_no_other_value(search, monkeypatch):
     assert found.knobs == {"steps_per_execution": 8}
 
 
+def test_only_a_long_shot_gives_way_to_an_offer():
+    now = [0.0]
+    budget = Budget(120, lambda: now[0], pair_seconds=2, review_seconds=20, whole_seconds=20)
+    now[0], budget.offers = 60, 1
+    assert budget.has_time(knobs_kept=1) and not budget.has_time(knobs_kept=1, long_shot=True)
+
+
 def test_no_time_is_kept_for_a_total_that_the_last_runs_give():
     with_runs, without = (
         Budget(300, lambda: 0.0, slowest_pair_seconds=3, review_seconds=20, whole_seconds=seconds)

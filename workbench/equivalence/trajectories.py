@@ -47,12 +47,8 @@ def in_trajectories(old: Trajectory, new: Trajectory, is_even: bool = False) -> 
 
 def keeps_its_rows(run: Trajectory) -> bool:
     """Tell whether the batches were seen not to grow: more rows would be more steps of `fit`."""
-    is_seen = (
-        (run.ended and not run.error)
-        or run.rows == (1,)
-        or max(run.weights, default=0) >= MANY_UPDATES
-    )
-    return is_seen and len(run.rows) == 1
+    is_far = (run.ended and not run.error) or max(run.weights, default=0) >= MANY_UPDATES
+    return run.rows == (1,) or (is_far and len(run.rows) == 1)
 
 
 def _why_apart(old: Mapping[str, str], new: Mapping[str, str], count: int) -> Finding:

@@ -15,6 +15,7 @@ SHORT_SHARE, LEAST_SHORT_SECONDS = 1 / 8, 12  # with TensorFlow's import, which 
 STARTS_NEEDED, TRIALS_SECONDS = 8, 60
 LIKELY_SHARE = 0.8  # of a program's time, that is left once it is tuned
 PROOF_SHARE = 0.25  # of a tuning, up to which time is kept for running both versions
+OFFERS_SHARE = 0.15  # of a tuning
 SPARE_SECONDS = 1.5  # a block may finish after a deadline
 
 
@@ -118,19 +119,23 @@ class Budget:
 
         A short budget keeps enough for the first total only.
         """
-        one = 1.5 * self.trial_seconds + self.retrace_seconds
         if not self.review_seconds:
-            return self.end - min((3 + self.offers) * one + 4, 0.3 * self.seconds)
+            return self.end - min((3 + self.offers) * self._figure_seconds + 4, 0.3 * self.seconds)
         # A program's last runs show its total, so its epochs are timed only in spare time.
         needed = self.review_seconds + (0.0 if self.whole_seconds else self.total_seconds)
-        wanted = min(needed + self.offers * one, 0.3 * self.seconds)
-        return self.end - max(wanted, min(needed, 0.5 * self.seconds))
+        return self.end - min(needed, 0.5 * self.seconds)
+
+    @property
+    def _figure_seconds(self) -> float:
+        return 1.5 * self.trial_seconds + self.retrace_seconds
 
     def has_time(self, knobs_kept: int, long_shot: bool = False) -> bool:
         """Whether one more trial fits. A long shot may not take the kept knobs' checking time."""
         needed = self.trial_seconds
         if self.review_seconds:  # a trial that is cut off in its start shows nothing
-            needed = self.retrace_seconds + min(needed, 5 * self.pair_seconds)
+            needed = self.retrace_seconds + min(needed, 4 * self.pair_seconds)
+            if long_shot:  # an offer is worth more than that, and less than any other trial
+                needed += min(self.offers * self._figure_seconds, OFFERS_SHARE * self.seconds)
         if long_shot and knobs_kept > 1:
             return self.can_check(knobs_kept, after=needed)
         if self._has_found_nothing(knobs_kept):
