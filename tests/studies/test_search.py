@@ -356,6 +356,14 @@ def test_only_a_long_shot_gives_way_to_an_offer():
     assert budget.has_time(knobs_kept=1) and not budget.has_time(knobs_kept=1, long_shot=True)
 
 
+def test_a_failed_trial_names_the_error_and_not_its_traceback():
+    error = (
+        'Traceback (most recent call last):\n  File "train.py", line 3\nTypeError: a float\nmore'
+    )
+    failed = Comparison(Run({}), Run({}), "failed", error=error)
+    assert Trial.of(failed, False).reason == "TypeError: a float"
+
+
 def test_no_time_is_kept_for_a_total_that_the_last_runs_give():
     with_runs, without = (
         Budget(300, lambda: 0.0, slowest_pair_seconds=3, review_seconds=20, whole_seconds=seconds)

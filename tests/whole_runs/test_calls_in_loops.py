@@ -42,7 +42,7 @@ def test_calls_on_one_batch_are_advised_edited_and_judged(bench_for):
 
 @pytest.mark.long
 def test_late_batches_are_seen_in_the_version_with_every_edit(bench_for):
-    body = AGENT.replace("range(20)", "range(240)")
+    body = AGENT.replace("range(20)", "range(160)")
     bench = bench_for(body, predict_on_batch=True, train_on_batch=True)
     assert "train_on_batch(" in bench.patch()
 

@@ -104,6 +104,7 @@ class RunFreely(Request[Trajectory]):
 
     script: UserScript
     seconds: float  # from its first loop on, after which it answers
+    enough: tuple[float, int] | None = None  # it answers once it has these seconds and updates
 
     @property
     def environment(self) -> tuple[tuple[str, str], ...]:

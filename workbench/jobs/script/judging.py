@@ -10,7 +10,7 @@ from pathlib import Path
 from workbench.equivalence import judge
 from workbench.equivalence.findings import Aspect, Finding, Kind
 from workbench.equivalence.remainder import bears_on_rest
-from workbench.equivalence.trajectories import in_trajectories, keeps_its_rows
+from workbench.equivalence.trajectories import ENOUGH_UPDATES, in_trajectories, keeps_its_rows
 from workbench.errors import Failure
 from workbench.jobs.context import JobContext
 from workbench.outline.code import Site
@@ -67,7 +67,7 @@ class Judge:
             context.preparing("Checking that the edits keep the script's meaning", None)
             found = self._judged(old, new, context, loops, accepted, thinning=1)
             if judge.are_out_of_step(found.old, found.new):
-                before, after = _run_freely((old, new), context, FREE_SECONDS)
+                before, after = _run_freely((old, new), context)
                 findings = tuple(in_trajectories(before, after))
                 found = replace(found, findings=findings, identical=False)
             objections = [x for x in found.findings if x.is_objection and x.aspect not in accepted]
@@ -92,10 +92,12 @@ class Judge:
         key = (old.key, new.key + fastest.key, Aspect.NONE)
         if key not in self._judgements:
             context.preparing("Checking that the edits keep the script's meaning", None)
-            before, after = _run_freely((old, new), context, LOCAL_SECONDS)
+            before, after = _run_freely((old, new), context, (LOCAL_SECONDS, ENOUGH_UPDATES))
             is_even = keeps_its_rows(after)
             if not (is_even or fastest.same_code(new)) and len(after.rows) == 1:
-                is_even = keeps_its_rows(*_run_freely([fastest], context, LOCAL_SECONDS))
+                is_even = keeps_its_rows(
+                    *_run_freely([fastest], context, (LOCAL_SECONDS, ENOUGH_UPDATES))
+                )
             findings = tuple(in_trajectories(before, after, is_even))
             self._judgements[key] = Judgement(findings, False, Recording(), Recording())
         return self._judgements[key]
@@ -202,9 +204,11 @@ def _nudged(original: Recording, request: Record, context: JobContext) -> Record
 
 
 def _run_freely(
-    scripts: Sequence[UserScript], context: JobContext, seconds: float
+    scripts: Sequence[UserScript], context: JobContext, enough: tuple[float, int] | None = None
 ) -> list[Trajectory]:
-    requests = [RunFreely(each, min(seconds, context.time_limit / 2)) for each in scripts]
+    requests = [
+        RunFreely(each, min(FREE_SECONDS, context.time_limit / 2), enough) for each in scripts
+    ]
     runs = context.inspect_together(requests)
     if not runs or any(each.error for each in runs):  # they may have collided
         runs = [context.inspect(each)[0] for each in requests]

@@ -34,7 +34,7 @@ def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
         reason = f"Tracing again for each new Python number takes {share:.0%} of the program."
         yield Proposal({"tensor_arguments": "float32"}, share, reason)
         if any(int in each.numbers.values() for each in outline.job.repeated_calls):
-            yield Proposal({"tensor_arguments": "int32"}, share / 2)
+            yield Proposal({"tensor_arguments": "int32"}, share)  # for a step that fails on floats
 
 
 KNOB = Knob(

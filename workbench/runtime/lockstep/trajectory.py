@@ -39,13 +39,16 @@ def follow_weights(
             rows.append(count)
 
     before(keras.Model, "train_on_batch", note_rows)
-    watchdog = Watchdog(
-        lambda: answer_now(
+
+    def answer_so_far() -> None:
+        answer_now(
             Trajectory(dict(weights), dict(optimizers), (), callbacks, tuple(rows), ended=False)
         )
-    )
+
+    watchdog, enough = Watchdog(answer_so_far), request.enough
     event = yield run
-    watchdog.start(time.monotonic() + request.seconds, when_idle=False)
+    began = time.monotonic()
+    watchdog.start(began + request.seconds, when_idle=False)
     files.begin()
     while event is not LoopEvent.ENDED:
         if event is LoopEvent.FOUND and run.loop:
@@ -59,6 +62,9 @@ def follow_weights(
             values = np.concatenate([np.ravel(each.numpy()) for each in variables])
             weights[count] = figure("output", "the weights", values)
             optimizers[count] = _described(optimizer) if optimizer else {}
+            if enough and time.monotonic() - began > enough[0] and count >= enough[1]:
+                watchdog.cancel()
+                answer_so_far()
         event = yield True
     watchdog.cancel()
     error = error_of(run.error) if run.error else None

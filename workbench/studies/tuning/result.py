@@ -36,7 +36,7 @@ class Trial:
 
     @classmethod
     def of(cls, result: Comparison, kept: bool, reason: str = "") -> "Trial":
-        reason = reason or (result.error or "").partition("\n")[0]
+        reason = reason or cause_in(result.error or "")
         return cls(result.changes, kept, *result._gain, reason)
 
 
@@ -150,6 +150,12 @@ def _with_whole_runs(total: Comparison, proof: Verification) -> Comparison:
     )
     figures: dict[str, Any] = {"run_speedup": proof.run_speedup, "run_low": None, "run_high": None}
     return replace(total, before=before, after=after, verdict=proof.verdict, remark="", **figures)
+
+
+def cause_in(error: str) -> str:
+    """Return an error's first line that is no part of a traceback."""
+    lines = (x for x in error.splitlines() if x and not x.startswith((" ", "Traceback (")))
+    return next(lines, "")
 
 
 def allowing(knobs: Iterable[str]) -> str:

@@ -21,7 +21,7 @@ from workbench.studies.tuning.moves import (
     moves_from,
     parts_of,
 )
-from workbench.studies.tuning.result import Trial
+from workbench.studies.tuning.result import Trial, cause_in
 
 LEAST_SAVING = 0.015  # of the run. A trial could not tell anything smaller from nothing.
 WORTH_OFFERING = LONG_SHOT = 0.05
@@ -102,7 +102,7 @@ class Search:
                 self._runner.raise_if_stopped()
             except (Failure, WorkbenchError) as error:  # it was faster, and then it broke
                 if self.knobs is not earlier:
-                    self.knobs, reason = earlier, str(error).partition("\n")[0]
+                    self.knobs, reason = earlier, cause_in(str(error))
                     self.trials[-1] = replace(self.trials[-1], kept=False, reason=reason)
                     self.gains.pop()
             if self.knobs is not earlier:
@@ -235,7 +235,7 @@ class Search:
             measured = self._runner.compare(self.knobs, knobs, self._at_stake(move))
         except (WorkbenchError, Failure, Stopped) as error:
             self._runner.raise_if_stopped()
-            reason = str(error).partition("\n")[0] or "It was not ready to measure within its time."
+            reason = cause_in(str(error)) or "It was not ready to measure within its time."
             self.trials.append(Trial(changes, False, reason=reason))
             self._tried.add(self._key(move, any_bottleneck=True))
             return False
