@@ -248,22 +248,23 @@ def test_a_callbacks_own_stop_ends_a_real_run(bench_for):
 
 def test_a_wait_as_an_iterator_is_freed_counts_as_a_stall(bench_for):
     # The real stall is a race. A resource that is slow to free stands in for it.
+    # All the sleeps together stay well under the time after which a wait ends the run.
     bench = bench_for(
         """\
         import time
         class Slow:
             def __del__(self):
-                time.sleep(1.5)
+                time.sleep(0.9)
         build().fit(x, y, verbose=0)
         dropped, kept = (iter(tf.data.Dataset.range(3)) for _ in range(2))
         dropped._iterator_resource, kept._iterator_resource = Slow(), Slow()
         del dropped
-        time.sleep(2)
+        time.sleep(1.2)
         """
     )
     run = bench.run()
-    assert run.breakdown["tf.data stalls"] > 2.5 and run.breakdown["other code"] > 1.8
-    assert "autotuning" in next(line.cause for line in run.lines if "1.5" in line.text)
+    assert run.breakdown["tf.data stalls"] > 1.5 and run.breakdown["other code"] > 1.0
+    assert "autotuning" in next(line.cause for line in run.lines if "0.9" in line.text)
 
 
 def test_verify_runs_both_versions_and_holds_back_a_patch_that_gains_nothing(bench_for, project):
