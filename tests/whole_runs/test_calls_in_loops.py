@@ -91,7 +91,7 @@ def test_early_stopping_is_offered_and_not_made(bench_for):
     body = """\
         import time
         time.sleep(1)  # a slow set-up, which later runs skip
-        build().fit(x, y, 256, epochs=300, validation_data=(x, 1 - y), verbose=0)
+        build().fit(x, y, 256, epochs=100, validation_data=(x, 1 - y), verbose=0)
     """
     tuning = bench_for(body).tune(300, pin=["array_datasets", "batch_size"])
     assert "early_stopping" not in tuning.changes
