@@ -92,12 +92,12 @@ class Judge:
         key = (old.key, new.key + fastest.key, Aspect.NONE)
         if key not in self._judgements:
             context.preparing("Checking that the edits keep the script's meaning", None)
-            before, after = _run_freely((old, new), context, (LOCAL_SECONDS, ENOUGH_UPDATES))
+            enough = LOCAL_SECONDS, ENOUGH_UPDATES
+            before, after = _run_freely((old, new), context, enough)
             is_even = keeps_its_rows(after)
             if not (is_even or fastest.same_code(new)) and len(after.rows) == 1:
-                is_even = keeps_its_rows(
-                    *_run_freely([fastest], context, (LOCAL_SECONDS, ENOUGH_UPDATES))
-                )
+                (furthest,) = _run_freely([fastest], context, enough)
+                is_even = keeps_its_rows(furthest)
             findings = tuple(in_trajectories(before, after, is_even))
             self._judgements[key] = Judgement(findings, False, Recording(), Recording())
         return self._judgements[key]
