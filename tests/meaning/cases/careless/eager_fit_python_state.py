@@ -1,5 +1,5 @@
 # --set tf_function=True
-# Right behaviour: refused. docs/scripts.md says tf_function is left out where "the loops change a
+# Right behaviour: refused. docs/edits.md says tf_function is left out where "the loops change a
 # Python value that it reads". The penalty must come in, and the weights' norm fall to near 0.
 import keras
 import numpy as np
