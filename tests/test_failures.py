@@ -78,6 +78,6 @@ def test_two_jobs_that_do_not_fit_together_alternate_by_restart():
     job = {"dataset": faulty, "model": tiny_model, "memory_limit": 800_000_000}
     with wb.Workbench(**job, **{"dataset.ballast_mb": 450}) as bench:
         result = bench.compare({}, {"batch_size": 4}, seconds=1)
-        assert result.pairs >= 1 and any("restarting" in note for note in result.notes)
+        assert result.pairs >= 1 and any("restarted for each" in note for note in result.notes)
         assert result.before.profile and result.after.profile
         assert "800 MB" in bench.toggle({"dataset.ballast_mb": 1000}).error

@@ -66,7 +66,7 @@ def test_run_exits_1_when_the_job_fails(command, tmp_path):
         (("compare", "--seconds", "soon"), "invalid float value"),
         (("compare", "--agianst", "HEAD"), "unrecognized arguments"),
         (("sweep",), "required: --knob"),
-        (("race",), "two sides"),
+        (("race",), "two versions to compare"),
         (("tuen",), "invalid choice"),
         (("check", "nowhere"), "nothing is at"),
         (("profile", "nowhere"), "does not exist"),

@@ -193,7 +193,7 @@ def test_a_dataset_that_is_used_elsewhere_is_not_batched_for_all(script):
         ("tf.sign(x) / tf.reduce_sum(tf.sign(x))", "other results"),
         ("x[::-1]", "other results"),
         ("tf.reshape(x, [3, 1])", "fails on batches"),
-        ("x * tf.random.uniform([])", "one draw"),
+        ("x * tf.random.uniform([])", "the same random values"),
     ],
 )
 def test_a_map_that_differs_on_batches_stays(script, function, reason):

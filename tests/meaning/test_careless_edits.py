@@ -17,7 +17,7 @@ HARMS = {
     "eager_fit_python_state": "at step 1 of epoch 2, loss is",
     "export_keeps_patched_layers": "in served/saved_model.pb, the number of",
     "features_best_checkpoint": "best.keras is not written by the end of epoch 1",
-    "features_grouped_batches": "the batches are made up otherwise",
+    "features_grouped_batches": "the batches are mixed differently",
     "features_resampling_sequence": "augmentation or sampling is frozen",
     "features_short_first_batch 3": "now spread over others",
     "parallel_zipped_masks": "come with another label or mask",

@@ -80,10 +80,10 @@ def test_other_draws_of_one_pipeline_are_the_same(seed, buffer, fresh, read):
 @pytest.mark.parametrize(
     ("both", "change", "expected"),
     [
-        ({}, {"buffer": 1}, "the same order|made up otherwise"),
-        ({}, {"buffer": 40}, "less well shuffled|made up otherwise"),
-        ({"fresh": 1.0}, {"buffer": 40}, "made up otherwise"),
-        ({"buffer": 1}, {"buffer": 4}, "another order"),
+        ({}, {"buffer": 1}, "the same order|mixed differently"),
+        ({}, {"buffer": 40}, "less well shuffled|mixed differently"),
+        ({"fresh": 1.0}, {"buffer": 40}, "mixed differently"),
+        ({"buffer": 1}, {"buffer": 4}, "a different order"),
         ({"fresh": 0.2}, {"frozen": True}, "is frozen"),
         ({"fresh": 1.0, "read": 256}, {"frozen": True}, "is frozen"),
         ({"fresh": 0.5}, {"mispaired": 0.1}, "labels or their weights differ"),

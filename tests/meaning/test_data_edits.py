@@ -158,7 +158,7 @@ FUNCTIONS = {
 def test_a_map_that_may_draw_is_neither_cached_nor_batched(script, name):
     written = script(job(f"{FUNCTIONS[name]}\nds = ds.map(f)"))
     assert_refused(written, "cache")
-    assert_refused(written, "vectorize_map", words="one draw")
+    assert_refused(written, "vectorize_map", words="the same random values")
 
 
 def test_a_generator_that_may_shuffle_is_not_cached(script):
@@ -340,7 +340,7 @@ ds = tf.data.Dataset.zip((images, masks))"""
 def test_maps_in_lockstep_are_found_however_they_are_seeded(script, name):
     editable = script(job(PAIRS[name] + ZIPPED)).editable
     assert "one seed" in editable.unavailable("num_parallel_calls")
-    assert "same numbers" in editable.unavailable("shuffle_first")
+    assert "same random numbers" in editable.unavailable("shuffle_first")
 
 
 def test_zipped_maps_with_their_own_seeds_run_in_parallel(script):
@@ -352,7 +352,7 @@ def test_maps_in_a_row_are_in_lockstep_only_on_different_parts(script):
     mask = "ds = ds.map(flip)\nds = ds.map(lambda x, y: flip(y, x)[::-1])"
     editable = script(job(mask)).editable
     assert "one seed" in editable.unavailable("num_parallel_calls")
-    assert "same numbers" in editable.unavailable("deterministic")
+    assert "same random numbers" in editable.unavailable("deterministic")
     again = script(job("ds = ds.map(flip)\nds = ds.map(flip)"))
     assert again.edited(num_parallel_calls=2).count("calls=2") == 2
 

@@ -127,7 +127,9 @@ def test_it_does_not_matter_when_a_dropped_model_is_freed(judged):
         ),
         pytest.param([("L2(1e-4)", "L2(0.0)")], ["l2 is 0.0, and not 0.0001"], marks=long),
         pytest.param([("Dropout(0.2)", "Dropout(0.3)")], ["rate is 0.3, and not 0.2"], marks=long),
-        pytest.param([("model.predict(x,", "model.predict(x[:, :2],")], ["it fails"], marks=long),
+        pytest.param(
+            [("model.predict(x,", "model.predict(x[:, :2],")], ["the script fails"], marks=long
+        ),
         pytest.param(
             [
                 (
@@ -227,7 +229,7 @@ def test_two_runs_that_fail_alike_are_no_pass(judged):
     text = HEAD + "build().fit(x, y, verbose=0)\nraise ValueError(build())\nprint('done')\n"
     found = judged(text, ("verbose=0", "verbose=2"))
     assert verdict_of(found.findings) == "unchecked" and not objections(found)
-    assert "bear on what follows" in objections(judged(text, ("'done'", "build().fit(x, y)")))
+    assert "affect the code after it" in objections(judged(text, ("'done'", "build().fit(x, y)")))
 
 
 @long

@@ -183,6 +183,6 @@ def test_harmless_and_harmful_edits_are_told_apart(judged, shape):
     found = judged(text, harmless)
     assert verdict_of(found.findings) == "same", [each.text for each in found.findings]
     found = judged(text, harmful)
-    assert verdict_of(found.findings) == "differs" and "it fails" not in objections(found), (
-        found.findings
-    )
+    assert verdict_of(found.findings) == "differs" and "the script fails" not in objections(
+        found
+    ), found.findings

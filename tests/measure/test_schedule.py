@@ -102,7 +102,7 @@ def test_steps_are_never_compared_with_examples(compare):
     machine = Machine(faster_by(1))
     machine.counting_steps = "A"
     result = compare(machine)
-    assert result.verdict == "failed" and "on one side only" in result.sentence
+    assert result.verdict == "failed" and "in only one of the two versions" in result.sentence
 
 
 def test_the_sides_take_turns_at_going_first(compare):

@@ -195,7 +195,7 @@ def exclusive(playing):
 
 def test_in_exclusive_mode_the_jobs_take_turns_by_restarting(exclusive):
     result = exclusive.comparison
-    assert result.speedup and any("admits one process" in note for note in result.notes)
+    assert result.speedup and any("allows only one process" in note for note in result.notes)
     assert exclusive.refused.error_kind == "gpu" and "another has it" in exclusive.refused.error
 
 
@@ -221,8 +221,8 @@ def full_card(playing):
 
 def test_a_job_that_needs_most_of_the_card_is_compared_and_checked(full_card):
     result = full_card.comparison
-    assert result.speedup and any("restarting" in note for note in result.notes)
-    assert any("A verdict needs about" in each.message for each in full_card.progress)
+    assert result.speedup and any("restarted for each" in note for note in result.notes)
+    assert any("A result needs about" in each.message for each in full_card.progress)
     assert "failed" not in {each.phase for each in full_card.progress} and full_card.alike
 
 

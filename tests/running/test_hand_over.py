@@ -108,7 +108,7 @@ def test_a_time_out_names_the_line_and_the_flag(machine):
 def test_a_long_set_up_is_named_with_the_seconds_needed(machine):
     script = machine.case("setup_90s.py", ("sleep(90)", "sleep(4)"), ("epochs=300", "epochs=50"))
     output = machine.workbench("tune", script, "--seconds", 8)
-    assert "set-up takes the time" in output and "Set-up at setup_90s.py:4 takes" in output
+    assert "set-up uses up the tuning time" in output and "Set-up at setup_90s.py:4 takes" in output
     assert int(re.search(r"--seconds (\d+)", output)[1]) > 2 * 4
 
 

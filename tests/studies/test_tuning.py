@@ -57,7 +57,7 @@ def test_it_keeps_what_is_faster_and_learns_alike_and_measures_the_total_afresh(
 @pytest.mark.alone
 def test_with_no_time_it_changes_nothing_and_says_so(bench):
     before, tuning = bench.config, bench.tune(0.1)
-    assert bench.config == before and not tuning.changes and "more seconds" in str(tuning)
+    assert bench.config == before and not tuning.changes and "larger seconds=" in str(tuning)
     assert str(tuning).startswith("No change was tried")
 
 

@@ -50,7 +50,10 @@ LONG = pytest.mark.long
         (PADDED, RAGGED, ""),
         (PADDED, [("(rows)", "(rows, maxlen=5)")], "2 of 200 training inputs are cut short"),
         pytest.param(
-            PADDED.replace(", mask_zero=True", ""), RAGGED, "makes something else", marks=LONG
+            PADDED.replace(", mask_zero=True", ""),
+            RAGGED,
+            "computes something different",
+            marks=LONG,
         ),
         (HEAD + VALIDATED, [("steps=12", "steps=3"), ("epochs=2", "epochs=2, shuffle=False")], ""),
         pytest.param(
@@ -85,7 +88,7 @@ def test_another_form_of_the_same_work_passes_and_other_work_does_not(judged, te
     ("swap", "said"),
     [
         (("0.01", "0.011"), "learning rate is 0.011"),
-        (("1.0,", "1.1,"), "starts from other values"),
+        (("1.0,", "1.1,"), "starts from different values"),
         (("=9", "=5"), "patience=5, and not 9"),
     ],
 )

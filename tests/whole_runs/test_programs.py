@@ -93,7 +93,7 @@ def test_a_long_program_is_projected_with_what_cannot_be_known(bench_for):
     assert run.breakdown["callback Slow"] == pytest.approx(200, rel=0.3)
     assert run.run_low < run.run_seconds - 200 < run.run_seconds < run.run_high
     assert run.notes == (
-        f"The loop at train.py:{LINE + 8} may stop early, and is taken to run all its epochs.",
+        f"The loop at train.py:{LINE + 8} may stop early, and is assumed to run all its epochs.",
     )
     predicting = next(line for line in run.lines if line.line == LINE + 12)
     assert "predict is called 5,000 times" in predicting.cause and not run.metrics
@@ -381,7 +381,7 @@ def test_a_package_in_the_working_folder_imports(package):
     [
         ({"module": "flowers.trian"}, "There is no module flowers.trian"),
         ({"module": "flowers.train.more"}, "There is no module"),
-        ({"module": "flowers/train.py"}, "named as after `python -m`"),
+        ({"module": "flowers/train.py"}, "as you would for `python -m`"),
         ({"module": "flowers.train", "script": "flowers/train.py"}, "not both"),
     ],
 )

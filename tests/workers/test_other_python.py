@@ -115,7 +115,7 @@ def test_what_is_no_python(tmp_path):
         (tmp_path, "no program at"),
         ("true", "not a working Python"),
         (3.11, "takes the path"),
-        (old, "Python 3.9.18, and workers need 3.10"),
+        (old, "Python 3.9.18, and the workbench needs 3.10"),
     ]:
         with pytest.raises(wb.WorkbenchError, match=message):
             wb.Workbench(python=python)

@@ -126,8 +126,12 @@ def build_parser() -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     _add_module(opening)
-    opening.add_argument("--loop", type=int, metavar="N", help="which of its training loops")
-    opening.add_argument("--python", metavar="PATH", help="another Python for it to run under")
+    opening.add_argument(
+        "--loop", type=int, metavar="N", help="which of the script's training loops to work on"
+    )
+    opening.add_argument(
+        "--python", metavar="PATH", help="another Python for the script to run under"
+    )
     _add_allow_outside(opening)
     run = command(commands.run, "Measure and profile one configuration.")
     _add_script(run)
@@ -135,14 +139,14 @@ def build_parser() -> argparse.ArgumentParser:
     compare = command(commands.compare, "Measure a change of knobs, or your own edit of a script.")
     _add_script(compare)
     _add_job(compare)
-    _add_knobs(compare, "--base", "a knob for both sides, unless --set changes it")
+    _add_knobs(compare, "--base", "a knob for both runs, unless --set changes it for the second")
     _add_against(compare)
     compare.add_argument("--seconds", type=float, help="the longest time to measure for")
     compare.add_argument(
         "--fail-if-slower",
         type=float,
         metavar="PERCENT",
-        help="exit 1 if it is established that the speed fell by more than this",
+        help="exit 1 if the speed is shown to have fallen by more than this",
     )
     compare.add_argument(
         "--fail-if-different",
@@ -150,13 +154,20 @@ def build_parser() -> argparse.ArgumentParser:
         help="exit 1 unless the script is shown to train the same model",
     )
     _add_report(compare)
-    compare.add_argument("--base-model", metavar="MODEL", help="the first side's, if not --model")
-    compare.add_argument("--base-dataset", metavar="FILE.py:FUNCTION", help="likewise")
+    compare.add_argument(
+        "--base-model", metavar="MODEL", help="the model to compare against, if not --model"
+    )
+    compare.add_argument(
+        "--base-dataset", metavar="FILE.py:FUNCTION", help="the pipeline to compare against"
+    )
     tune = command(commands.tune, "Search for faster knobs, starting from those given by --set.")
     _add_script(tune)
     _add_job(tune)
     tune.add_argument("--seconds", type=float, default=180, help="the longest time to take")
-    for flag, summary in (("allow", "that may change learning, or all"), ("pin", "to leave alone")):
+    for flag, summary in (
+        ("allow", "to try though it may change what is learned, or all"),
+        ("pin", "to leave alone"),
+    ):
         tune.add_argument(
             f"--{flag}", action="append", default=[], metavar="KNOB", help=f"a knob {summary}"
         )
@@ -185,11 +196,19 @@ def build_parser() -> argparse.ArgumentParser:
         metavar="K=V,K=V",
         help="such as quantize=int8,threads=1; or models, to compare architectures",
     )
-    infer.add_argument("--batch-size", type=int, default=32, help="for the throughput")
-    infer.add_argument("--train-seconds", type=float, help="by default 20, or 0 for a .keras file")
-    infer.add_argument("--save", metavar="NAME", help="write the fastest within 1 point")
+    infer.add_argument("--batch-size", type=int, default=32, help="for measuring throughput")
+    infer.add_argument(
+        "--train-seconds",
+        type=float,
+        help="how long to train first; by default 20, or 0 for a .keras file",
+    )
+    infer.add_argument(
+        "--save",
+        metavar="NAME",
+        help="save the fastest variant within 1 point of the original's accuracy",
+    )
 
-    command(commands.knobs, "List the checklist.")
+    command(commands.knobs, "List the knobs.")
     check = command(commands.check, "Decode every image of a data set, and list what is left out.")
     check.add_argument("data", metavar="DATA")
     _add_keys(check)
@@ -204,9 +223,14 @@ def build_parser() -> argparse.ArgumentParser:
 
 def _add_studies(command: Callable[..., argparse.ArgumentParser]) -> None:
     sweep = command(studies.sweep, "Measure one or two knobs at each of several values.")
-    race = command(studies.race, "Train two sets of knobs, or two versions, to a score.")
+    race = command(
+        studies.race, "Time how long two sets of knobs, or two versions, take to reach a score."
+    )
     lr = command(studies.lr, "Run the learning-rate range test.")
-    scaling = command(studies.scaling, "Measure what more replicas buy, and project it.")
+    scaling = command(
+        studies.scaling,
+        "Measure the speed-up from more replicas, and estimate it for larger numbers.",
+    )
     for parser in (sweep, race, lr, scaling):
         _add_script(parser)
         _add_job(parser)
@@ -215,21 +239,40 @@ def _add_studies(command: Callable[..., argparse.ArgumentParser]) -> None:
         action="append",
         required=True,
         metavar="K[=V,V]",
-        help="with its values, or else the usual ones; or threads, alignment or conv_alignment",
+        help=(
+            "a knob and its values (by default the usual ones); or threads, alignment or "
+            "conv_alignment"
+        ),
     )
     sweep.add_argument("--seconds", type=float, help="about how long to measure each value for")
-    _add_knobs(race, "--base", "a knob for both sides, unless --set changes it")
+    _add_knobs(race, "--base", "a knob for both runs, unless --set changes it for the second")
     _add_against(race)
-    race.add_argument("--accuracy", type=float, help="the target; by default, from the curves")
+    race.add_argument(
+        "--accuracy",
+        type=float,
+        help="the accuracy to reach; by default, chosen from the training curves",
+    )
     race.add_argument("--metric", help="such as loss or mae, in place of the accuracy")
-    race.add_argument("--seeds", type=int, metavar="N", help="how often to race; by default 3")
-    race.add_argument("--epochs", type=int, metavar="N", help="at most, in a run; by default 20")
-    race.add_argument("--seconds", type=float, help="the longest that a side trains for in a run")
-    race.add_argument("--price-per-hour", type=float, metavar="PRICE", help="of this machine")
+    race.add_argument(
+        "--seeds", type=int, metavar="N", help="how many seeds to train with; by default 3"
+    )
+    race.add_argument(
+        "--epochs", type=int, metavar="N", help="the most epochs in a run; by default 20"
+    )
+    race.add_argument(
+        "--seconds", type=float, help="the longest that each version trains for in a run"
+    )
+    race.add_argument(
+        "--price-per-hour", type=float, metavar="PRICE", help="what this machine costs"
+    )
     lr.add_argument("--steps", type=int, metavar="N", help="how many rates to try")
-    scaling.add_argument("--replicas", type=int, action="append", metavar="N", help="to try")
+    scaling.add_argument(
+        "--replicas", type=int, action="append", metavar="N", help="a number to try"
+    )
     scaling.add_argument("--distribute", help="mirrored, multi_worker or parameter_server")
-    scaling.add_argument("--seconds", type=float, help="about how long to measure each point for")
+    scaling.add_argument(
+        "--seconds", type=float, help="about how long to measure each number of replicas for"
+    )
     scaling.add_argument("--gigabits", type=float, help="the network's speed; by default 10")
 
 
@@ -253,7 +296,9 @@ def _add_script(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_module(parser: "argparse._ActionsContainer") -> None:
-    parser.add_argument("-m", dest="module", metavar="MODULE", help="as after `python -m`")
+    parser.add_argument(
+        "-m", dest="module", metavar="MODULE", help="run a module, as `python -m` does"
+    )
 
 
 def _add_handing_back(parser: argparse.ArgumentParser) -> None:
@@ -269,17 +314,21 @@ def _add_job(parser: argparse.ArgumentParser) -> None:
     job.add_argument("--model", help="a model's name, a .keras or .h5 file, or FILE.py:FUNCTION")
     job.add_argument("--image-size", type=int, metavar="N")
     job.add_argument("--preset", help="off, keras_defaults or guide")
-    job.add_argument("--preprocess", metavar="RANGE", help="pixels, such as 0..255, or caffe")
+    job.add_argument(
+        "--preprocess",
+        metavar="RANGE",
+        help="the pixel range that the model expects, such as 0..255, or caffe",
+    )
     job.add_argument("--num-classes", type=int, metavar="N")
     job.add_argument("--loss", help="a Keras loss's name, such as mse")
     job.add_argument("--seed", type=int)
-    job.add_argument("--time-limit", type=float, metavar="SECONDS", help="for a job that hangs")
+    job.add_argument(
+        "--time-limit", type=float, metavar="SECONDS", help="how long to wait for a job that hangs"
+    )
     _add_python(job)
     _add_allow_outside(job)
     _add_keys(job)
-    parser.add_argument(
-        "--debug-log", metavar="FILE", help="log each step, and the workers' output"
-    )
+    parser.add_argument("--debug-log", metavar="FILE", help="log each step, and the job's output")
     _add_knobs(parser, "--set", "a knob to change; `workbench knobs` lists them")
 
 
@@ -292,14 +341,22 @@ def _add_allow_outside(parser: "argparse._ActionsContainer") -> None:
         "--allow-outside",
         action="append",
         metavar="NAME",
-        help="a host, a command or a local socket that your code needs, and that is held back",
+        help=(
+            "a host, command or local socket that your code needs, and that the workbench "
+            "otherwise blocks"
+        ),
     )
 
 
 def _add_keys(parser: "argparse._ActionsContainer") -> None:
-    parser.add_argument("--class-names", nargs="+", metavar="NAME", help="in the model's order")
+    parser.add_argument(
+        "--class-names",
+        nargs="+",
+        metavar="NAME",
+        help="the class names, in the order of the model's outputs",
+    )
     parser.add_argument("--image-key", help="the TFRecord feature or CSV column of the images")
-    parser.add_argument("--label-key", help="likewise, of the labels")
+    parser.add_argument("--label-key", help="the TFRecord feature or CSV column of the labels")
     parser.add_argument("--image-folder", help="where the images of a CSV are, if not found")
 
 

@@ -29,7 +29,9 @@ def sweep(args: Namespace) -> Answer:
 
 def race(args: Namespace) -> Answer:
     if not args.set and args.against is None:
-        raise WorkbenchError("A race needs two sides. Give a knob in --set, or --against.")
+        raise WorkbenchError(
+            "A race needs two versions to compare. Give a knob in --set, or --against."
+        )
     rules = _given(args, "accuracy", "metric", "seeds", "epochs", "seconds", "price_per_hour")
     with open_bench(args) as bench:
         before = parsed_knobs(bench, args.base)

@@ -138,8 +138,8 @@ def find_interpreter(python: str | os.PathLike[str] | None) -> Interpreter:
     reached, version, prefix, path = json.loads(answer[1])  # a shim leads to the real one
     if release(version) < OLDEST["python"]:
         raise WorkbenchError(
-            f"python: {executable} is Python {version}, and workers need {oldest('python')} or "
-            "later."
+            f"python: {executable} is Python {version}, and the workbench needs "
+            f"{oldest('python')} or later."
         )
     if os.path.realpath(prefix) == os.path.realpath(sys.prefix) and version == OWN.version:
         return OWN

@@ -11,7 +11,8 @@ from workbench.errors import WorkbenchError
 CLUTTER = frozenset({"__macosx", "__pycache__", "@eadir", "$recycle.bin", "thumbs.db"})
 PICTURE_NAME = re.compile(r"\.(jpe?g|jpe|jfif|png|gif|bmp|tiff?|webp|avif|hei[cf]|p[bgp]m|jp2)$")
 OTHER_JOBS = (
-    "data= takes one class a picture; for any other job, pass your training script as script=."
+    "data= takes images with one class each; for any other job, pass your training script as "
+    "script=."
 )
 
 Pictures = dict[str, list[str]]  # absolute paths by class name

@@ -66,7 +66,7 @@ def check_labels(file: str, column: str, counts: Counter[str]) -> list[str]:
             return [f"{what} Each value counts as a class. {OTHER_JOBS}"]
     if tagged := _with_several_tags([name for name in names if not NUMBER.fullmatch(name)], names):
         return [
-            f"Labels such as {first_few(tagged[:2])} look like several tags a picture, and each "
+            f"Labels such as {first_few(tagged[:2])} look like several tags per picture, and each "
             f"combination counts as a class. {OTHER_JOBS}"
         ]
     if unique:

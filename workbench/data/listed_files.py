@@ -99,7 +99,7 @@ def _repeated_pictures(classes: Pictures) -> list[str]:
         return []
     return [
         f"Pictures with rows under several labels: {len(repeated):,}, such as {min(repeated)}. "
-        f"That looks like several tags a picture. {OTHER_JOBS}"
+        f"That looks like several tags per picture. {OTHER_JOBS}"
     ]
 
 

@@ -95,7 +95,7 @@ def _read_rows(lines: list[str], layout: _Layout, file: str) -> Iterator[TableRo
             hot = [layout.header[at] for at in layout.one_hot if _mark(_cell(cells, at))]
             if len(hot) > 1:
                 raise WorkbenchError(
-                    f"{file} gives several tags a picture: line {line} has {first_few(hot, 3)}. "
+                    f"{file} gives several tags per picture: line {line} has {first_few(hot, 3)}. "
                     f"{OTHER_JOBS} To train on one column alone, name it with label_key=."
                 )
             label = "".join(hot)
@@ -168,7 +168,7 @@ def _find_layout(
         data = [row for row in tables[delimiter] if _picture_columns([row])]
         if not tables[delimiter]:
             raise WorkbenchError(
-                f"{file} is empty. List one image a row, under the header path,label."
+                f"{file} is empty. List one image per row, under the header path,label."
             )
         if not data or path_column:
             widest = max((cells for rows in tables.values() for _, cells in rows[:5]), key=len)
@@ -226,8 +226,8 @@ def _unclear(file: str, header: RowCells, data: list[RowCells]) -> WorkbenchErro
     numbers = min((sum(bool(NUMBER.fullmatch(cell)) for cell in row) for row in data), default=0)
     message = (
         f"Cannot tell which columns of {file} hold the image's path and its label; it has "
-        f"{first_few([cell[:60] for cell in columns], most=20)}. Head them path and label, or name "
-        "them with image_key= and label_key=."
+        f"{first_few([cell[:60] for cell in columns], most=20)}. Call them path and label in the "
+        "header, or name them with image_key= and label_key=."
     )
     if _has_header(header, MASK_HEADER):
         message += f" This looks like segmentation masks. {OTHER_JOBS}"

@@ -146,7 +146,12 @@ def _memory() -> Finding:
 def _guard(python: Interpreter) -> Finding:
     name, reason = find_guard(python)
     if name is None:
-        return Finding("Guard", "problem", "None is in force.", reason)
+        return Finding(
+            "Guard",
+            "problem",
+            "Nothing here can protect your files from a script's writes.",
+            reason,
+        )
     if name == "partial":
         detail = "partial. Compiled code can change your files, and reach the network."
         return Finding("Guard", "advice", detail, "Run on Linux 5.7 or later, or keep a backup.")
@@ -154,7 +159,12 @@ def _guard(python: Interpreter) -> Finding:
         detail = f"{name}. Your files are safe, but a compiled client could write to a database."
         fix = "Run on Linux 5.7 or later, where seccomp's user notification is allowed."
         return Finding("Guard", "advice", detail, fix)
-    return Finding("Guard", "ok", f"{name}. A script's writes and sends stay inside its trial.")
+    return Finding(
+        "Guard",
+        "ok",
+        f"{name}. While a script is measured, its file writes are redirected and its sends are "
+        "held back.",
+    )
 
 
 def _gpus(facts: TensorFlowFacts, python: Interpreter) -> Iterator[Finding]:
@@ -200,7 +210,7 @@ def _one_gpu(topic: str, gpu: Gpu, python: Interpreter) -> Iterator[Finding]:
     if unsupported := unsupported_by_cudnn(gpu, python):
         yield Finding(topic, "problem", *unsupported)
     if gpu.exclusive:
-        detail = "Its compute mode admits one process at most, and a comparison loads two jobs."
+        detail = "Its compute mode allows one process at most, and a comparison loads two jobs."
         yield Finding(topic, "problem", detail, "As root, run nvidia-smi -c DEFAULT.")
     if gpu.persistence_mode is False:
         detail = "Persistence mode is off, so each new job waits for the driver to load."

@@ -127,7 +127,7 @@ def _from_header(header: LogRow, path: Path) -> Layout:
     if "utilization" not in columns:
         own = [index for index, name in enumerate(names) if _names_utilization(name)]
         if len(own) != 1:
-            fix = "If just one is that, head it utilization.gpu. "
+            fix = "If one of them is the GPU's utilisation, name it utilization.gpu in the header. "
             raise not_a_log(path, f"Its columns are {listed}. {fix}")
         columns["utilization"] = own[0]
         notes.append(f"The column {header[own[0]]!r} is read as GPU utilisation, in percent.")

@@ -48,7 +48,10 @@ def _check(patch: Patch, node: ast.Call, edit: CallEdit, given: dict[str | None,
         raise Obstacle("Write this call's arguments out, without * or **.", source.site(node))
     for name in edit.literals:
         if name in given and not isinstance(given[name], ast.Constant):
-            advice = f"{name} may have another value in another run. Write it out, if it cannot."
+            advice = (
+                f"{name} may have another value in another run. If it never does, write the value "
+                "in this call."
+            )
             raise Obstacle(advice, source.site(node))
     around = list(source.ancestors(node))
     inside = around[: around.index(source.statement(node)) + 1]
@@ -108,7 +111,7 @@ class _Fields:
         if node not in self._texts:
             self._texts[node] = self._patch.lift(self._patch.source.span(node))
         elif suffix and any(isinstance(each, ast.Call) for each in ast.walk(node)):
-            advice = f"Give {name} a name, ahead of this call."  # or it would be made twice
+            advice = f"Assign {name} to a variable before this call."  # or it would be made twice
             raise Obstacle(advice, self._patch.source.site(node))
         text = self._texts[node]
         if spread:

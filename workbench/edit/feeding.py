@@ -53,7 +53,10 @@ def _workers(stages: Pipeline) -> int | None:
 
 
 def _argument(patches: Patches, job: JobFacts, name: str) -> tuple[Patch, ast.Call, Any]:
-    fit, advice = job.fit, "Pass the data by name here, so that it can be changed."
+    fit, advice = (
+        job.fit,
+        "Pass the data directly here, without * or **, so that it can be changed.",
+    )
     assert fit
     patch, call = patches.call(fit.site, "fit", advice)
     node = written(call, fit, name)
@@ -83,7 +86,7 @@ def _named(patch: Patch, fit: ast.Call, node: Any, wanted: str) -> str:
     ):
         return source.code(node)
     if any(isinstance(each, CONDITIONAL) for each in source.ancestors(fit)):
-        raise Obstacle("Give the data a name, ahead of this call.", source.site(node))
+        raise Obstacle("Assign the data to a variable before this call.", source.site(node))
     name, code = patch.source.fresh_name(wanted), patch.lift(source.span(node))
     try:
         syntax.parse(code)

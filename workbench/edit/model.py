@@ -79,7 +79,8 @@ def set_learning_rate(patches: Patches, job: JobFacts, rate: float) -> None:
             given, job.model.learning_rate or 0, rel_tol=1e-4
         ):
             raise Obstacle(
-                "This rate is replaced before training. Change it there.", optimizer.site
+                "This learning rate is replaced before training. Change it where that happens.",
+                optimizer.site,
             )
         NumberEdit(patches, job, optimizer, "learning_rate").make(rate)
     elif optimizer and compiled and ("optimizer" in compiled.arguments or not own_step):
@@ -117,7 +118,7 @@ def _change_policy(patches: Patches, job: JobFacts, old: str, new: str, switch: 
 def _first_of_model(patches: Patches, job: JobFacts) -> tuple[Patch, Any]:
     """Return the statement that begins the model, in the innermost frame that makes it all."""
     stacks = [each.stack[::-1] for each in job.model.layers]
-    advice = "Set the policy by hand, ahead of the model's first layer."
+    advice = "Set the mixed-precision policy by hand, ahead of the model's first layer."
     if not stacks:
         raise Obstacle(advice, None)
     depth = 0

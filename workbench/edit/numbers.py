@@ -118,7 +118,7 @@ def _set_in_config(patches: Patches, keys: flow.Keys, old: Any, new: float) -> b
     sites = [Site(f, patches.configs[f].count("\n", 0, x.span[0]) + 1) for f, x in found]
     if sites[1:]:
         places = " and ".join(map(str, sites))
-        advice = f"{keys[-1]} is {old} at {places}. Change the one that counts, by hand."
+        advice = f"{keys[-1]} is {old} at {places}. Change the one that training uses, by hand."
         raise Obstacle(advice, sites[-1])
     # Not as 1e-05, which YAML reads as a string.
     patches.config_edits[found[0][0]][found[0][1].span] = format(Decimal(repr(new)), "f")

@@ -144,7 +144,7 @@ class Patch:
         for start, end, new in sorted(splices, key=lambda splice: splice[:2]):
             if start < done:
                 site = Site(self.source.file, text.count("\n", 0, start) + 1)
-                raise Obstacle("Two changes meet on this line. Make them one at a time.", site)
+                raise Obstacle("Two edits overlap on this line. Make them one at a time.", site)
             parts += [text[done:start], new]
             done = end
         return "".join([*parts, text[done : span[1]]])

@@ -21,8 +21,8 @@ _SNIPPETS = [replace(shared_snippet("records"), name=name) for name in HELPERS]
 _READERS = ("tensorflow.io.read_file", "tensorflow.read_file")
 _PARAMETER = "record"
 _ADVICE = (
-    "This is an edit only where a list of files goes to a map that calls tf.io.read_file on its "
-    "first argument. Write the records with tf.io.TFRecordWriter, and read them here with "
+    "This edit can be made only where a list of files goes to a map that calls tf.io.read_file on "
+    "its first argument. Write the records with tf.io.TFRecordWriter, and read them here with "
     "TFRecordDataset."
 )
 

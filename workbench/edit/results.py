@@ -9,7 +9,7 @@ from workbench.edit.patch import Patches
 from workbench.outline.code import Obstacle
 
 _HISTORY = "This reads the History that fit returns. Read the logs of train_on_batch by hand."
-_LABELS = "This may need the labels one-hot. Give it their numbers by hand."
+_LABELS = "This may need the labels one-hot. Change it by hand to take class numbers."
 
 
 def adapt(patches: Patches, call: ast.Call, result: str) -> dict[str, Any]:

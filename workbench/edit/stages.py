@@ -63,7 +63,10 @@ class PipelineEditor:
     def use(self) -> tuple[Patch, Any]:
         """Return the expression that hands the pipeline to `fit`, or to the loop."""
         fit, site = self._job.fit, self._pipeline.loop
-        advice = "Pass the data by name here, so that a stage can be added to it."
+        advice = (
+            "Pass the data directly here, as a variable, so that a tf.data operation can be added "
+            "to it."
+        )
         node: Any = None
         if fit:
             patch, call = self._patches.call(fit.site, "fit", advice)
@@ -83,7 +86,7 @@ class PipelineEditor:
 
     def _call(self, stage: Stage, advice: str) -> tuple[Patch, Any]:
         if sum(same(stage, each) for each in self._old) > 1:
-            raise Obstacle(f"This call makes several stages. {advice}", stage.site)
+            raise Obstacle(f"This call makes several tf.data operations. {advice}", stage.site)
         return self._patches.call(stage.site, stage.name if _wraps(stage) else stage.kind, advice)
 
     def _after_previous(self, gap: Gap) -> list[Stage]:
@@ -115,7 +118,7 @@ class PipelineEditor:
 
     def _move(self, patch: Patch, anchor: ast.Call, stage: Stage, agreed: bool) -> bool:
         """Move a stage behind `anchor`, together with the `if` that it stands under."""
-        owner, node = self._call(stage, f"Move .{stage.kind}() behind the cache.")
+        owner, node = self._call(stage, f"Move .{stage.kind}() after the cache.")
         if owner is not patch or callee(node) != stage.kind:
             return False
         source = patch.source
@@ -203,7 +206,9 @@ class PipelineEditor:
             self._extend(patch, node, stages, ending)
             return
         if not isinstance(node, ast.Name) or node.id in names_in(loop, context=ast.Store):
-            advice = "This data is made anew in each pass. Make it once, ahead of the loop."
+            advice = (
+                "This data is made anew each time round the loop. Make it once, ahead of the loop."
+            )
             raise Obstacle(advice, source.site(node))
         code = node.id
         for stage in stages:
@@ -219,9 +224,7 @@ class PipelineEditor:
     def _check_copies(self, stages: list[Stage]) -> None:
         """Refuse to copy a stage that cannot move, unless it is an unconditional shuffle."""
         for stage in (each for each in stages if each.site):
-            advice = (
-                f"Move .{stage.kind}() behind the last map that is not random, and cache there."
-            )
+            advice = f"Move .{stage.kind}() after the last map that is not random, and cache there."
             patch, node = self._call(stage, advice)
             source = patch.source
             in_function = source.scope(node) is not source.tree
@@ -299,9 +302,7 @@ def method_text(patches: Patches, place: ast.AST, stage: Stage) -> str:
         elif name == "buffer_size" and stage.count and value >= stage.count:
             words[name] = EVERY_ELEMENT.text
         else:
-            advice = (
-                f"Move .{stage.kind}() behind the last map that is not random, and cache there."
-            )
+            advice = f"Move .{stage.kind}() after the last map that is not random, and cache there."
             raise Obstacle(advice, stage.call.site)
     texts = [f"{name}={word}" for name, word in words.items()]
     if name := _define(patch, stage):

@@ -161,7 +161,7 @@ def _lift(patches: Patches, job: JobFacts, step: CustomLoop, decorator: str) -> 
     lifted = body[tapes[0] : last + 1]
     inside = [x for statement in lifted for x in ast.walk(statement)]
     if jump := next((x for x in inside if isinstance(x, _JUMPS)), None):
-        raise Obstacle(f"This line leaves the step midway. {advice}", source.site(jump))
+        raise Obstacle(f"This line exits the training step early. {advice}", source.site(jump))
     check_traceable(patches, source, lifted, job.model.own_classes)
 
     outermost = source.outside_loops(gradient)

@@ -29,7 +29,10 @@ def check_functions(patches: Patches, job: JobFacts) -> None:
         for node in (each for each in source.nodes if isinstance(each, ast.FunctionDef)):
             decorators = (names.qualified(getattr(x, "func", x)) for x in node.decorator_list)
             if node.name in job.model.own_functions or "tensorflow.function" in decorators:
-                fix = "It needs run_functions_eagerly, until it uses TensorFlow's operations."
+                fix = (
+                    "This code needs run_functions_eagerly, until it is rewritten with "
+                    "TensorFlow's operations."
+                )
                 check_traceable(patches, source, node.body, (), fix)
 
 

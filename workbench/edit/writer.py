@@ -44,7 +44,9 @@ def _edit_loop(patches: Patches, before: Outline, after: Outline) -> None:
     job = before.job
     for part in GENERATED_ONLY:
         if getattr(before, part) != getattr(after, part):
-            raise Obstacle(f"It changes the job's {part}, which no edit of a script can state.")
+            raise Obstacle(
+                "This knob changes a part of the job that cannot be changed by editing your script."
+            )
     patches.unused.extend(after.unused)
     if after.storage.sharded != before.storage.sharded:
         set_records(patches, job, after.storage.sharded)

@@ -97,7 +97,9 @@ def in_promptness(old: LoopRecord, new: LoopRecord) -> Iterator[Finding]:
             pattern = pattern_of(path)
             is_first = pattern not in seen_old and pattern not in seen_new
             if is_first or (path.endswith(CHECKPOINTS) and pattern not in written):
-                text = f"{path} is not written by the end of epoch {moment.epoch}, as it was."
+                text = (
+                    f"{path} is not written by the end of epoch {moment.epoch}, as it was before."
+                )
                 yield Finding(Aspect.FILES if is_first else Aspect.STEP, text)
                 return
         seen_old |= set(_patterns(paths))

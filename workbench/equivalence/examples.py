@@ -182,7 +182,7 @@ def _in_values(name: str, old: Epochs, new: Epochs) -> Iterator[Finding]:
     """Where examples are drawn at random, their values must at least be spread alike."""
     for before, after in zip(old, new, strict=True):
         if any(_are_unlike([before], [after], x, _scale(before)) for x in VALUES):
-            text = f"the {name} inputs of epoch {before.epoch.epoch} have other values."
+            text = f"the {name} inputs of epoch {before.epoch.epoch} have different values."
             yield Finding(Aspect.EXAMPLES, text)
 
 

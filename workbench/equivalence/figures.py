@@ -78,7 +78,10 @@ def in_steps(old: LoopRecord, new: LoopRecord, nudged: LoopRecord | None) -> Ite
     """
     yield from _in_weights(old, new)
     if new.not_replayed:
-        text = f"its steps could not be given the original's batches: {new.not_replayed}."
+        text = (
+            "the training steps could not be run on the original script's batches: "
+            f"{new.not_replayed}."
+        )
         yield Finding(Aspect.STEP, text.replace("..", "."), Kind.UNCHECKED)
         return
     series, noise = _gaps(old, new), _noise(old, nudged)
@@ -92,7 +95,9 @@ def in_steps(old: LoopRecord, new: LoopRecord, nudged: LoopRecord | None) -> Ite
         text = f"{_when(first.moment)}, {_described(first)}.{more}"
         yield Finding(Aspect.STEP, text, Kind.DIFFERS if certain else Kind.MAY_BE_ROUNDING)
     if not found and (why := _why_nothing_shows(old, new, series)):
-        yield Finding(Aspect.STEP, f"its steps could not be compared: {why}.", Kind.UNCHECKED)
+        yield Finding(
+            Aspect.STEP, f"the training steps could not be compared: {why}.", Kind.UNCHECKED
+        )
 
 
 def _why_nothing_shows(
@@ -100,13 +105,17 @@ def _why_nothing_shows(
 ) -> str | None:
     steps = [x for moment, x in old.figures.items() if moment.what.startswith("step")]
     if not steps:
-        return "the loop ended before a step could be replayed" if any(old.epochs) else None
+        return "the loop ended before a step could be compared" if any(old.epochs) else None
     if any(moment not in new.figures for moment in old.figures if moment.what == "step 1"):
-        return "it took fewer of them"
+        return "the edited script took fewer of them"
     if "loss" in steps[0] and not all(map(math.isfinite, steps[0]["loss"].values)):
         return "your script's own loss is not finite"
     shares = [x.share for gaps in series.values() for x in gaps if x.figure.kind == "update"]
-    return "rounding alone changes them wholly" if shares and median(shares) > DROWNED else None
+    return (
+        "rounding errors alone change them too much"
+        if shares and median(shares) > DROWNED
+        else None
+    )
 
 
 def _noise(old: LoopRecord, nudged: LoopRecord | None) -> dict[str, float]:
@@ -155,7 +164,7 @@ def _in_weights(old: LoopRecord, new: LoopRecord) -> Iterator[Finding]:
             return
     for key, figure in before.items():
         if key in after and not _drawn_alike(figure, after[key], key in trained):
-            yield Finding(Aspect.STEP, f"the weight {figure.name} starts from other values.")
+            yield Finding(Aspect.STEP, f"the weight {figure.name} starts from different values.")
             return
 
 
@@ -190,10 +199,10 @@ def _described(gap: Gap) -> str:
     if gap.figure.kind == "update":
         if old and new:
             return f"the update of {name} is {percent(gap.share)} off"
-        return f"{name} no longer trains" if old else f"{name} moves, where it stayed as it was"
+        return f"{name} no longer trains" if old else f"{name} now trains, and did not before"
     if not (old and new):
         if gap.figure.kind == "state" or name.startswith("the optimizer"):
-            return f"{name} no longer changes" if old else f"{name} changes, where it did not"
+            return f"{name} no longer changes" if old else f"{name} now changes, and did not before"
         return f"{name} is missing" if old else f"{name} is new"
     if name == "stop_training":
         return (

@@ -41,7 +41,7 @@ def compare(
         found += [replace(x, loop=before.site) for x in _in_loop(before, after, noisy, new)]
     found += [*effects.in_outputs(old, new, nudged, place), *effects.in_files(old, new, nudged)]
     if new.ignored_seed and not old.ignored_seed:
-        text = "each run gives other results: under XLA, tf.random ignores the script's seed."
+        text = "each run gives different results: under XLA, tf.random ignores the script's seed."
         found.append(Finding(Aspect.STEP, text))
     if skipped := sum(loop.skipped_epochs for loop in old.loops if loop.has_own_code):
         text = f"The check ran the first and the last epochs, and skipped {skipped:,} between them."
@@ -106,18 +106,20 @@ def _in_endings(
     old: Recording, new: Recording, rest_matters: bool, place: Place
 ) -> Iterator[Finding]:
     if new.error and failure_in(new.error) != failure_in(old.error):
-        yield Finding(Aspect.RUN, f"it fails.\n{new.error}")
+        yield Finding(Aspect.RUN, f"the script fails.\n{new.error}")
     elif new.stopped and not old.stopped:
-        yield Finding(Aspect.RUN, "it does not end.")
+        yield Finding(Aspect.RUN, "the script does not end.")
     elif len(new.loops) != len(old.loops):
-        yield Finding(Aspect.RUN, f"it trains {len(new.loops)} times, and not {len(old.loops)}.")
+        yield Finding(
+            Aspect.RUN, f"the script trains {len(new.loops)} times, and not {len(old.loops)}."
+        )
     elif old.error or old.stopped:
         line = place(old.ended_at[0]) if old.ended_at else "its end"
         text = f"After training, the script was still running at {line}, and was stopped there."
         if old.error:
-            text = f"With its loops cut short, your own script fails at {line}."
+            text = f"With its loops shortened for the check, your unedited script fails at {line}."
         text += " The edits were not checked beyond that line"
-        text += ", and they bear on what follows." if rest_matters else "."
+        text += ", and they affect the code after it." if rest_matters else "."
         kind = Kind.UNCHECKED if rest_matters else Kind.UNCHECKED_ASIDE
         yield Finding(Aspect.RUN, f"{text}\n{old.error}" if old.error else text, kind)
     if old.unseen_fit:
@@ -131,11 +133,15 @@ def _in_loop(
     old: LoopRecord, new: LoopRecord, nudged: LoopRecord | None, run: Recording
 ) -> Iterator[Finding]:
     if len(old.epochs) != len(new.epochs):
-        yield Finding(Aspect.RUN, f"it trains {len(new.epochs)} times, and not {len(old.epochs)}.")
+        yield Finding(
+            Aspect.RUN, f"the script trains {len(new.epochs)} times, and not {len(old.epochs)}."
+        )
     elif (pairs := [x for x in zip(old.epochs, new.epochs, strict=True) if x[0] != x[1]]) and all(
         pairs[0]
     ):
-        yield Finding(Aspect.RUN, f"it trains for {pairs[0][1]} epochs, and not {pairs[0][0]}.")
+        yield Finding(
+            Aspect.RUN, f"the script trains for {pairs[0][1]} epochs, and not {pairs[0][0]}."
+        )
     yield from _in_data("training", old.train, new.train, run)
     passes = (list(map(examples.once_over, each.validation)) for each in (old, new))
     yield from _in_data("validation", next(passes), next(passes), run)
@@ -144,7 +150,10 @@ def _in_loop(
         if uneven and len(before.inputs) != len(after.inputs):
             yield Finding(Aspect.EXAMPLES, UNEVEN_VALIDATION, Kind.REMARK)
     if new.has_other_inputs:
-        text = "the inputs have another form, and the model makes something else of them."
+        text = (
+            "the inputs have a different form, and the model computes something different from "
+            "them."
+        )
         yield Finding(Aspect.EXAMPLES, text)
     for name, (calls, batches) in old.batch_callbacks.items():
         now, of = new.batch_callbacks.get(name, (0, batches))

@@ -75,7 +75,7 @@ def _in_fixed_order(name: str, old: Epochs, new: Epochs) -> Iterator[Finding]:
         for each in (getattr(reading, column) for reading in new):
             same_examples = samples.are_kept(fixed, each).mean() > 0.9
             if same_examples and not _starts_alike(fixed, each):
-                yield Finding(Aspect.ORDER, f"the {name} examples come in another order.")
+                yield Finding(Aspect.ORDER, f"the {name} examples come in a different order.")
 
 
 def _starts_alike(a: Sequence[int], b: Sequence[int]) -> bool:
@@ -94,12 +94,15 @@ def _in_mixing(old: Epochs, new: Epochs, same_size: bool) -> Iterator[Finding]:
     many = min(old_runs, new_runs) >= MANY_RUNS
     least = LEAST_DISTANCE_SHARE if many else LEAST_DISTANCE_SHARE_BY_CHANCE
     if near < least * far and new_runs >= FEW_RUNS:
-        text = f"an example moves by {near:.1%} of an epoch from one to the next, and not {far:.1%}"
+        text = (
+            f"an example's position moves by {near:.1%} of an epoch between epochs, and not "
+            f"{far:.1%}"
+        )
         yield Finding(Aspect.ORDER, f"the data is less well shuffled: {text}.")
     was, now = (fmean(each.together for each in side) for side in (before, after))
     if same_size and now - was > LEAST_REGROUPED:
         yield Finding(
-            Aspect.ORDER, "every epoch gets the same batches, where they were drawn anew."
+            Aspect.ORDER, "every epoch gets the same batches, instead of newly drawn ones."
         )
     elif same_size and was - now > LEAST_REGROUPED:
         yield Finding(Aspect.ORDER, "examples that stayed in one batch are now spread over others.")
@@ -151,7 +154,7 @@ def _in_batch_labels(old: Epochs, new: Epochs) -> Iterator[Finding]:
     was, now = before.mean(), after.mean()
     if abs(was - now) > max(ERRORS * error, 0.2 * max(was, now), 0.01):
         text = f"two examples of a batch share their label {now:.0%} of the time, and not {was:.0%}"
-        yield Finding(Aspect.ORDER, f"the batches are made up otherwise: {text}.")
+        yield Finding(Aspect.ORDER, f"the batches are mixed differently: {text}.")
 
 
 def _label_agreements(epochs: Epochs) -> np.ndarray:

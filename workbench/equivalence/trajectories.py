@@ -14,13 +14,13 @@ from workbench.outline.recording import Recording, Trajectory
 APART = 0.01  # of the way that the weights have come
 ROUNDING = 1e-5  # of their length
 ENOUGH_UPDATES, MANY_UPDATES = 16, 500
-WHY = "the loops are written in another way, so both versions ran freely"
+WHY = "the loops are written differently, so the versions could not be compared step by step"
 
 
 def in_trajectories(old: Trajectory, new: Trajectory, is_even: bool = False) -> Iterator[Finding]:
     """`is_even` is for an edit that is known to treat late steps as it does early ones."""
     if new.error and not old.error:
-        yield Finding(Aspect.RUN, f"it fails.\n{new.error}")
+        yield Finding(Aspect.RUN, f"the script fails.\n{new.error}")
         return
     yield from effects.in_callbacks(old.callbacks, new.callbacks)
     ended = old.ended and new.ended and not old.error
@@ -52,12 +52,12 @@ def keeps_its_rows(run: Trajectory) -> bool:
 
 
 def _why_apart(old: Mapping[str, str], new: Mapping[str, str], count: int) -> Finding:
-    part = f"weights part by update {count:,}"
+    part = f"weights differ by update {count:,}"
     for name in (each for each in old if each in new and old[each] != new[each]):
         return Finding(
             Aspect.STEP, f"the {part}, where {name} is {new[name]}, and not {old[name]}."
         )
-    text = f"{WHY}. Their {part}, as they would with other shuffling."
+    text = f"{WHY}. Their {part}, as they would with different shuffling."
     return Finding(Aspect.STEP, text, Kind.UNCHECKED)
 
 

@@ -19,8 +19,8 @@ def findings(job: JobFacts) -> list[tuple[Site, str]]:
     ]
     for stack in job.step.syncs if job.step else ():
         text = (
-            ".numpy() or float() in each step makes Python wait for its end. Keep the tensors, "
-            "or use a keras.metrics.Mean, and read the value once an epoch."
+            ".numpy() or float() in each step makes Python wait for the step to finish. Keep the "
+            "tensors, or use a keras.metrics.Mean, and read the value once an epoch."
         )
         found.append((stack[0], text))
     return list(dict.fromkeys((site, text) for site, text in found if site))
@@ -51,8 +51,8 @@ def _in_pipeline(job: JobFacts, stages: Pipeline, training: bool) -> Iterator[Co
     for stage in stages:
         if stage.runs_python and stage.kind not in ("sequence", "generator", "loader"):
             text = (
-                f"This {stage.kind} runs Python for each element, which holds the interpreter's "
-                "lock and so gains little from threads, unlike TensorFlow's own operations."
+                f"This {stage.kind} runs Python for each element, which holds Python's GIL and so "
+                "gains little from threads, unlike TensorFlow's own operations."
             )
             yield stage.site, text
 

@@ -23,13 +23,15 @@ AS_ARRAY = {
 def check_arrays(job: JobFacts) -> None:
     fit = needs.fit_call(job)
     if not job.train.holders:
-        raise Obstacle("This fit gets no arrays.")
+        raise Obstacle("This call of fit is not given arrays.")
     given = {name for name, value in fit.arguments.items() if value is not None}
     is_plain = all((*job.train.holders, *job.validation.holders))
     if not is_plain or ("sample_weight" in given and "y" not in given):
         raise Obstacle("Pass the data as NumPy arrays of numbers, or as tables of them.", fit.site)
     if given & {"steps_per_epoch", "validation_steps"} or fit.arguments.get("shuffle") == "batch":
-        raise Obstacle("This fit takes only some of its arrays, or shuffles batches.", fit.site)
+        raise Obstacle(
+            "This call of fit uses steps_per_epoch, validation_steps or shuffle='batch'.", fit.site
+        )
     if job.train.stages[0].kind == "arrays" and {"validation_split", "validation_data"} <= given:
         raise Obstacle("Give fit validation_split or validation_data, and not both.", fit.site)
 

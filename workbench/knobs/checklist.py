@@ -80,7 +80,7 @@ class Checklist:
             return self._knobs[name]
         if name in FIT_ARGUMENTS:
             raise WorkbenchError(
-                f"{name}= is an argument of your own fit, and no knob. To measure the job with it, "
+                f"{name}= is an argument of your own fit, not a knob. To measure the job with it, "
                 "put %%workbench above the cell that calls fit, or pass script='train.py'."
             )
         close = difflib.get_close_matches(str(name), self._knobs, n=1)

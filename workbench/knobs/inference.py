@@ -21,7 +21,9 @@ INFERENCE = (
         Card(
             does="Runs the model as a graph, eagerly in Keras, compiled by XLA, in LiteRT, or in "
             "ONNX Runtime: on the CPU, or with its CUDA or TensorRT provider.",
-            helps="At batch 1 most of TensorFlow's time is overhead, which the others lack.",
+            helps=(
+"At batch size 1, TensorFlow's time is mostly overhead, which other runtimes lack."
+),
             backfires="A converter may not know an operation. XLA is slow at depthwise "
             "convolutions on a CPU.",
         ),
@@ -37,8 +39,11 @@ INFERENCE = (
     Knob(
         "quantize", SERVING, OneOf((False, "int8", "dynamic", "float16", "qat")), False,
         Card(
-            does="In LiteRT: 'int8' computes in bytes, calibrated on training images; 'dynamic' "
-            "and 'float16' store smaller weights; 'qat' is int8 after training with it.",
+            does=(
+"In LiteRT: 'int8' computes in bytes, calibrated on training images; 'dynamic' "
+"and 'float16' store smaller weights; 'qat' is int8 with quantization-aware "
+"training."
+),
             helps="The file must be small. Published: 4x smaller, about 2x faster.",
             backfires="Accuracy can fall, and a CPU without byte instructions gains little speed.",
             changes_learning=True,
@@ -47,9 +52,11 @@ INFERENCE = (
     Knob(
         "prune", SERVING, Number(or_zero=True), 0.0,
         Card(
-            does="Sets this share of the kernels' weights to zero, the smallest first, little by "
-            "little while fine-tuning.",
-            helps="The model is downloaded, and so compressed.",
+            does=(
+"Gradually zeroes this share of the kernels' weights, smallest first, while "
+"fine-tuning."
+),
+            helps="The model is shipped compressed.",
             backfires="Zeros shrink only the compressed file. These runtimes still multiply them.",
             changes_learning=True,
         ),
@@ -84,7 +91,9 @@ def accept_variant(values: Mapping[str, Any]) -> dict[str, Any]:
     if options["prune"] > SPARSEST:
         raise WorkbenchError(f"prune is a share, up to {SPARSEST}. Received: {values['prune']!r}.")
     if options["model"] and (options["prune"] or options["quantize"] == "qat"):
-        raise WorkbenchError("model is untrained, so prune and quantize='qat' have no use on it.")
+        raise WorkbenchError(
+            "model= gives an untrained model, so prune and quantize='qat' are of no use with it."
+        )
     return options
 
 
@@ -95,7 +104,9 @@ def offered_runtimes(python: Interpreter = OWN) -> tuple[str, ...]:
 
 def check_runtime(runtime: str, python: Interpreter) -> None:
     if missing := _missing(runtime, python):
-        raise WorkbenchError(f"runtime={runtime!r} needs more: {python.pip} install {missing}")
+        raise WorkbenchError(
+            f"runtime={runtime!r} needs more packages: {python.pip} install {missing}"
+        )
 
 
 def _missing(runtime: str, python: Interpreter) -> str:

@@ -44,7 +44,7 @@ FROZEN = Knob(
     "model.frozen", MODEL, OneOf(), False,
     Card(
         does="Trains the output layer only, so the base needs no backward pass.",
-        helps="Fine-tuning on data like that which the weights were trained on.",
+        helps="Fine-tuning on data like the pretraining data.",
         backfires="A frozen base with random weights learns next to nothing.",
         changes_learning=True,
     ),

@@ -12,15 +12,17 @@ def lacks(module: str, job: JobFacts) -> bool:
 
 def generated_script(job: JobFacts) -> None:
     if job.kind == "script":
-        raise Obstacle("It is not offered as an edit of your script. Pass model= to use it.")
+        raise Obstacle("This knob cannot edit your script. Pass model= to use it.")
 
 
 def built_in_pipeline(job: JobFacts) -> None:
     if job.kind == "script":
-        raise Obstacle("It changes the pipeline that the workbench makes, and yours has its own.")
+        raise Obstacle(
+            "This knob changes the pipeline that the workbench builds, and your script has its own."
+        )
     if job.kind == "dataset":
         raise Obstacle(
-            "It acts inside the pipeline, and yours runs as written. Give your function a "
+            "This knob acts inside the pipeline, and yours runs as written. Give your function a "
             "keyword parameter for it, and that becomes a knob."
         )
 
@@ -35,7 +37,7 @@ def tf_data(job: JobFacts) -> None:
     """Refuse a script's data that is no tf.data pipeline. A generated script makes one of it."""
     if job.kind == "script" and not job.train.is_tf_data:
         source = NOT_TF_DATA[job.train.stages[0].kind]
-        raise Obstacle(f"The data comes from {source}, and no tf.data pipeline.")
+        raise Obstacle(f"The data comes from {source}, not from a tf.data pipeline.")
 
 
 def fit_call(job: JobFacts) -> Call:
@@ -95,7 +97,7 @@ def room(
 def untaken_branch(site: Site, harm: str, fix: str = "") -> Obstacle:
     """Return the refusal for code that did not run, but may in another run."""
     advice = (
-        "This line drew nothing at random here, but it may with other arguments or in a later "
+        "This line did nothing random in this run, but it may with other arguments or in a later "
         f"epoch, and {harm}. {fix}"
     )
     return Obstacle(advice.strip(), site)

@@ -36,8 +36,9 @@ class Conditions:
         others = (self._busy_seconds() - self._busy - own) / seconds / len(self._cpus)
         if others > MUCH_LOAD:
             found.append(
-                f"Other load took {others:.0%} of the CPU. The ratio allows for it, but "
-                "throughput reads low, and a gain that needs a free core reads small."
+                f"Other load took {others:.0%} of the CPU. The speed-up is still a fair "
+                "comparison, but throughput reads low, and a gain that needs a free core looks "
+                "smaller than it is."
             )
         if (machine.throttled_seconds() - self._throttled) / seconds > MUCH_THROTTLING:
             found.append(

@@ -28,7 +28,7 @@ GRACE_SECONDS = 0.5  # a short block may finish after Stop, which keeps its work
 MEMORY_CHECK_SECONDS = 0.25
 WAITING = "Waiting for another workbench on this machine to finish measuring"
 ONE_PROCESS = (
-    "This needs two jobs loaded at once, and the GPU's compute mode admits one process. Its "
+    "This needs two jobs loaded at once, and the GPU's compute mode allows only one process. Its "
     "administrator can change that: nvidia-smi -c DEFAULT."
 )
 UNUSED_GPU = (
@@ -77,8 +77,8 @@ class RunContext:
         with lock_devices(devices, waiting, timing or self.hardware.gpu_exclusive) as locked:
             if not locked:
                 self.warnings.append(
-                    "Other workbenches could not be made to wait: set WORKBENCH_LOCKS to a "
-                    "folder that all users can write to."
+                    "Other workbenches on this machine could not be made to wait while this one "
+                    "measures: set WORKBENCH_LOCKS to a folder that all users can write to."
                 )
             try:
                 yield

@@ -33,23 +33,24 @@ PLAIN_GAIN = 1.5
 USUAL_PAIRS, LONGEST_SECONDS = 10, 120
 RESTART_BLOCK_SECONDS, RESTART_PAIRS = 1.5, 12
 BY_RESTART = (
-    "The two jobs do not fit in memory together, or both want one port or device, so they took "
-    "turns by restarting. That is slower, and noisier."
+    "The two jobs do not fit in memory together, or both want one port or device, so they were "
+    "restarted for each measurement. That is slower, and noisier."
 )
 EXCLUSIVE = (
-    "The GPU's compute mode admits one process, so the two jobs took turns by restarting. "
-    "That is slower, and noisier."
+    "The GPU's compute mode allows only one process, so the two jobs were restarted for each "
+    "measurement. That is slower, and noisier."
 )
 UNLIKE_COUNTS = (
-    "The size of a batch can be seen on one side only, so their speeds cannot be compared. Loop "
-    "over the batches themselves, or pass them to the step."
+    "The size of a batch can be seen in only one of the two versions, so their speeds cannot be "
+    "compared. Loop over the batches themselves, or pass them to the step."
 )
 RESTART_TIME = (
-    "The two jobs cannot be loaded together, so they take turns by restarting. A verdict needs "
-    "about {least:.0f} s. Measuring ends by {most:.0f} s."
+    "The two jobs cannot be loaded together, so they are restarted for each measurement. A result "
+    "needs about {least:.0f} s. Measuring ends by {most:.0f} s."
 )
 STARVED = (
-    "The pipeline waits for storage or a timer, so it was timed in long blocks from empty buffers."
+    "The pipeline waits for storage or a timer, so it was timed over long stretches, each "
+    "starting with empty buffers."
 )
 
 
@@ -225,10 +226,12 @@ class PairedComparison:
             notes.append(STARVED)
         if estimate.drifting:
             warnings.append(
-                "The ratio was still drifting, so one side has not finished warming up."
+                "The speed-up was still drifting, so one version has not finished warming up."
             )
         elif estimate.dropped:
-            notes.append(f"The first {estimate.dropped} pairs are left out as warm-up.")
+            notes.append(
+                f"The first {estimate.dropped} pairs of measurements are left out as warm-up."
+            )
         else:
             warnings += drift_warnings(after.blocks) or drift_warnings(before.blocks)
         unresolved = estimate.verdict == "unresolved"

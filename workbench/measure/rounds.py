@@ -86,7 +86,7 @@ def with_round(result: C, latest: Round, seconds: float, learn_alike: bool) -> C
         _rounds=rounds, _means=Round(*means),
     )  # fmt: skip
     if not alike:
-        remark = "The end of one version was not seen. Give it more seconds."
+        remark = "One version was not seen to reach its end. Pass a larger seconds=, or --seconds."
         return replace(result, verdict="unresolved", remark=remark)
     gain = VersionGain.of(list(map(Round, old, new)))
     return replace(
@@ -103,7 +103,7 @@ def _check_endings(times: Round) -> None:
         raise Failure(f"The {which} version fails.\n{new.error or old.error}")
     if old.ending is not new.ending and not any(each.is_open_ended for each in times):
         notes = (note for each in times for note in each.notes())
-        raise Failure(" ".join(["The two versions do not end alike.", *notes]))
+        raise Failure(" ".join(["The two versions do not end in the same way.", *notes]))
 
 
 def _with_equal_luck(
@@ -118,7 +118,8 @@ def _with_equal_luck(
             if round(count) != round(own := new[0].epochs_a_run().get(other, count)):
                 notes.append(
                     f"The loop at {new[0].place(other)} stopped after {own:.0f} epochs, and after "
-                    f"{count:.0f} before. That is chance, so both times are for {count:.0f}."
+                    f"{count:.0f} before the change. That difference is chance, so both times are "
+                    f"given for {count:.0f} epochs."
                 )
     before, after = (
         [x.with_luck({x.loop_like(first, k): n for k, n in epochs.items()}, share) for x in side]

@@ -64,10 +64,10 @@ class Growth(NamedTuple):
 class Unknown(enum.Enum):
     """What the projection of a loop cannot know."""
 
-    EARLY_STOPPING = "may stop early, and is taken to run all its epochs"
-    EARLY_BREAK = "may break off, and is taken to run to its end"
+    EARLY_STOPPING = "may stop early, and is assumed to run all its epochs"
+    EARLY_BREAK = "may break early, and is assumed to run to its end"
     NOT_FILLED = "fills a cache, which was cut short, so its later epochs may be much faster"
-    UNLIKE_TURNS = "is taken to go on as its first turns did"
+    UNLIKE_TURNS = "is assumed to go on as its first iterations did"
 
 
 class Ending(enum.Enum):

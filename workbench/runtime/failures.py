@@ -13,8 +13,9 @@ from workbench.runtime.protocol import Failure, blames_memory
 
 LONGEST_MESSAGE = 3000
 GPU_TAKEN = (
-    "The GPU admits one process, and another has it: perhaps this Python session, if it has used "
-    "TensorFlow. Look for it with nvidia-smi, or choose another GPU with CUDA_VISIBLE_DEVICES."
+    "The GPU allows only one process, and another has it: perhaps this Python session, if it has "
+    "used TensorFlow. Look for it with nvidia-smi, or choose another GPU with "
+    "CUDA_VISIBLE_DEVICES."
 )
 
 

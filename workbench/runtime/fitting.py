@@ -117,7 +117,7 @@ class Fit(keras.callbacks.Callback):
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         if not (fetched := self._fetched).seen:
-            raise unsupported("`fit` took a step, and its fetch of a batch could not be seen")
+            raise unsupported("`fit` took a step, and the workbench could not see it fetch a batch")
         step = Step(fetched.examples, fetched.seconds, loss_in(logs), self._novelty(fetched.shape))
         self._next_order = self._program.send(step)
         if self._next_order is not STEP:

@@ -170,7 +170,7 @@ def _input_shape(model: Any) -> tuple[int | None, ...] | None:
 def _why_fixed_layout(model: Any, custom_step: bool) -> str | None:
     is_graph = isinstance(model, keras.Sequential | keras.Function) and model.built
     if custom_step or not is_graph or not keras_internals.is_keras(type(model)):
-        return "It needs a functional model, or a sequential one with an Input; not a subclass."
+        return "This needs a functional model, or a sequential one with an Input; not a subclass."
     convolutions = (keras.layers.Conv2D, keras.layers.SeparableConv2D, keras.layers.DepthwiseConv2D)
     formats = {
         each.data_format for each in keras_internals.all_layers(model) if type(each) in convolutions

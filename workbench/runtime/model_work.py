@@ -24,8 +24,8 @@ PARTLY_FROZEN = (
     "and its frozen layers can be split off."
 )
 RANDOM = (
-    "{name} is random in training, so the frozen base gives other features in every epoch. "
-    "frozen_augmentation=True gives that up."
+    "{name} is random in training, so the frozen base gives different features in every epoch. "
+    "frozen_augmentation=True gives up that randomness."
 )
 ALREADY = "The script trains on features already. To undo that, call model.fit again."
 BACKWARD_COST = 3  # a layer that learns costs this many forward passes
@@ -59,7 +59,7 @@ def with_bases(facts: ModelFacts, model: Any, data: Any) -> ModelFacts:
             unit = epoch_end.reordered_unit(data)
             base, steady = (replace(each, data_reorders=unit) for each in (base, steady))
     except Exception as error:  # whatever the user's layers raise must not end the survey
-        base = steady = FrozenBase(f"The model cannot be split behind its frozen layers: {error}")
+        base = steady = FrozenBase(f"The model cannot be split after its frozen layers: {error}")
     return replace(with_work(facts, model), base=base, steady_base=steady)
 
 
@@ -109,7 +109,7 @@ def _own_layers_draw(base: Any, sample: Any) -> bool:
 
 def _why_not_split(model: Any) -> str | None:
     if not isinstance(getattr(model, "_functional", model), keras.Function):
-        return "Only a functional or Sequential model can be split behind its frozen layers."
+        return "Only a functional or Sequential model can be split after its frozen layers."
     methods = ("call", "fit", "train_step", "test_step", "compute_loss", "compute_metrics")
     for name in methods:
         owner = next(each for each in type(model).__mro__ if name in vars(each))

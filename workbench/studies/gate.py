@@ -107,7 +107,7 @@ def compare_to_limit(
         base.refresh(context)
     plans = base.plan(before, context), job.plan(after, context)
     if not base_parts and plans[0].script.same_code(plans[1].script):
-        raise WorkbenchError(f"Both sides run the same code. {NOTHING_TO_COMPARE}")
+        raise WorkbenchError(f"Both versions run the same code. {NOTHING_TO_COMPARE}")
     result = JobComparison(context, *plans, enough=until_decided(percent)).measure(
         seconds, Profiler()
     )

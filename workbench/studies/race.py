@@ -30,7 +30,7 @@ LOWER_IS_BETTER = re.compile(
 STRETCH_SECONDS = 10  # of a long epoch, so that it is not taken for a hang
 ONE_AT_A_TIME = (
     "The two jobs cannot be loaded together, so each run was trained alone, one after the other. "
-    "A change in the machine's load then weighs on one side only."
+    "A change in the machine's load then affects only one of them."
 )
 
 
@@ -253,7 +253,7 @@ def _judged(plans: Sequence[Plan], finished: list[list[Curve]], rules: Rules, al
         notes.append(ONE_AT_A_TIME)
     if target is None:
         target = sign * max(map(min, best))
-        notes.append(f"The target is the best {metric} that one side reached with every seed.")
+        notes.append(f"The target is the best {metric} that one version reached with every seed.")
     times = [[curve.time_to(target) for curve in arm] for arm in curves]
     runners = []
     for own in (0, 1):

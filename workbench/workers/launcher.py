@@ -83,7 +83,8 @@ class Launcher:
         if pid < 0:
             ours.close()
             raise Failure(
-                f"No worker could be started: {os.strerror(-pid)}. End some other processes.",
+                f"No process could be started for the job: {os.strerror(-pid)}. End some other "
+                "processes.",
                 "memory" if -pid == errno.ENOMEM else "crash",
             )
         return pid, ours

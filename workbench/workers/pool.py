@@ -84,8 +84,8 @@ class Pool:
         elif script.tasks:
             if (count := len(script.tasks)) * SMALLEST_WORKER_BYTES > self._free_bytes():
                 raise Failure(
-                    f"There is no memory here for {count} processes. Use fewer replicas; to export "
-                    "for more, give them to Workbench() and not to a toggle.",
+                    f"There is no memory here for {count} processes. Use fewer replicas; to "
+                    "export for more, pass replicas= to Workbench() and not to a toggle.",
                     "memory",
                 )
             worker = ClusterWorker(launcher, self.guard, script)

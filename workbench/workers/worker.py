@@ -228,8 +228,8 @@ class Worker:
         status = self.end()
         if status == -signal.SIGKILL and _memory_kills() > self._memory_kills:
             return Failure(
-                "Out of memory: the system killed the worker. "
-                "Try a smaller batch_size, image_size or cache.",
+                "Out of memory: the system killed the job's process. Try a smaller batch_size, "
+                "image_size or cache.",
                 "memory",
             )
         if cause := re.search(r'^\{"error": ".*"\}$', output, re.MULTILINE):  # the script gave up
@@ -237,7 +237,7 @@ class Worker:
         how = f"exited with status {status}" if status is not None else "ended"
         if status and status < 0:
             how = f"was ended by {signal.Signals(-status).name}"
-        message = f"The worker {how}." + (f" Its last output:\n{output}" if output else "")
+        message = f"The job's process {how}." + (f" Its last output:\n{output}" if output else "")
         return Failure(message, "memory" if blames_memory(output) else "crash")
 
     def _log_output(self) -> None:

@@ -37,7 +37,10 @@ from workbench.outline.whole_run import Lines
 GPU_IMAGE_SIZES = ((224, 19e9), (160, 10.5e9), (112, 7.5e9), (80, 5.5e9))
 UNSCALED_LOSS = "Your train_step does not call optimizer.scale_loss, so float16 is not loss-scaled."
 LOSS_STEPS = 8
-FINAL_STAGE = "These are the figures of the schedule's final stage. Judge the schedule by a race."
+FINAL_STAGE = (
+    "These figures are for the schedule's final phase only. Use race() to compare the time to a "
+    "target accuracy."
+)
 
 
 @dataclass(frozen=True)
@@ -175,7 +178,7 @@ class GeneratedJob(Job):
         if config["distribute"] and config["replicas"] > MOST_ON_ONE_MACHINE:
             raise WorkbenchError(
                 f"replicas has a limit of {MOST_ON_ONE_MACHINE} on one machine. To export for "
-                "more, give them to Workbench() and not to a toggle."
+                "more, pass replicas= to Workbench() and not to a toggle."
             )
         outline = outline_for(spec, config)
         inner = spec.inside.written if spec.inside else {}  # which its editor has checked

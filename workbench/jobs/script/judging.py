@@ -217,7 +217,7 @@ def _run_freely(
 
 def _check_ran(original: Recording, loop: int) -> None:
     if original.shortage or len(original.loops) < loop:
-        cause = original.error or "It did not reach its loop."
+        cause = original.error or "The script did not reach its training loop."
         raise Failure(f"The edits could not be checked. {cause}", original.shortage or "error")
 
 

@@ -18,7 +18,8 @@ def find_module(name: Any) -> tuple[str, str]:
     """Return the module's full name and its file. For a package that is its `__main__`."""
     if not (isinstance(name, str) and all(part.isidentifier() for part in name.split("."))):
         raise WorkbenchError(
-            f"A module is named as after `python -m`, such as flowers.train. Received: {name!r}."
+            "Name the module as you would for `python -m`, such as flowers.train. Received: "
+            f"{name!r}."
         )
     if name.endswith(".py") and os.path.isfile(name):
         raise WorkbenchError(f"{name} is a file. Give it as the script, or leave out the .py.")

@@ -12,7 +12,7 @@ from workbench.outline.code import Site
 MOST_REASONS = 3
 # What a knob that changes learning is there to change.
 LEARNING = Aspect.STEP | Aspect.BATCHES | Aspect.SETTINGS | Aspect.EXECUTION
-EXACT = "exact=True (--exact) keeps only edits that leave them identical."
+EXACT = "exact=True (--exact) keeps only edits that leave the results identical."
 
 
 def accepted_for(learning: Sequence[Knob], changes_data: bool) -> Aspect:
@@ -78,7 +78,7 @@ def _on_last_digits(changed: Sequence[Knob], identical: bool) -> list[str]:
     results = "so a seeded run will not repeat its earlier results exactly."
     if rounding := [knob.name for knob in changed if Trait.ROUNDS in knob.traits]:
         verb = "rounds" if len(rounding) == 1 else "round"
-        return [f"{' and '.join(rounding)} {verb} differently, {results} {EXACT}"]
+        return [f"{' and '.join(rounding)} {verb} numbers differently, {results} {EXACT}"]
     if identical:
         return []
-    return [f"The edits change the order, the random draws or the last digits, {results} {EXACT}"]
+    return [f"The edits change the data order, the random draws or the rounding, {results} {EXACT}"]

@@ -34,8 +34,8 @@ KNOB = Knob(
     "flip",
     Card(
         does="Mirrors images at random. 'full' also crops, and varies brightness and contrast.",
-        helps="More of it fights overfitting; less of it frees the CPU.",
-        backfires="More of it slows the first epochs' learning, and the pipeline.",
+        helps="More augmentation fights overfitting; less frees the CPU.",
+        backfires="More slows early learning, and the pipeline.",
         changes_learning=True,
     ),
     check=needs.built_in_pipeline,

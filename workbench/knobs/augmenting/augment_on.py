@@ -31,8 +31,10 @@ KNOB = Knob(
     OneOf(("images", "batches", "device")),
     "images",
     Card(
-        does="Augments and scales each image, each batch at once, or in the training step on "
-        "the device. Each image gets its own random draw either way.",
+        does=(
+            "Augments and scales per image, per batch, or in the training step on the device. "
+            "Each image always gets its own random draw."
+        ),
         helps="The cost per call outweighs the work, or the CPU is busy and the GPU is not.",
         backfires="On the device it no longer overlaps with the step.",
     ),

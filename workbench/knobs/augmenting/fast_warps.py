@@ -48,7 +48,10 @@ def apply(outline: Outline, value: bool) -> Outline:
 
 def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
     if generators(outline.job):
-        reason = "ImageDataGenerator warps each channel of each image with SciPy."
+        reason = (
+            "ImageDataGenerator warps each channel of each image with SciPy; this knob uses "
+            "TensorFlow's kernel instead."
+        )
         knobs, bounds = {"fast_warps": True}, (found.input_bound,)
         yield Proposal(knobs, SAVED * found.input_cost, reason, bounds, ("cache",))
 
@@ -59,10 +62,12 @@ KNOB = Knob(
     OneOf(),
     False,
     Card(
-        does="Has an ImageDataGenerator rotate, shift, shear and zoom with TensorFlow's kernel, in "
-        "place of SciPy's. The draws and the pixels stay the same, up to rounding.",
+        does=(
+            "Makes ImageDataGenerator rotate, shift, shear and zoom with TensorFlow's kernel, not "
+            "SciPy's. Random draws and pixels stay the same, up to rounding."
+        ),
         helps="The steps wait for augmented batches, or share their cores with them.",
-        backfires="Decoding is no faster: that is what cache is for.",
+        backfires="Decoding is no faster: use cache.",
     ),
     check=check,
     apply=apply,

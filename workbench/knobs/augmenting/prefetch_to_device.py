@@ -38,7 +38,7 @@ KNOB = Knob(
     Card(
         does="Copies the next batch to the GPU while this one trains.",
         helps="The timeline shows the GPU idle during copies.",
-        backfires="It takes GPU memory, and must be the pipeline's last stage.",
+        backfires="It takes GPU memory, and must end the pipeline.",
         hardware="A GPU.",
     ),
     check=check,

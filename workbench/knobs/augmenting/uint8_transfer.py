@@ -23,9 +23,11 @@ KNOB = Knob(
     OneOf(),
     False,
     Card(
-        does="Sends bytes to the device, and scales them there. So does augment_on='device'.",
-        helps="Copies take a visible share of the step: these are a quarter of the size.",
-        backfires="The step takes on a little more work.",
+        does=(
+            "Sends images to the device as uint8, and scales them there, like augment_on='device'."
+        ),
+        helps="Copying to the device is slow: uint8 is a quarter of the size.",
+        backfires="The step does slightly more work.",
     ),
     check=needs.built_in_pipeline,
     apply=apply,

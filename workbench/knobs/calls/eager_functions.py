@@ -26,7 +26,10 @@ def apply(outline: Outline, value: bool) -> Outline:
 
 def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
     if found.config.get("eager_functions"):
-        reason = "run_functions_eagerly is on, so Python starts every operation of a step."
+        reason = (
+            "run_functions_eagerly is on, so Python starts every operation of a step; turning it "
+            "off runs the step as a graph."
+        )
         yield Proposal({"eager_functions": False}, found.step_cost, reason, (found.pipeline_bound,))
 
 
@@ -36,10 +39,12 @@ KNOB = Knob(
     OneOf(),
     False,
     Card(
-        does="Is on where a script calls run_functions_eagerly. Off takes that line out, or names "
-        "the line that needs it.",
-        helps="It was turned on to debug, and has been left so.",
-        backfires="Python side effects in a step then run only as it is traced.",
+        does=(
+            "On if your script calls run_functions_eagerly. Off removes that call, or names the "
+            "line that needs it."
+        ),
+        helps="It was left on after debugging.",
+        backfires="Python side effects in a step then run only during tracing.",
     ),
     read=lambda outline: outline.job.runs_functions_eagerly,
     check=check,
@@ -50,7 +55,7 @@ KNOB = Knob(
             lambda k, _: (
                 k["eager_functions"] and (k["xla"] is True or k["steps_per_execution"] > 1)
             ),
-            "With eager_functions no graph is made, so xla and steps_per_execution need it off.",
+            "eager_functions makes no graph, so xla and steps_per_execution need it off.",
         ),
     ),
     remedies="overhead-bound",

@@ -37,7 +37,10 @@ def apply(outline: Outline, value: bool) -> Outline:
 
 def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
     if share := found.avoidable.get(SMALL_CALLS["predict"]):
-        reason = f"Building a pipeline in each call of predict takes {share:.0%} of the program."
+        reason = (
+            f"Building a pipeline in each call of predict takes {share:.0%} of the program; "
+            "predict_on_batch builds none."
+        )
         yield Proposal({"predict_on_batch": True}, share, reason)
 
 

@@ -31,7 +31,10 @@ def apply(outline: Outline, value: str) -> Outline:
 
 def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
     if (share := found.avoidable.get(RETRACING)) and not found.config.get("tensor_arguments"):
-        reason = f"Tracing again for each new Python number takes {share:.0%} of the program."
+        reason = (
+            f"Tracing again for each new Python number takes {share:.0%} of the program; this "
+            "knob passes a tensor instead."
+        )
         yield Proposal({"tensor_arguments": "float32"}, share, reason)
         if any(int in each.numbers.values() for each in outline.job.repeated_calls):
             yield Proposal({"tensor_arguments": "int32"}, share)  # for a step that fails on floats
@@ -43,9 +46,11 @@ KNOB = Knob(
     OneOf((False, "float32", "int32")),
     False,
     Card(
-        does="Passes a tensor where a tf.function gets a Python number that changes. Whole numbers "
-        "get this type, and the others float32.",
-        helps="A step that takes the epoch or a rate, and is traced again for each value.",
+        does=(
+            "Passes a tensor where a tf.function gets a changing Python number. Integers get this "
+            "type, other numbers float32."
+        ),
+        helps="A step takes the epoch or a rate, and is retraced for each value.",
         backfires="Arithmetic with floats needs 'float32', and an index needs 'int32'.",
     ),
     check=check,

@@ -49,7 +49,10 @@ def apply(outline: Outline, value: bool) -> Outline:
 
 def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
     if share := found.avoidable.get(SMALL_CALLS["fit"]):
-        reason = f"Building a pipeline in each call of fit takes {share:.0%} of the program."
+        reason = (
+            f"Building a pipeline in each call of fit takes {share:.0%} of the program; "
+            "train_on_batch builds none."
+        )
         yield Proposal({"train_on_batch": True}, share, reason)
 
 
@@ -61,8 +64,9 @@ KNOB = Knob(
     Card(
         does="Calls train_on_batch where a loop calls fit for a single step.",
         helps="Agents and online learning: fit builds a pipeline in each call.",
-        backfires="It takes one step however many rows it gets, so check it if you enlarge them "
-        "past fit's batch size.",
+        backfires=(
+            "It takes one step on any number of rows, so beware of exceeding fit's batch size."
+        ),
     ),
     check=check,
     apply=apply,

@@ -23,7 +23,10 @@ def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
         return
     fixed = start_share(found) + min(found.epoch_shares.get(VALIDATION, 0), START_SECONDS / seconds)
     if (saving := 0.9 * fixed - ROW_SECONDS * train.examples / seconds) >= LEAST_SAVING:
-        reason = f"Keras's fixed cost for each pass over arrays takes {fixed:.0%} of an epoch."
+        reason = (
+            f"Keras's fixed cost for each pass over arrays takes {fixed:.0%} of an epoch; this "
+            "knob gives fit tf.data datasets, which start sooner."
+        )
         yield Proposal({"array_datasets": True}, saving, reason, (), ("steps_per_execution",))
 
 
@@ -35,8 +38,8 @@ KNOB = Knob(
     Card(
         does="Gives fit its arrays as tf.data datasets, with the same batch size, split and "
         "shuffling.",
-        helps="Many short epochs: Keras starts a costly pipeline for each, and to validate.",
-        backfires="A dataset slices row by row, which costs more than it saves on long arrays.",
+        helps="Many short epochs: Keras starts a costly pipeline for each epoch and validation.",
+        backfires="On long arrays, slicing row by row costs more than it saves.",
     ),
     check=check_arrays,
     apply=apply,

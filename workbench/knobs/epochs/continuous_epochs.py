@@ -45,12 +45,12 @@ def check(job: JobFacts) -> None:
         raise Obstacle("This job's pipeline repeats already.")
     given, train = needs.fit_call(job).arguments, job.train
     if train.stages[0].kind == "sequence":
-        raise Obstacle("A Sequence must see each epoch end, to shuffle or move on.")
+        raise Obstacle("A Sequence needs its on_epoch_end call, to shuffle or move on.")
     needs.tf_data(job)
     if read(Outline(job, train.stages, fit=given)):
         return
     if train.endless or given.get("steps_per_epoch"):
-        raise Obstacle("The pipeline runs on from epoch to epoch already.")
+        raise Obstacle("The pipeline already keeps running from one epoch into the next.")
     epochs, first = given.get("epochs", 1), given.get("initial_epoch", 0)
     if isinstance(epochs, int) and isinstance(first, int) and epochs - first < 2:
         raise Obstacle("This call of fit runs one epoch.")
@@ -58,7 +58,10 @@ def check(job: JobFacts) -> None:
     for stage in train.stages:
         is_steered = stage.reads_variables or (stage.runs_python and has_own_callback)
         if is_steered or stage.varies in ("state", "unknown"):
-            advice = "This may follow a change made between epochs, and would then run ahead of it."
+            advice = (
+                "This part of the pipeline may read a value that changes between epochs. If it "
+                "kept running, it would read the old value."
+            )
             raise Obstacle(advice, stage.site)
     if not train.batches:
         advice = "It needs the pipeline's length. Add tf.data.experimental.assert_cardinality."
@@ -94,7 +97,8 @@ def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
     if steps % in_a_call:
         knobs["steps_per_execution"] = ordinary(steps_per_call(steps, in_a_call))
     reason = (
-        f"Ending the pipeline, and building and filling it again, takes {share:.0%} of an epoch."
+        f"Restarting the input pipeline takes {share:.0%} of an epoch; this knob keeps it running "
+        "from one epoch into the next."
     )
     yield Proposal(knobs, SAVED * share, reason, (1 / (1 - share),), ("cache", "prefetch"))
 
@@ -105,11 +109,12 @@ KNOB = Knob(
     OneOf(),
     False,
     Card(
-        does="Repeats a tf.data pipeline and passes steps_per_epoch, so that it runs on from one "
-        "epoch into the next. Each epoch keeps its examples and its short last batch.",
-        helps="Epochs are so short that ending, building and filling the pipeline shows.",
-        backfires="steps_per_execution falls to a number that divides the steps of an epoch, "
-        "which may be 1.",
+        does=(
+            "Repeats a tf.data pipeline and passes steps_per_epoch, so that it never restarts. "
+            "Each epoch keeps its examples and its short last batch."
+        ),
+        helps="Epochs are so short that restarting the pipeline matters.",
+        backfires="steps_per_execution falls to a divisor of the epoch's steps, possibly 1.",
     ),
     read=read,
     check=check,

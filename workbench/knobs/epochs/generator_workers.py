@@ -27,7 +27,7 @@ def check(job: JobFacts) -> None:
         advice = "A generator gives one batch at a time. Make it a keras.utils.PyDataset."
         raise Obstacle(advice, job.loop_site)
     if source.kind != "sequence":
-        raise Obstacle("The data comes from no Sequence or PyDataset.")
+        raise Obstacle("The data does not come from a Sequence or PyDataset.")
     if not job.fit:
         raise Obstacle("Only fit runs a Sequence on threads.")
     if source.shared_state and source.arguments.get("workers", 1) <= 1:
@@ -55,7 +55,10 @@ def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
     if found.on_storage:
         workers, saving = FIRST_TRY, found.input_cost * (1 - 1 / FIRST_TRY)
     if saving >= LEAST_SAVING:
-        reason = f"One thread makes every batch of {source.name}, and the steps wait for it."
+        reason = (
+            f"One thread makes every batch of {source.name}, and the steps wait for it; this knob "
+            "uses several threads."
+        )
         knobs = {"generator_workers": workers}
         largest = {} if found.on_storage else {"generator_workers": cores}
         yield Proposal(knobs, saving, reason, (found.input_bound,), ("cache",), largest)
@@ -67,12 +70,16 @@ KNOB = Knob(
     Integer(1, MOST_THREADS),
     1,
     Card(
-        does="Makes the batches of a Sequence, a PyDataset or an ImageDataGenerator on this many "
-        "threads. Random augmentation gets other draws of the same kind.",
+        does=(
+            "Makes the batches of a Sequence, PyDataset or ImageDataGenerator on this many "
+            "threads. Random augmentation gets different, equivalent draws."
+        ),
         helps="The steps wait for code that reads files or runs in Pillow, OpenCV or NumPy.",
-        backfires="Plain Python holds the interpreter's lock, so its threads take turns. It is "
-        "refused where batches share a buffer, a file or a seed, as an image and its mask may. An "
-        "ImageDataGenerator's seed= no longer gives the same draws in each run.",
+        backfires=(
+            "Plain Python holds the GIL, and gains little. Refused where batches share a buffer, "
+            "file or seed, as an image and its mask may. ImageDataGenerator's seed= no longer "
+            "makes runs repeatable."
+        ),
         hardware="More than one core.",
     ),
     read=read,

@@ -49,7 +49,10 @@ def check(job: JobFacts) -> None:
     needs.tf_data(job)
     if not late_shuffle(job.train.stages):
         if paired := next((stage for stage in job.train.stages if stage.in_lockstep), None):
-            advice = "This map draws the same numbers as another, so both must keep one order."
+            advice = (
+                "This map draws the same random numbers as another map, so both must keep the "
+                "same order."
+            )
             raise Obstacle(advice, paired.site)
         raise Obstacle("No shuffle follows a map that makes the examples larger.")
 
@@ -67,7 +70,8 @@ def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
     if saving >= LEAST_SAVING and shuffle.element_bytes:
         reason = (
             f"Each epoch waits for the shuffle at {shuffle.site} to fill with prepared examples "
-            f"of {format_bytes(shuffle.element_bytes)} each. It can shuffle their sources."
+            f"of {format_bytes(shuffle.element_bytes)} each; this knob shuffles before they are "
+            "prepared."
         )
         yield Proposal({"shuffle_first": True}, saving, reason, depends_on=("cache",))
 
@@ -80,7 +84,7 @@ KNOB = Knob(
     Card(
         does="Moves a shuffle ahead of the maps that decode, so that it holds paths or records.",
         helps="Each epoch starts by filling a large buffer with decoded examples.",
-        backfires="The decoding is still done. Behind a cache, the shuffle stays where it is.",
+        backfires="The decoding is still done. A shuffle after a cache is not moved.",
     ),
     check=check,
     apply=apply,

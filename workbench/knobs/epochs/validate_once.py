@@ -45,7 +45,10 @@ def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
         steps := outline.fit.get("validation_steps")
     ):
         share = found.epoch_shares.get(VALIDATION, 0.0)
-        reason = f"Each epoch reads the validation data {steps / batches:.0f} times over."
+        reason = (
+            f"Each epoch reads the validation data {steps / batches:.0f} times over; this knob "
+            "reads it once."
+        )
         yield Proposal({"validate_once": True}, share * (1 - batches / steps), reason)
 
 
@@ -55,11 +58,14 @@ KNOB = Knob(
     OneOf(),
     False,
     Card(
-        does="Takes validation_steps out, with the repeat of the validation data, so that each "
-        "epoch reads that data once.",
-        helps="validation_steps was given the number of examples, and it counts batches.",
-        backfires="Where the steps were no whole number of passes, some examples counted once "
-        "more than the others. The figures then move a little.",
+        does=(
+            "Removes validation_steps and the validation data's repeat, so each epoch reads that "
+            "data once."
+        ),
+        helps="validation_steps counts batches, but was given the number of examples.",
+        backfires=(
+            "Validation metrics move a little if some examples were read once more than others."
+        ),
     ),
     check=check,
     apply=apply,

@@ -33,19 +33,23 @@ def check(job: JobFacts) -> None:
         raise Obstacle("This call of fit does not validate.")
     source = validation.stages[0]
     if source.kind in ("sequence", "generator"):
-        advice = "The validation batches are made here. Give this a larger batch size by hand."
+        advice = "The validation batches are made here. Raise their size by hand."
         raise Obstacle(advice, source.site or fit.site)
     if fit.arguments.get("validation_steps") or validation.endless:
         advice = "validation_steps counts batches. Change it and their size together, by hand."
         raise Obstacle(advice, fit.site)
     if validation.varying_shapes:
-        raise Obstacle("The validation batches may differ in shape, and so cannot join.")
+        raise Obstacle(
+            "The validation batches may differ in shape, so they cannot be joined into larger ones."
+        )
     if culprit := job.model.needs_batch_size:
         advice = f"The results of {culprit} may depend on the size of the batch."
         raise Obstacle(advice, job.compile.site if job.compile else None)
     for callback in job.callbacks:
         if callback.each_test_batch:
-            advice = f"{callback.name} acts on each validation batch, and would get others."
+            advice = (
+                f"{callback.name} acts on each validation batch, and would get different batches."
+            )
             raise Obstacle(advice, callback.site or fit.site)
 
 
@@ -78,7 +82,10 @@ def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
     fixed = min(0.8, (LOOPED_SECONDS if looped else CALL_SECONDS) / step_seconds + found.overhead)
     saving = share * fixed * (1 - 1 / growth)
     if saving >= LEAST_SAVING:
-        reason = f"Validation takes {share:.0%} of each epoch, in {steps:,} short steps."
+        reason = (
+            f"Validation takes {share:.0%} of each epoch, in {steps:,} short steps; this knob "
+            "validates in fewer, larger batches."
+        )
         knobs = {"validation_batch_size": growth * validation.batch_size}
         yield Proposal(knobs, saving, reason, (1 / (1 - share),), ("steps_per_execution",))
 
@@ -91,8 +98,10 @@ KNOB = Knob(
     Card(
         does="Validates in batches of this size. 0 leaves them as written.",
         helps="Validation takes many short steps. It keeps no gradients, so more fits in memory.",
-        backfires="A large model gains nothing. It is refused where a loss or a metric may depend "
-        "on the size of the batch, as under a mask.",
+        backfires=(
+            "A large model gains nothing. Refused where a loss or metric may depend on the batch "
+            "size, as with masking."
+        ),
     ),
     read=read,
     check=check,

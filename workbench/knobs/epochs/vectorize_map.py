@@ -48,12 +48,14 @@ def check(job: JobFacts) -> None:
     stages = [stage for stage in job.train.stages if stage.kind not in _REORDERING]
     for stage, following in itertools.pairwise(stages):
         if stage.branch and following.kind == "batch":
-            raise needs.untaken_branch(stage.branch, "a whole batch would get one draw")
+            raise needs.untaken_branch(
+                stage.branch, "a whole batch would get the same random values"
+            )
         if (stage.kind, following.kind) == ("map", "batch"):
             if stage.random:
-                raise Obstacle("The map is random: a whole batch would get one draw.")
+                raise Obstacle("The map is random: a whole batch would get the same random values.")
             raise Obstacle("The map fails on batches, or gives other results on them.")
-    raise Obstacle("No map stands just ahead of a batch.")
+    raise Obstacle("No map comes directly before a batch().")
 
 
 def apply(outline: Outline, value: bool) -> Outline:
@@ -68,7 +70,10 @@ def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
     others = sum(each.kind == "map" for each in outline.train[: places[1]])
     saving = 0.9 * found.input_cost * in_calls / (1 + 2 * others)
     if saving >= LEAST_SAVING:
-        reason = f"The map at {stage.site} runs for each example, and gives the same on a batch."
+        reason = (
+            f"The map at {stage.site} runs for each example; this knob runs it once for each "
+            "batch, with the same results."
+        )
         yield Proposal({"vectorize_map": True}, saving, reason, (found.input_bound,), ("cache",))
 
 
@@ -78,8 +83,10 @@ KNOB = Knob(
     OneOf(),
     False,
     Card(
-        does="Batches ahead of the maps that were found to give the same results on batches. A "
-        "random map stays, since a whole batch would get one draw.",
+        does=(
+            "Moves batch() before the maps found to give the same results on batches. Random maps "
+            "stay, or a whole batch would share one draw."
+        ),
         helps="Examples are small, such as rows of text, so calling the map costs the most.",
         backfires="On large images the work is the same, and less of it runs in parallel.",
     ),

@@ -34,7 +34,7 @@ KNOB = Knob(
     None,
     Card(
         does="Marks each step as an NVTX range.",
-        helps="You take the script to Nsight Systems. It makes nothing faster.",
+        helps="You profile in Nsight Systems. It makes nothing faster.",
         backfires="It adds a callback to each step.",
         hardware="A GPU.",
     ),

@@ -35,7 +35,7 @@ KNOB = Knob(
     OR_DEFAULT,
     None,
     Card(
-        does="Lets Tensor Cores round float32 inputs to 10 bits, as TensorFlow does unasked.",
+        does="Lets Tensor Cores round float32 inputs to 10 bits, as TensorFlow does by default.",
         helps="Float32 convolutions and matrix products limit the job.",
         backfires="A few models, and exact tests, need the full precision.",
         hardware="A GPU of compute capability 8.0 or later.",

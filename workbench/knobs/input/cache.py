@@ -51,7 +51,9 @@ EXPANDING = (
 ELEMENTWISE = (*AT_MOST_ONE, *EXPANDING)
 PASSIVE = ("prefetch", "with_options")
 IN_MEMORY = ("from_tensor_slices", "from_tensors", "range", "list_files", *JOINS)
-SPLIT_BY_HAND = "Do that in a stage behind the decoding, and a cache can go between the two."
+SPLIT_BY_HAND = (
+    "Move the random part to a map after the decoding, and a cache can go between the two."
+)
 CACHE_BY_HAND = (
     "Put @functools.cache on a function that reads one example, ahead of any augmentation."
 )
@@ -93,10 +95,11 @@ def _why_not(job: JobFacts, stages: Pipeline) -> Obstacle:
         expands = stage.kind in EXPANDING or (stage.kind == UNTAKEN and stage.name in EXPANDING)
         if shuffled and expands and stages.index(shuffled) < stages.index(stage):
             advice = (
-                f"This shuffles what {stage.name if stage.kind == UNTAKEN else stage.kind} then "
-                "expands, such as files into their records, and a cache would freeze that order. "
-                "Read them in a fixed order and shuffle all the examples instead, and a cache "
-                "can go ahead of that shuffle."
+                "This shuffles the items that "
+                f"{stage.name if stage.kind == UNTAKEN else stage.kind} then expands, such as "
+                "files into their records, and a cache would freeze that order. Read them in a "
+                "fixed order and shuffle all the examples instead, and a cache can go ahead of "
+                "that shuffle."
             )
             return Obstacle(advice, shuffled.site)
     randoms = (s for s in stages if s.random and s.kind not in ("shuffle", "list_files"))
@@ -111,7 +114,8 @@ def _why_not(job: JobFacts, stages: Pipeline) -> Obstacle:
         )
     else:
         advice = (
-            "These batches may differ from epoch to epoch, so they cannot be kept. " + CACHE_BY_HAND
+            "These batches may differ from epoch to epoch, so they cannot be cached. "
+            + CACHE_BY_HAND
         )
     return Obstacle(advice, random.site)
 
@@ -161,8 +165,8 @@ def check_value(outline: Outline, value: Any) -> None:
         buffer = count if buffer == EVERY_ELEMENT else buffer
         if stage.kind == "shuffle" and isinstance(buffer, int):
             size, site = min(buffer, count or buffer) * each, stage.site or source.site
-            fix = "Shuffle the list of files once, and give it a smaller buffer."
-            needs.room(job, "Behind a cache, this shuffle", size, fix, site, copies)
+            fix = "Shuffle the list of files once, and give the dataset's shuffle a smaller buffer."
+            needs.room(job, "After a cache, this shuffle", size, fix, site, copies)
 
 
 def with_cache(stages: Pipeline, training: bool = True) -> Pipeline:
@@ -308,9 +312,15 @@ def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
         with_cache(outline.train)
     )
     refill = start_share(found) if ends_refill else 0.0
-    reason = "After the first epoch, examples come from memory and are not prepared again."
+    reason = (
+        "This knob keeps the prepared examples in memory, so epochs after the first do not "
+        "prepare them again."
+    )
     if share >= 0.2:
-        reason = f"Reading, decoding and resizing take {share:.0%} of the input time, every epoch."
+        reason = (
+            f"Reading, decoding and resizing take {share:.0%} of the input time, every epoch; "
+            "this knob does them once and keeps the results."
+        )
         yield Proposal({"cache": "disk"}, 0.45 * share * found.input_cost)
     elif found.stage_shares and max(repeated, refill) < 0.2:
         reason = ""
@@ -326,9 +336,10 @@ KNOB = Knob(
     Card(
         does="Keeps the decoded, resized images, ahead of shuffling and augmentation.",
         helps="Decoding limits the job, and you train for more than one epoch.",
-        backfires="The first pass gains nothing, and the whole set must fit. In a script it never "
-        "goes behind a branch that might draw at random, or behind files that are shuffled and "
-        "then expanded into records.",
+        backfires=(
+            "The first epoch gains nothing, and the whole set must fit. In a script it never "
+            "follows a branch that might be random, or shuffled files that expand into records."
+        ),
         hardware="Memory, or disk, for the decoded set.",
     ),
     read=read,

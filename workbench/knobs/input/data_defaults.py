@@ -18,7 +18,10 @@ def apply(outline: Outline, value: bool) -> Outline:
 
 
 def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
-    reason = "tf.data's own rewrites fuse and parallelise the pipeline."
+    reason = (
+        "This knob lets tf.data optimise the pipeline, by fusing its operations and running them "
+        "in parallel."
+    )
     if {"prefetch", "num_parallel_calls"} & found.knobs_on or not found.config:
         reason = ""
     yield Proposal({"data_defaults": True}, 0.15 * found.input_cost, reason, (found.input_bound,))
@@ -31,7 +34,7 @@ KNOB = Knob(
     False,
     Card(
         does="Lets tf.data rewrite the pipeline: it prefetches, parallelises and fuses.",
-        helps="Nearly always. It is on in any pipeline that does not turn it off.",
+        helps="Nearly always. It is on unless a pipeline turns it off.",
         backfires="It hides what prefetch and num_parallel_calls are worth.",
     ),
     read=lambda outline: outline.data_options.get(OPTIONS[0], True),

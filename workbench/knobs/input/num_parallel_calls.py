@@ -58,11 +58,17 @@ def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
     cores = outline.job.hardware.cores
     share, reason = 0.05, ""
     if found.on_storage:
-        share, reason = 0.8, "Reads wait one after another; in parallel their waits overlap."
+        share, reason = (
+            0.8,
+            "Each read waits for the one before it; this knob reads several at once.",
+        )
     elif cores > 1:
         # Python code holds the interpreter lock, so its calls mostly take turns anyway.
         share = (1 - 1 / cores) * (1 - 0.8 * found.stages("python"))
-        reason = "Examples are prepared one at a time, while other cores could help."
+        reason = (
+            "Examples are prepared one at a time; this knob prepares several at once, on more "
+            "cores."
+        )
     alone, cost = {"num_parallel_calls": True}, found.input_cost
     yield Proposal(alone, share * cost, reason, (found.input_bound,), ("cache",))
     together = max(0.6, min(1.0, share + 0.1))
@@ -77,8 +83,10 @@ KNOB = Knob(
     Card(
         does="Reads, decodes and transforms several images at once.",
         helps="Decoding or slow storage limits the job, and there are cores to spare.",
-        backfires="Handing tiny tasks to threads can cost more than the tasks. Maps "
-        "that draw from one seed, as for an image and its mask, stay serial.",
+        backfires=(
+            "Threads can cost more than tiny tasks do. Maps that share a seed, as for an image "
+            "and its mask, stay serial."
+        ),
         hardware="More than one core.",
     ),
     read=read,

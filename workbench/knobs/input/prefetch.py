@@ -44,7 +44,8 @@ def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
     yield Proposal(
         {"prefetch": True},
         hidden * (0.6 if shares_cores else 1.0),
-        "The pipeline and the model take turns; prefetching lets them work at the same time.",
+        "The model waits while each batch is prepared; prefetching prepares the next batch while "
+        "the current one trains.",
         (found.input_bound, found.pipeline_bound),
         depends_on=("cache",),
     )

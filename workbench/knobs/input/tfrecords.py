@@ -29,7 +29,7 @@ def check(job: JobFacts) -> None:
     for data in (job.train, job.validation):
         if has_stage(data.stages, "zip") and data.stages[0].random:
             advice = (
-                "This list is shuffled in step with another that it is zipped with. Give "
+                "This list is zipped with another, and both are shuffled alike. Give "
                 "from_tensor_slices both sorted lists, and shuffle the pairs."
             )
             raise Obstacle(advice, data.stages[0].site)
@@ -53,7 +53,10 @@ def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
     share = found.stages("read")
     saving = 0.7 * share * found.input_cost
     if share >= 0.3:
-        reason = f"Reading takes {share:.0%} of the input time; a few large files read faster."
+        reason = (
+            f"Reading takes {share:.0%} of the input time; this knob packs the files into a few "
+            "large TFRecord files, which read faster."
+        )
         yield Proposal({"tfrecords": True}, saving, reason, (found.input_bound,))
     elif share > 0.15:
         yield Proposal({"tfrecords": True}, saving)
@@ -67,8 +70,10 @@ KNOB = Knob(
     Card(
         does="Reads the encoded images from shards of about 100 MB, not from loose files.",
         helps="Opening files is slow: network storage, hard disks, data larger than memory.",
-        backfires="It does nothing for files in the OS cache, and stores a second copy. A script "
-        "whose list of files changes from run to run writes that copy anew each time.",
+        backfires=(
+            "Files in the OS cache gain nothing. It stores a second copy, rewritten whenever a "
+            "script's list of files changes."
+        ),
     ),
     read=read,
     check=check,

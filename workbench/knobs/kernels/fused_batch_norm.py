@@ -41,7 +41,7 @@ def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
         return
     alone, compiled = {"fused_batch_norm": True}, config.get("xla") is True
     if (on_gpu or config.get("onednn")) and not compiled:
-        reason = "Each batch norm runs as a dozen operations, and there is one fast kernel for it."
+        reason = "Each batch norm runs as a dozen operations; this knob runs it as one fast kernel."
         yield Proposal(alone, 0.22 * found.compute, reason, (found.pipeline_bound,), KERNEL_CHOICES)
         return
     yield Proposal(alone, 0.15 * found.compute, depends_on=KERNEL_CHOICES)
@@ -56,8 +56,10 @@ KNOB = Knob(
     OneOf(),
     False,
     Card(
-        does="Runs each batch norm as one kernel, where Keras 3 runs a dozen operations. The "
-        "weights, and the saved or exported model, stay those of ordinary layers.",
+        does=(
+            "Runs each batch norm as one kernel, not Keras 3's dozen operations. Weights and "
+            "saved or exported models keep ordinary layers."
+        ),
         helps="With cuDNN or oneDNN, which have a fast kernel for it.",
         backfires="TensorFlow's plain CPU kernel gains little, and XLA fuses it anyway.",
     ),

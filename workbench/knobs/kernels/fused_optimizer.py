@@ -34,8 +34,8 @@ KNOB = Knob(
     OneOf(),
     False,
     Card(
-        does="Compiles the weight updates together, and leaves the rest of the step alone.",
-        helps="The model has many small weights, and xla on the whole step loses.",
+        does="Compiles only the weight updates, together.",
+        helps="The model has many small weights, and xla on the whole step is slower.",
         backfires="No weight is updated until all gradients are done, and compiling is slow.",
     ),
     read=lambda outline: outline.has_statement(STATEMENT),

@@ -35,7 +35,10 @@ def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
     if value:
         yield Proposal({"onednn": False}, 0.02 * found.step_cost)
         return
-    reason = "oneDNN's CPU kernels are off. They speed up most convolutions, and slow some."
+    reason = (
+        "oneDNN's CPU kernels are off; this knob turns them on, which speeds up most convolutions "
+        "and slows some."
+    )
     share = 0.25 if found.convolutional else 0.02
     if found.config.get("xla") is True:  # which brings its own kernels
         share = 0.01
@@ -50,7 +53,7 @@ KNOB = Knob(
     OR_DEFAULT,
     None,
     Card(
-        does="Uses oneDNN's CPU kernels. Left alone, TensorFlow does so only on newer CPUs.",
+        does="Uses oneDNN's CPU kernels. By default, TensorFlow does so only on newer CPUs.",
         helps="Convolutions on a CPU limit the job, most of all with fused_batch_norm.",
         backfires="Some models slow down. It is read at import, so the first try takes longer.",
         hardware="An x86 or Arm CPU.",

@@ -37,7 +37,9 @@ def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
     if job.hardware.gpu or not config.get("onednn") or config.get("xla") is True:
         return
     if found.convolutional and (share := job.model.pointwise):
-        reason = "Most of the arithmetic is in 1x1 convolutions, which are matrix products."
+        reason = (
+            "Most of the arithmetic is in 1x1 convolutions; this knob runs them as matrix products."
+        )
         saving, bounds = SAVED * share * found.compute, (found.pipeline_bound,)
         knobs = {"pointwise_matmul": True}
         yield Proposal(knobs, saving, reason if share > 0.5 else "", bounds, DEPENDS_ON)
@@ -53,8 +55,10 @@ KNOB = Knob(
     OneOf(),
     False,
     Card(
-        does="Runs each 1x1 convolution as the matrix product that it is. The weights, and the "
-        "saved or exported model, stay those of ordinary layers.",
+        does=(
+            "Runs each 1x1 convolution as a matrix product. Weights and saved or exported models "
+            "keep ordinary layers."
+        ),
         helps="MobileNets and other models made mostly of them, on a CPU with oneDNN.",
         backfires="TensorFlow's plain CPU kernel does so already.",
     ),

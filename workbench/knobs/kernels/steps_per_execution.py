@@ -21,7 +21,7 @@ def check(job: JobFacts) -> None:
     fit = needs.fit_call(job)
     for callback in job.callbacks:
         if callback.each_batch:
-            advice = f"{callback.name} acts on each batch, so each call must run one step."
+            advice = f"{callback.name} acts on each batch, so steps_per_execution must stay 1."
             raise Obstacle(advice, callback.site or fit.site)
 
 
@@ -40,7 +40,10 @@ def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
         wanted = min(LONGEST_CALL_SECONDS / found.step_seconds, ordinary(found.steps or MOST), MOST)
         steps = max(2, 2 ** int(math.log2(max(wanted, 1))))
     if "tf_function" in found.knobs_on and overhead >= 0.05:
-        reason = "Steps are short, and each one returns to Python."
+        reason = (
+            "Steps are short, and each one returns to Python; this knob runs several steps in "
+            "each call."
+        )
     saving = max(saving, overhead) if "tf_function" in found.knobs_on else saving
     if isinstance(length := outline.fit.get("steps_per_epoch"), int) and outline.endless:
         steps = ordinary(steps_per_call(length, steps))  # or the script would settle for fewer
@@ -54,9 +57,11 @@ KNOB = Knob(
     Integer(1),
     1,
     Card(
-        does="Runs this many steps in each call from Python. In your script only that fit does so, "
-        "with the largest number up to this that divides steps_per_epoch and validation_steps.",
-        helps="Steps are so short that returning to Python, and syncing the device, shows.",
+        does=(
+            "Runs this many steps in each call from Python. In a script it affects only that fit, "
+            "and falls to the largest number that divides steps_per_epoch and validation_steps."
+        ),
+        helps="Steps are so short that returning to Python and syncing the device matter.",
         backfires="Callbacks run less often, and the wait for input can no longer be timed.",
     ),
     read=lambda outline: outline.compile.get("steps_per_execution", 1),

@@ -39,7 +39,10 @@ def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
     if found.config.get("model.frozen") is False:
         return
     if found.config.get("xla") is not True:  # which fuses them itself
-        reason = "Each frozen batch norm makes its own passes over a feature map."
+        reason = (
+            "Each frozen batch norm makes its own passes over a feature map; this knob merges it "
+            "into the convolution before it."
+        )
         saving = SAVING * share * found.step_cost
         yield Proposal({"fold_frozen": True}, saving, reason, depends_on=KERNEL_CHOICES)
 
@@ -50,9 +53,11 @@ KNOB = Knob(
     OneOf(),
     False,
     Card(
-        does="Folds each frozen batch norm into the convolution before it, as the step is traced. "
-        "The weights, and the saved or exported model, stay as they are.",
-        helps="A frozen base must run in each step, as it must behind augmentation.",
+        does=(
+            "Folds each frozen batch norm into the convolution before it, during tracing. Weights "
+            "and saved or exported models are unchanged."
+        ),
+        helps="A frozen base must run in each step, as after augmentation.",
         backfires="XLA fuses them anyway, and an eager step is left alone.",
     ),
     read=lambda outline: outline.has_statement(STATEMENT),

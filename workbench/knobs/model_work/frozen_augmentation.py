@@ -16,7 +16,10 @@ def read(outline: Outline) -> bool:
 
 def check(job: JobFacts) -> None:
     if job.model.base == job.model.steady_base and not frozen_features.KNOB.obstacle(job):
-        raise Obstacle("Nothing ahead of the head is random, so frozen_features loses nothing.")
+        raise Obstacle(
+            "Nothing before the trainable head is random, so use frozen_features, which loses "
+            "nothing here."
+        )
     frozen_features.check_base(job, job.model.steady_base)
 
 
@@ -28,7 +31,10 @@ def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
     if KNOB.obstacle(outline.job):
         return
     if share := frozen_features.saving(outline.job.model.steady_base, outline, found):
-        reason = "But for what is random ahead of the head, the frozen base could run only once."
+        reason = (
+            "Random augmentation or dropout makes the frozen base run in every epoch; this knob "
+            "gives up that randomness, and runs the base once."
+        )
         yield Proposal({"frozen_augmentation": True}, share, reason)
 
 
@@ -38,11 +44,13 @@ KNOB = Knob(
     OneOf(),
     False,
     Card(
-        does="As frozen_features, at the price of what is random ahead of the head: the "
-        "pipeline's augmentation is drawn once, and that in the model is left out, as is dropout "
-        "in the base.",
-        helps="Augmentation is all that makes a frozen base run in every epoch.",
-        backfires="The head overfits sooner. Race it before you keep it.",
+        does=(
+            "Like frozen_features, but gives up randomness before the head: the pipeline's "
+            "augmentation is drawn once, and the model's augmentation and the base's dropout are "
+            "skipped."
+        ),
+        helps="Only augmentation makes a frozen base run every epoch.",
+        backfires="The head overfits sooner. Check accuracy with race() first.",
         changes_learning=True,
     ),
     read=read,

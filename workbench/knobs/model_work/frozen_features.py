@@ -48,13 +48,13 @@ def check(job: JobFacts) -> None:
         if stage := _varying_stage(data, training=data is job.train):
             raise Obstacle(
                 "The data may differ from epoch to epoch, and so would its features. "
-                "frozen_augmentation=True keeps those of one pass.",
+                "frozen_augmentation=True reuses the features of one pass.",
                 stage.site,
             )
     if _reorders_itself(job.train) and not job.model.base.data_reorders:
         raise Obstacle(
             "The Sequence may choose other examples, or group them anew, when an epoch ends. "
-            "frozen_augmentation=True keeps those of one pass.",
+            "frozen_augmentation=True reuses the features of one pass.",
             job.train.stages[0].site,
         )
 
@@ -132,7 +132,10 @@ def saving(base: FrozenBase, outline: Outline, found: Findings) -> float:
 
 def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
     if not KNOB.obstacle(outline.job) and (share := saving(outline.job.model.base, outline, found)):
-        reason = "The frozen base computes the same features in every epoch."
+        reason = (
+            "The frozen base computes the same features in every epoch; this knob computes them "
+            "once, and trains the head on them."
+        )
         yield Proposal({"frozen_features": True}, share, reason)
 
 
@@ -142,11 +145,15 @@ KNOB = Knob(
     OneOf(),
     False,
     Card(
-        does="Runs a frozen base once for each example, and trains the head on what it gives. "
-        "Callbacks, checkpoints and later code still get the whole model.",
+        does=(
+            "Runs a frozen base once per example, and trains the head on its features. Callbacks, "
+            "checkpoints and later code still get the whole model."
+        ),
         helps="Transfer learning for several epochs, with nothing random ahead of the head.",
-        backfires="The features are held in memory, and all are computed before the first step, "
-        "also when it is measured.",
+        backfires=(
+            "All features are computed before the first step, even when measuring, and held in "
+            "memory."
+        ),
     ),
     read=read,
     check=check,

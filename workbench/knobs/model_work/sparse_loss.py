@@ -48,7 +48,10 @@ def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
     train = outline.job.train
     if train.one_hot and train.one_hot >= MANY_CLASSES and train.batch_size and found.step_seconds:
         share = min(0.5, LABEL_SECONDS * train.one_hot * train.batch_size / found.step_seconds)
-        reason = f"Each label is a row of {train.one_hot:,} numbers, where one would do."
+        reason = (
+            f"Each one-hot label is a row of {train.one_hot:,} numbers; this knob uses one class "
+            "number and the sparse loss instead."
+        )
         yield Proposal({"sparse_loss": True}, share * found.stepping_share, reason)
 
 
@@ -58,10 +61,12 @@ KNOB = Knob(
     OneOf(),
     False,
     Card(
-        does="Takes to_categorical out, and gives the classes' numbers to the sparse loss.",
+        does="Removes to_categorical, and gives class numbers to the sparse loss.",
         helps="Thousands of classes, as in predicting words. It also frees the labels' memory.",
-        backfires="It is refused where other code reads the one-hot labels. A saved model would "
-        "have the other loss, so the edit is then not handed over.",
+        backfires=(
+            "Refused where other code reads the one-hot labels, or the model is saved, since its "
+            "loss would differ."
+        ),
     ),
     check=check,
     apply=apply,

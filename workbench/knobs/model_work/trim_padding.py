@@ -25,16 +25,19 @@ LEAST_TRIMMED = 0.1
 def check(job: JobFacts) -> None:
     fit, padding = needs.fit_call(job), job.train.padding
     if not padding or job.calls_of("trim_padding") or padding.share < LEAST_TRIMMED:
-        raise Obstacle("The inputs are no sequences with much padding.")
+        raise Obstacle("The inputs are not sequences with much padding.")
     if padding.trimmed < LEAST_TRIMMED:
         raise Obstacle(
-            "Either most batches hold a long sequence, or the model does not skip the padding. For "
-            "that it needs a mask, such as mask_zero=True, and must take any length."
+            "Either most batches hold a long sequence, or the model does not skip the padding. To "
+            "skip it, the model needs a mask, such as mask_zero=True, and must take any length."
         )
     if job.train.holders:
         check_arrays(job)
     elif not (job.train.is_tf_data and job.validation.is_tf_data):
-        raise Obstacle("Give fit both sets as datasets, or both as arrays.", fit.site)
+        raise Obstacle(
+            "Give fit the training and validation data both as datasets, or both as arrays.",
+            fit.site,
+        )
 
 
 def apply(outline: Outline, value: bool) -> Outline:
@@ -51,7 +54,10 @@ def apply(outline: Outline, value: bool) -> Outline:
 
 def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
     if (padding := outline.job.train.padding) and padding.trimmed >= LEAST_TRIMMED:
-        reason = f"In {padding.trimmed:.0%} of a batch's time steps, every row is padding."
+        reason = (
+            f"In {padding.trimmed:.0%} of a batch's time steps, every row is padding; this knob "
+            "cuts those time steps off."
+        )
         yield Proposal({"trim_padding": True}, padding.trimmed * found.step_cost, reason)
 
 

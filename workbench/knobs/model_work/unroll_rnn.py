@@ -77,7 +77,10 @@ def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
         seconds = found.step_seconds * found.steps * outline.fit.get("epochs", 1)
         if outline.fit and saving * seconds < time_steps * TRACE_SECONDS:
             return  # the run is too short to pay for the tracing
-        reason = "The recurrent layers loop over a short, fixed length, and each turn has a cost."
+        reason = (
+            "The recurrent layers loop over a short, fixed length, and each iteration has a cost; "
+            "this knob unrolls the loop."
+        )
     if found.config.get("xla") is not True:  # whose loops are cheap, and whose compiling is not
         yield Proposal({"unroll_rnn": True}, saving, reason, depends_on=KERNEL_CHOICES)
 
@@ -97,8 +100,10 @@ KNOB = Knob(
         does=f"Unrolls recurrent layers over fixed lengths of up to {LONGEST} steps. The saved "
         "or exported model still loops.",
         helps="Small recurrent layers on a CPU, where the loop costs as much as its arithmetic.",
-        backfires="Tracing takes seconds longer. A layer that uses cuDNN, or that goes backwards "
-        "under a mask, is left alone.",
+        backfires=(
+            "Tracing takes seconds longer. Layers that use cuDNN, or go backwards with a mask, "
+            "are skipped."
+        ),
     ),
     read=lambda outline: outline.has_statement(STATEMENT) or bool(_unrolled(outline.job)),
     check=check,

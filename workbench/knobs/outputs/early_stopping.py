@@ -35,7 +35,10 @@ def apply(outline: Outline, value: bool) -> Outline:
 
 def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
     if share := found.avoidable.get(PAST_BEST):
-        reason = f"{share:.0%} of the program follows {PATIENCE} epochs that validate no better."
+        reason = (
+            f"{share:.0%} of the program runs after validation has not improved for {PATIENCE} "
+            "epochs; this knob stops training there."
+        )
         yield Proposal({"early_stopping": True}, share, reason)
 
 
@@ -45,10 +48,12 @@ KNOB = Knob(
     OneOf(),
     False,
     Card(
-        does=f"Stops once the validation loss has not fallen for {PATIENCE} epochs, and goes back "
-        "to the best weights.",
+        does=(
+            f"Stops once the validation loss has not fallen for {PATIENCE} epochs, and restores "
+            "the best weights."
+        ),
         helps="The model is at its best long before the last epoch.",
-        backfires="A loss that would have fallen later, as after a lower rate, no longer can.",
+        backfires="The loss might have fallen later, as after a lower rate.",
         changes_learning=True,
     ),
     check=check,

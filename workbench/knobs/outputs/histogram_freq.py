@@ -30,7 +30,7 @@ def apply(outline: Outline, value: int) -> Outline:
 def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
     share, every = found.avoidable.get(callback_part("TensorBoard")), read(outline)
     if share and every and found.config.get("histogram_freq") == every:
-        reason = f"TensorBoard takes {share:.0%} of the program. This logs fewer histograms."
+        reason = f"TensorBoard takes {share:.0%} of the program; this knob logs fewer histograms."
         yield Proposal({"histogram_freq": RARER * every}, share * (1 - 1 / RARER), reason)
 
 
@@ -40,8 +40,10 @@ KNOB = Knob(
     Integer(0),
     0,
     Card(
-        does="Has TensorBoard log the weights' histograms and images every so many epochs. 0 is "
-        "never.",
+        does=(
+            "Makes TensorBoard log the weights' histograms and images every so many epochs. 0 is "
+            "never."
+        ),
         helps="The weights are large, and the epochs short.",
         backfires="The logs hold less. The model is the same.",
         changes_learning=True,

@@ -29,7 +29,10 @@ def apply(outline: Outline, value: bool) -> Outline:
 
 def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
     if share := found.avoidable.get(callback_part("ModelCheckpoint")):
-        reason = f"Checkpoints take {share:.0%} of the program. This writes fewer."
+        reason = (
+            f"Checkpoints take {share:.0%} of the program; this knob saves only after an epoch "
+            "that is the best so far."
+        )
         yield Proposal({"save_best_only": True}, share / 2, reason)
 
 
@@ -39,10 +42,9 @@ KNOB = Knob(
     OneOf(),
     False,
     Card(
-        does="Has ModelCheckpoint save only after an epoch that is the best so far.",
+        does="Makes ModelCheckpoint save only after the best epoch so far.",
         helps="Saving takes much of an epoch, and few epochs improve on the others.",
-        backfires="The file then holds the best epoch, and not the last. That is no point to "
-        "resume from.",
+        backfires="The file holds the best epoch, not the last, so is unsuited to resuming.",
         changes_learning=True,
     ),
     read=read,

@@ -42,8 +42,10 @@ KNOB = Knob(
     OneOf(),
     False,
     Card(
-        does="A condition, not a speed-up: drops each file from the OS cache before it is "
-        "read, as if the set were larger than memory. An export leaves it out.",
+        does=(
+            "For measuring, not for speed: drops each file from the OS cache before reading it, "
+            "as if the data outgrew memory. Exports omit it."
+        ),
         helps="You want to see what tfrecords and interleave are worth on a large set.",
         backfires="Caches below the OS, in a virtual machine's host or a disk, stay warm.",
         hardware="Linux, and data on a disk.",

@@ -19,8 +19,8 @@ KNOB = Knob(
     False,
     Card(
         does="Merges neighbouring maps and filters, and a map with the batch after it.",
-        helps="Many cheap stages each pay tf.data's cost per element.",
-        backfires="Merged stages can no longer overlap.",
+        helps="Many cheap operations each pay tf.data's cost per element.",
+        backfires="Merged operations can no longer overlap.",
     ),
     read=lambda outline: outline.data_options.get(OPTIONS[0], False),
     check=needs.tf_data,

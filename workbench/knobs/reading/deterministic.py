@@ -17,10 +17,16 @@ def check(job: JobFacts) -> None:
     if has_stage(stages, "zip"):
         raise Obstacle("Out of order, the branches of the zip would no longer match.")
     if job.kind == "script" and (job.train.zips_sources or job.validation.zips_sources):
-        advice = "This zips the examples with their labels, which out of order may no longer match."
+        advice = (
+            "This zips the examples with their labels, which may no longer match if the order "
+            "changes."
+        )
         raise Obstacle(advice, stages[0].site)
     if paired := next((stage for stage in stages if stage.in_lockstep), None):
-        advice = "This map draws the same numbers as another, so both must keep one order."
+        advice = (
+            "This map draws the same random numbers as another map, so both must keep the same "
+            "order."
+        )
         raise Obstacle(advice, paired.site)
 
 
@@ -40,7 +46,7 @@ KNOB = Knob(
     OneOf(),
     True,
     Card(
-        does="Keeps parallel stages in order. Off, an example may overtake a slower one.",
+        does="Keeps parallel calls in order. Off, an example may overtake a slower one.",
         helps="Turn it off when a few large files or slow reads hold up the rest.",
         backfires="Off, the same seed no longer gives the same batches.",
     ),

@@ -24,7 +24,10 @@ def apply(outline: Outline, value: bool) -> Outline:
 def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
     share, reason = found.stages("decode"), ""
     if share >= 0.5 and found.config.get("reader") == "tf.data":
-        reason = f"Decoding takes {share:.0%} of the input time, and less at a reduced scale."
+        reason = (
+            f"Decoding takes {share:.0%} of the input time; this knob decodes JPEGs at a reduced "
+            "scale, which takes less."
+        )
     if share > 0.2:
         saving = 0.3 * share * found.input_cost
         yield Proposal({"scaled_decode": True}, saving, reason, (found.input_bound,))
@@ -36,8 +39,7 @@ KNOB = Knob(
     OneOf(),
     False,
     Card(
-        does="Decodes a JPEG at a half, a quarter or an eighth of its size, where that still "
-        "covers the model's input.",
+        does="Decodes a JPEG at 1/2, 1/4 or 1/8 size, where that still covers the model's input.",
         helps="Decoding limits the job, and the photos are over twice the input's size.",
         backfires="Pixels come out smoother. Other formats gain nothing.",
         changes_learning=True,

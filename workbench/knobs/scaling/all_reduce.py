@@ -15,8 +15,10 @@ KNOB = Knob(
     OneOf(("auto", "ring", "nccl", "hierarchical")),
     "auto",
     Card(
-        does="Sums the gradients as TensorFlow chooses, round a ring, with NVIDIA's NCCL, or "
-        "by copies within two groups of GPUs. On CPUs, TensorFlow chooses the ring.",
+        does=(
+            "Sums gradients as TensorFlow chooses (a ring, on CPUs), round a ring, with NCCL, or "
+            "by copies within two groups of GPUs."
+        ),
         helps="NCCL uses NVLink and InfiniBand. The copies suit 8 GPUs wired as in a DGX-1.",
         backfires="A ring takes more hops as it grows.",
     ),

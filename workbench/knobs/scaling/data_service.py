@@ -39,8 +39,10 @@ KNOB = Knob(
     CountOrAddress(),
     False,
     Card(
-        does="Runs the pipeline in the tf.data service: this many workers inside the job's "
-        "process, or those of the dispatcher at host:port.",
+        does=(
+            "Runs the pipeline in the tf.data service: on this many in-process workers, or "
+            "through the dispatcher at host:port."
+        ),
         helps="Input limits the job, and other machines have cores to spare.",
         backfires="Batches arrive in no fixed order, and cross a network. Workers take whole "
         "files, so one shard keeps one busy.",

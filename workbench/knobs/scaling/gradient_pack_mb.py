@@ -15,8 +15,10 @@ KNOB = Knob(
     Number(or_zero=True),
     0.0,
     Card(
-        does="Joins gradients into packs of this size, and sends each as soon as it is full. "
-        "0 leaves it to TensorFlow, whose collectives make one pack of all.",
+        does=(
+            "Sends gradients in packs of this size, each as soon as it is full. With 0, "
+            "TensorFlow's collectives make one pack."
+        ),
         helps="Early packs then travel during the backward pass.",
         backfires="Each message has a fixed cost, so tiny packs lose.",
     ),

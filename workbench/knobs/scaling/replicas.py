@@ -19,10 +19,12 @@ KNOB = Knob(
     Integer(1, MOST_REPLICAS),
     2,
     Card(
-        does="Sets how many replicas distribute uses. Where there are GPUs, it starts at "
-        "their number. batch_size stays the number of examples in one update.",
-        helps="With a batch_size and lr_scaling that grow with it.",
-        backfires="At a fixed batch_size, each replica's part gets too small to be worth it.",
+        does=(
+            "Sets how many replicas distribute uses: at first, one per GPU, if any. batch_size "
+            "stays the examples per update."
+        ),
+        helps="batch_size grows with it, with lr_scaling.",
+        backfires="At a fixed batch_size, each replica's part gets too small.",
         changes_learning=True,
     ),
     check=needs.generated_script,

@@ -33,8 +33,10 @@ KNOB = Knob(
     OneOf(("none", "linear", "sqrt")),
     "none",
     Card(
-        does="Scales learning_rate by the batch's size over 32, or over your pipeline's own. "
-        "It warms up to that over 5 epochs, or 500 steps if that is sooner.",
+        does=(
+            "Scales learning_rate by the ratio of batch_size to 32, or to your pipeline's own. "
+            "Warm-up takes 5 epochs or 500 steps, whichever is sooner."
+        ),
         helps="A larger batch makes fewer updates, which then need to be larger.",
         backfires="Past some batch size, the scaled rate diverges.",
         changes_learning=True,

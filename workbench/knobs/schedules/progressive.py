@@ -94,9 +94,11 @@ KNOB = Knob(
     OneOf((False, "sampling", "augmentation", "resizing")),
     False,
     Card(
-        does="Spends the first half of the epochs working up from a quarter of the data, from "
-        "no augmentation, or from half the image size. A toggle times the final stage only, "
-        "so judge it by a race.",
+        does=(
+            "Spends the first half of the epochs working up from a quarter of the data, from no "
+            "augmentation, or from half the image size. A toggle times only the final phase, so "
+            "compare with race()."
+        ),
         helps="Early epochs learn coarse features, for which less is enough.",
         backfires="Accuracy can dip at each change. Only resizing makes a step cheaper, and "
         "XLA compiles for each size.",

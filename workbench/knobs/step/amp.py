@@ -20,11 +20,17 @@ def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
     if "amp" in found.knobs_on:
         native = hardware.cpu_has_bfloat16 and outline.policy != "mixed_float16"
         if found.config.get("amp") and not (hardware.gpu or native):
-            reason = "This CPU has no arithmetic for this 16-bit type, so it converts every value."
+            reason = (
+                "This CPU has no arithmetic for this 16-bit type, so it converts every value; "
+                "turning amp off avoids that."
+            )
             yield Proposal({"amp": False}, 0.6 * found.step_cost, reason)
         return
     if hardware.has_tensor_cores:
-        reason = f"Kernels take {compute:.0%} of the step, and Tensor Cores need 16-bit inputs."
+        reason = (
+            f"Kernels take {compute:.0%} of the step; this knob computes in 16 bits, which Tensor "
+            "Cores need."
+        )
         yield Proposal({"amp": True}, 0.45 * compute, reason, (found.pipeline_bound,))
         yield Proposal({"amp": True, "multiple_of_8": True}, 0.5 * compute)
     elif hardware.cpu_has_bfloat16 and not hardware.gpu:

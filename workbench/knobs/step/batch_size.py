@@ -22,7 +22,10 @@ def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
     larger = max(32, 2 ** math.ceil(math.log2(size * 2)))
     factor, reason = larger / size, ""
     if found.overhead >= 0.15 or outline.job.hardware.gpu:
-        reason = f"Each step has a fixed cost, which only {size} examples share now."
+        reason = (
+            f"Each step has a fixed cost, which only {size} examples share now; a larger batch "
+            "spreads it over more."
+        )
     saving = max(found.overhead, 0.1) * (1 - 1 / factor)
     # A step on more examples takes no less time.
     yield Proposal({"batch_size": larger}, saving, reason, (factor,))

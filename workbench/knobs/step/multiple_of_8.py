@@ -28,7 +28,11 @@ def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
     size = outline.batch_size
     if not (outline.job.hardware.gpu and "amp" in found.knobs_on and size):
         return
-    reason = f"Tensor Cores work on multiples of 8, and the batch is {size}." if size % 8 else ""
+    reason = (
+        f"Tensor Cores work on multiples of 8, and the batch is {size}; this knob rounds it up."
+        if size % 8
+        else ""
+    )
     yield Proposal({"multiple_of_8": True}, 0.15 * found.compute, reason, (found.pipeline_bound,))
 
 
@@ -38,8 +42,10 @@ KNOB = Knob(
     OneOf(),
     False,
     Card(
-        does="Rounds the batch up to a multiple of 8, pads a built-in model's output layer "
-        "likewise, and names other layers that are off.",
+        does=(
+            "Rounds the batch, and a built-in model's output layer, up to a multiple of 8. Names "
+            "other misaligned layers."
+        ),
         helps="With amp: Tensor Cores work on tiles of 8.",
         backfires="Elsewhere the padding is only extra work.",
         hardware="A GPU with Tensor Cores.",

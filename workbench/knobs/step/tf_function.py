@@ -12,7 +12,7 @@ def apply(outline: Outline, value: bool) -> Outline:
 
 
 def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
-    reason = "Python starts every operation of an eager step; a graph starts them all at once."
+    reason = "Python starts every operation of an eager step; this knob runs the step as one graph."
     yield Proposal({"tf_function": True}, found.step_cost, reason, (found.pipeline_bound,))
 
 

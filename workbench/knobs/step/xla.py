@@ -26,16 +26,23 @@ def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
     on_gpu, value = outline.job.hardware.gpu, found.config.get("xla")
     depends_on = ("amp",) if on_gpu else ()
     if value is True or (value and on_gpu):
-        reason = "Without XLA, one graph serves every shape." if found.recompiling > 0.1 else ""
+        reason = (
+            "XLA compiles again for each new shape; with it off, one graph serves every shape."
+            if found.recompiling > 0.1
+            else ""
+        )
         saving = max(0.04 * found.step_cost, found.recompiling)
         yield Proposal({"xla": False}, saving, reason, depends_on=depends_on)
         return
     if found.config.get("unroll_rnn") and not on_gpu:  # it would compile each time step
         return
-    reason = "Compiling fuses small operations, with fewer launches and trips to memory."
+    reason = (
+        "This knob compiles the step with XLA, which fuses small operations into fewer kernel "
+        "launches and trips to memory."
+    )
     saving = 0.4 * found.overhead + 0.25 * found.compute
     if not on_gpu:
-        reason += " On a CPU it can also lose, so measure it."
+        reason += " On a CPU it can also be slower, so measure it."
         # Its convolutions are slower there, but it fuses dense and recurrent layers well.
         slow = found.convolutional
         saving = 0.15 * found.overhead + 0.03 * found.compute if slow else 0.3 * found.step_cost

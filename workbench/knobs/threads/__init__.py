@@ -20,5 +20,5 @@ def automatic(
     """Propose 0 for a pool that is held below the cores. `cost` is its share of the step."""
     count, cores = found.config.get(knob), outline.job.hardware.cores
     if isinstance(count, int) and 0 < count < cores:
-        reason = f"This pool is held to {count} of {cores} cores."
+        reason = f"This thread pool is limited to {count} of {cores} cores; 0 lifts the limit."
         yield Proposal({knob: 0}, 0.7 * cost * (1 - count / cores), reason, (bound,))

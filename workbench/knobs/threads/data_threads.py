@@ -29,7 +29,7 @@ KNOB = Knob(
     Integer(0, MOST_THREADS),
     0,
     Card(
-        does="Gives tf.data a pool of its own, of this size. 0 shares TensorFlow's.",
+        does="Gives tf.data its own pool of this many threads. 0 shares TensorFlow's.",
         helps="Input work delays the step's own threads. Published: 1.5x.",
         backfires="Too few starve the step.",
     ),

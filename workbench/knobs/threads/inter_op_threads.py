@@ -23,7 +23,7 @@ KNOB = Knob(
     Integer(0, MOST_THREADS),
     0,
     Card(
-        does="Sizes the pool that runs independent operations side by side. 0 is automatic.",
+        does="Sets the threads that run independent operations in parallel. 0 is automatic.",
         helps="The model has parallel branches, or too many threads are competing.",
         backfires="With one thread, a slow operation holds up all others.",
     ),

@@ -28,7 +28,7 @@ KNOB = Knob(
     Integer(0, MOST_THREADS),
     0,
     Card(
-        does="Sizes the pool that splits one operation across cores. 0 is automatic.",
+        does="Sets the threads that split one operation across cores. 0 is automatic.",
         helps="The job shares its cores, or its operations are too small to split.",
         backfires="Too few leave cores idle; too many fight over them.",
     ),

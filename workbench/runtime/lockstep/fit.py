@@ -224,7 +224,7 @@ class FitRecorder(LoopRecorder):
         if len(shapes) > 1 and not are_among(self.model, theirs, own):
             if reader.pipeline.draws or len(own) == MOST_SEARCHED:
                 raise ValueError(
-                    "its inputs have another form, and they were not found among those"
+                    "its inputs have a different form, and could not be matched to the original's"
                 )
             self.record.has_other_inputs = True
 

@@ -42,7 +42,7 @@ def matched(model: Any, wanted: list[Parts], own: list[Any]) -> list[Parts]:
     for parts in wanted:
         asked = _signatures(model, _structured(parts))
         if not (common := [key for key in asked if key in known]):
-            raise ValueError("no trainable layer gets a batch from both")
+            raise ValueError("no trainable layer gets a batch in both versions")
         left, right = (np.hstack([side[key] for key in common]) for side in (asked, known))
         tie, rows = TIE * np.linalg.norm(right, axis=1).mean(), []
         for signature, label in zip(left, _label_sums(parts), strict=True):
@@ -60,7 +60,7 @@ def are_among(model: Any, wanted: list[Parts], own: list[Any]) -> bool:
     asked = [_signatures(model, _structured(parts)) for parts in wanted]
     known = [_signatures(model, batch) for batch in own]
     if not (common := [key for key in asked[0] if all(key in x for x in (*asked, *known))]):
-        raise ValueError("no trainable layer gets a batch of one form from both")
+        raise ValueError("no trainable layer gets batches of the same form in both versions")
     left, right = (
         np.vstack([np.hstack([each[key] for key in common]) for each in side])
         for side in (asked, known)

@@ -31,7 +31,7 @@ NOT_FILLED = (
 )
 UNKNOWN_LENGTH = (
     f"The loop did not reach the end of an epoch in {LONGEST_FIRST_EPOCH} s, and does not say how "
-    "long one is. So the verdict is about its steps, and there is no time for an epoch."
+    "long one is. So only its steps are compared, and the time of an epoch is unknown."
 )
 
 

@@ -27,7 +27,9 @@ def read_cluster_runs(paths: Sequence[Any]) -> Scaling:
     points = sorted((_point(*each) for each in runs), key=lambda point: point.replicas)
     one = next((point for point in points if point.replicas == 1), None)
     names = dict.fromkeys(str(run["distribute"]) for run, _ in runs if "distribute" in run)
-    notes = ["These ran apart, not in turns, and have no intervals."]
+    notes = [
+        "These were separate runs, not measured alternately, so they have no confidence intervals."
+    ]
     if one is None:
         notes.append("Add a run of one replica to see the efficiency.")
     judged = tuple(_against(point, one, "parameter_server" in names) for point in points)

@@ -63,19 +63,24 @@ def measure_scaling(
     one = _pinned(job.plan({**knobs, "distribute": False}, context), cores[:1])
     notes = [*one.notes]
     if held:
-        notes.append(f"Set aside for every point, one replica too: {', '.join(held)}.")
+        notes.append(f"Not used in any of these runs, even with one replica: {', '.join(held)}.")
     plans: list[tuple[str, Plan]] = []
     for count in counts:
         for mode, own in (("weak", batch), ("strong", batch // count)):
             size = own if strategy == "parameter_server" else own * count
             if mode == "strong" and batch % count:
-                notes.append(f"No strong scaling at {count}, which does not divide batch_size.")
+                notes.append(
+                    f"No strong scaling at {count} replicas, which does not divide batch_size."
+                )
                 continue
             values = {"distribute": strategy, "replicas": count, "batch_size": size}
             plan = job.plan({**knobs, **values}, context)
             plans.append((mode, _pinned(plan, cores[:count])))
     if cores:
-        notes.append(f"Each replica was pinned to {len(cores[0])} of the cores, one alone too.")
+        notes.append(
+            f"Each replica was pinned to {len(cores[0])} of the cores, even in the run with one "
+            "replica."
+        )
     notes.append(f"Weak scaling grows the batch, with lr_scaling={config['lr_scaling']!r}.")
 
     results, weights = list[tuple[str, Comparison]](), 0
@@ -90,7 +95,7 @@ def measure_scaling(
             if results[-1][1].before.error:
                 break
     except Stopped:
-        notes.append("Stopped before the last point.")
+        notes.append("Stopped before every number of replicas was measured.")
     notes += list(dict.fromkeys(text for _, each in results for text in each.warnings))[:2]
     shared = not cores and max(counts) > hardware.gpu_count
     study = Scaling(strategy, _points(results, batch), shared, unit=one.unit, notes=tuple(notes))

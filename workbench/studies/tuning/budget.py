@@ -98,10 +98,14 @@ class Budget:
         again = set_up.seconds - set_up.kept
         cost = self.spent + set_up.kept + STARTS_NEEDED * again
         if cost - self.spent >= 0.2 * self.seconds and cost >= 0.75 * self.seconds:
-            who = "each trial starts it again" if again > set_up.kept else "the check runs it again"
+            who = (
+                "each trial starts it again"
+                if again > set_up.kept
+                else "checking the edits runs it again"
+            )
             self.shortfall = (
-                f"The job's set-up takes the time: it runs for {set_up.seconds:.0f} s before it "
-                f"trains, and {who}. {_needing(cost)}"
+                f"The job's set-up uses up the tuning time: it runs for {set_up.seconds:.0f} s "
+                f"before it trains, and {who}. {_needing(cost)}"
             )
 
     def note_first_run(self, seconds: float) -> None:
@@ -109,8 +113,8 @@ class Budget:
         cost = self.spent + self.review_seconds + self.whole_seconds
         if cost > 0.85 * self.seconds:
             self.shortfall = (
-                f"One look at the whole program takes {seconds:.0f} s, and the checks of a patch "
-                f"need more of those. {_needing(cost)}"
+                f"Measuring the whole program once takes {seconds:.0f} s, and checking a patch "
+                f"needs more such runs. {_needing(cost)}"
             )
 
     @property
@@ -165,4 +169,4 @@ class Budget:
 
 def _needing(fixed_seconds: float) -> str:
     needed = 10 * math.ceil((fixed_seconds + TRIALS_SECONDS) / 10)
-    return f"A tuning needs about {needed} s: pass seconds={needed}, or --seconds {needed}."
+    return f"Tuning needs about {needed} s: pass seconds={needed}, or --seconds {needed}."

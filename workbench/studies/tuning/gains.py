@@ -87,7 +87,7 @@ def unpaid(result: Comparison) -> str:
         return f"{text}, and costs {sentences.duration(extra)} to compile and to set up."
     run = sentences.duration(_whole(before))
     added = "helper function" if _adds_helper(result) else "lines"
-    return f"{text} of a program of {run}: too small a gain for the {added} that it adds."
+    return f"{text} in a program that takes {run}: too small a gain for the {added} that it adds."
 
 
 def needed_speedup(result: Comparison, time: ProgramTime, loop: Lines, adds_helper: bool) -> float:

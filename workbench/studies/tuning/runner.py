@@ -41,7 +41,8 @@ CHANGES_THE_LOSS = (
     "It changes the loss, or what is trained. To accept that, name it in allow= or --allow."
 )
 UNCHECKABLE = (
-    "The job's loss does not repeat, so this cannot be checked. Seed it, or use allow= or --allow."
+    "The job's loss does not repeat from run to run, so this change cannot be checked. Set a "
+    "seed, or name the knob in allow= or --allow."
 )
 
 

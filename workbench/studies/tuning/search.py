@@ -235,7 +235,7 @@ class Search:
             measured = self._runner.compare(self.knobs, knobs, self._at_stake(move))
         except (WorkbenchError, Failure, Stopped) as error:
             self._runner.raise_if_stopped()
-            reason = cause_in(str(error)) or "It was not ready to measure within its time."
+            reason = cause_in(str(error)) or "The job did not start in time to measure this change."
             self.trials.append(Trial(changes, False, reason=reason))
             self._tried.add(self._key(move, any_bottleneck=True))
             return False

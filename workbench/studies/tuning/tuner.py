@@ -81,7 +81,8 @@ class Tuner:
         self._note_what_is_missing()
         outdated = tuple(path.name for path in self._job.changed_meanwhile())
         self._notes += [
-            f"{name} changed meanwhile. This is about its old text." for name in outdated
+            f"{name} changed during the tuning. This result is about its old text."
+            for name in outdated
         ]
         self._notes += self._context.held_back()
         plans: tuple[Plan, ...] = ()
@@ -231,7 +232,10 @@ class Tuner:
         if review is None:
             return None
         if self._exact and not (review.objection or review.identical):
-            return "It changes the order, the random draws or the last digits of the results."
+            return (
+                "It changes the data order, the random draws or the rounding, so the results are "
+                "not identical."
+            )
         if not review.objection:
             self._review = review
         return review.objection
@@ -274,7 +278,9 @@ class Tuner:
         end = budget.end - (0.0 if self._review else min(budget.review_seconds, budget.seconds / 3))
         if budget.whole_seconds and budget.now() + budget.total_seconds > end:
             return  # the proof is better for that time
-        context = self._context.part("Tuning: measuring the total", budget.share, end)
+        context = self._context.part(
+            "Tuning: measuring all kept changes together", budget.share, end
+        )
         usual, longest = (lasting(times * budget.trial_seconds) for times in (1.5, 3))
 
         def enough(result: Comparison) -> bool:
@@ -286,7 +292,7 @@ class Tuner:
         if total.error or (context.monitor.stopped and not (has_verdict(total) or holds_up(total))):
             return
         if not holds_up(total) or unpaid(total):
-            return self._give_up("The best change found did not hold up when measured afresh.")
+            return self._give_up("The best change found did not hold up when measured again.")
         if (run := self._search.last_run) and run.profile and run.config == total.after.config:
             total = replace(total, after=replace(total.after, profile=run.profile))
         self._found.update(speedup=total.speedup, low=total.low, high=total.high)
@@ -317,14 +323,17 @@ class Tuner:
         finally:
             self._budget.whole_seconds = 0.0
         if not (proof and whole and whole.run_speedup):
-            unknown = "The gain from start to exit is not known: the program's end was not seen."
+            unknown = (
+                "The gain from start to exit is not known: the program did not reach its end "
+                "while it was measured."
+            )
             self._notes += [unknown, self._how_to_verify()]
             return
         if not whole.is_projected:
             self._found["verified"] = whole
         if proof.verdict != "faster":
             subject = sentences.subject(proof.changes)
-            return self._give_up(f"{subject} is not handed over: {proof.outcome}.")
+            return self._give_up(f"{subject} is left out of the patch: {proof.outcome}.")
         self._found.update(run_speedup=whole.run_speedup, whole_runs=whole)
         if len(proof.changes) == 1 and not any(t.changes == proof.changes for t in self._worth):
             self._worth.append(Trial(proof.changes, True, proof.run_speedup))
@@ -379,7 +388,12 @@ class Tuner:
             "the start."
         )
         close = losses_agree(old, new, Tolerance.OTHER_BATCHES)
-        self._notes.insert(0, note if close else f"{note} Race the two before you rely on it.")
+        self._notes.insert(
+            0,
+            note
+            if close
+            else f"{note} Compare their accuracy with race() before you rely on the tuned job.",
+        )
 
     def _against_defaults(self) -> None:
         if (defaults := self._job.keras_defaults(self._start)) is None:
@@ -394,7 +408,9 @@ class Tuner:
         budget, tuned = self._budget, self._job.plan(self._search.knobs, self._context)
         if (script := tuned.script.on_synthetic_data()) is None:
             return
-        context = self._context.part("Tuning: measuring the ceiling", budget.share, budget.end)
+        context = self._context.part(
+            "Tuning: measuring the speed on synthetic data", budget.share, budget.end
+        )
         synthetic = replace(tuned, script=script)
         enough = lasting(1.5 * budget.trial_seconds)
         result = PairedComparison(context, synthetic, tuned, enough=enough).measure(budget.seconds)
@@ -423,8 +439,8 @@ class Tuner:
                 self._notes.append(f"{names} is left out{measured}. {trial.reason}")
         if self._budget.restarts:
             self._notes.append(
-                "Two copies of the job cannot be loaded together, so they take turns by "
-                f"restarting. Each trial needs up to {self._budget.trial_seconds:.0f} s."
+                "Two copies of the job cannot be loaded together, so they are restarted for each "
+                f"measurement. Each trial needs up to {self._budget.trial_seconds:.0f} s."
             )
         self._note_unmeasured_offers()
         checked = self._needed | {name for trial in self._worth for name in trial.changes}
@@ -441,7 +457,10 @@ class Tuner:
             self._notes.append(self._budget.shortfall)
         elif unchecked or not self._is_measured or self._ceiling not in self._finished:
             alone = f" Not measured alone: {', '.join(sorted(unchecked))}." if unchecked else ""
-            self._notes.append(f"The time ran out before every check.{alone} Give it more seconds.")
+            self._notes.append(
+                f"The time ran out before every check was done.{alone} Pass a larger seconds=, or "
+                "--seconds."
+            )
         elif self._search.exhausted and not self._search.trials:
             self._notes.append("No knob that is allowed could matter to this job.")
         elif not self._search.exhausted:
@@ -452,6 +471,6 @@ class Tuner:
         for move in self._search.withheld()[:MOST_OFFERS] if self._search.last_run else ():
             if move.saving >= DOMINANT and move.knobs not in self._offers_measured:
                 self._notes.append(
-                    f"{allowing(move.knobs)} was not measured, and may halve an epoch or "
-                    f"better. {RACE_IT}"
+                    f"{allowing(move.knobs)} was not measured, and may cut an epoch's time by "
+                    f"half or more. {RACE_IT}"
                 )

@@ -108,4 +108,4 @@ def _on_other_files(differences: Differences) -> list[str]:
     if not (names := differences.other_files):
         return []
     more = f" and {len(names) - MOST_NAMED:,} more" if names[MOST_NAMED:] else ""
-    return [f"Each version also had its own {', '.join(names[:MOST_NAMED])}{more}."]
+    return [f"Each version also ran with its own copy of {', '.join(names[:MOST_NAMED])}{more}."]

@@ -26,6 +26,8 @@ if __name__ == "sitecustomize":
     try:
         _join_trial()
     except BaseException as error:  # which Python would print, and then run the program unguarded
-        sys.stderr.write("The workbench cannot guard this Python: " + repr(error) + "\n")
+        sys.stderr.write(
+            "The workbench cannot protect your files from this Python: " + repr(error) + "\n"
+        )
         os._exit(1)
     _run_the_hidden_one()
