@@ -47,10 +47,10 @@ def planted_bottlenecks():
         named = (diagnosis.verdict, slowest) == (verdict, stage)
         fixed = not fixable or any(result.verdict == "faster" for _, result in tried)
         bounded = all(
-            (result.low or 0) <= (advice.max_gain or math.inf) for advice, result in tried
+            (result._gain[1] or 0) <= (advice.max_gain or math.inf) for advice, result in tried
         )
         gains = (
-            f"`{advice.knob}` {result.speedup:.2f}x "
+            f"`{advice.knob}` {result._gain[0]:.2f}x "
             + (f"({advice.max_gain:.3g}x)" if advice.max_gain else "(no bound)")
             for advice, result in tried
         )

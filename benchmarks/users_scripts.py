@@ -51,7 +51,7 @@ def accounts():
             f"±{run.high / run.examples_per_second - 1:.0%}" if run.high else "none",
             max(repeated, key=repeated.get),
             f"`{advice.knob}`",
-            f"{result.speedup:.1f}x, {result.verdict} ({bound})",
+            f"{result.run_speedup:.1f}x, {result.verdict} ({bound})",
             f"{clock.at['verdict']:.1f} s",
             f"{alone.seconds / clock.at['verdict']:.1f}x",
         )

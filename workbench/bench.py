@@ -13,7 +13,7 @@ from workbench.common.writing import file_path
 from workbench.errors import WorkbenchError
 from workbench.jobs.job import NO_VERSIONS, Job
 from workbench.jobs.opening import open_job
-from workbench.jobs.overview import Overview
+from workbench.jobs.overview import EditedCells, Overview
 from workbench.jobs.script.handing_back import outdated
 from workbench.knobs.checklist import held_for
 from workbench.knobs.knob import Purpose, Trait
@@ -477,6 +477,7 @@ class Workbench:
 
         def measure(context: RunContext) -> Tuning:
             budget = Budget(seconds, context.monitor.clock.now)
+            context.monitor.planned_end = budget.began + seconds
             session.refresh(context)
             job.mark_measured()
             runner = TrialRunner(job, permissions, budget, context, session.save)
@@ -623,6 +624,16 @@ class Workbench:
         """
         session = self._session
         return session.on_current_job(lambda context: session.job.patch(session.knobs, context))
+
+    def edited_cells(self) -> EditedCells:
+        """Return the cells of a running notebook with the edits for `config`, ready to train.
+
+        They are checked as for `patch`. The panel's Apply puts them into the notebook.
+        """
+        session = self._session
+        return session.on_current_job(
+            lambda context: session.job.edited_cells(session.knobs, context)
+        )
 
     def apply(self) -> None:
         """Make the edits for `config` in your files, and keep each as it was in NAME.~N~.

@@ -151,7 +151,7 @@ class Session:
     def overview(self) -> Overview:
         toggles, code = self.toggles, self._code
         overview = self._job_overview(toggles.settings.knobs)
-        earlier = self._resumable[0] if self._resumable and not toggles.toggles else None
+        earlier = self._resumable[0] if self._resumable else None
         is_lost = toggles.fixed and not toggles.origin
         return replace(
             overview,
@@ -219,7 +219,7 @@ class Session:
     def add_toggle(self, result: Comparison, after: Settings) -> None:
         if result.changes:
             self.keep(result)
-            self._resumable, self._compared = (None,), None
+            self._compared = None
         self.toggles = self.toggles.adding(result, after)
 
     def rewind(self, move: Callable[[ToggleLog], ToggleLog]) -> None:
@@ -477,7 +477,7 @@ class Session:
             return  # the user has just asked for quiet
         config = self.job.config(self.knobs)
         known = latest_run(self.study().results, config, self.job.source)
-        if config not in self._followed_up and not known:
+        if config not in self._followed_up and not (known and known.has_whole_profile):
             plan = self.job.plan(self.knobs, context)
             run = run_job(context.part("Diagnosing the job", 0), plan, self.profiler)
             context.monitor.check()

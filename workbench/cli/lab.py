@@ -14,8 +14,8 @@ from workbench.common.writing import atomic_write, writing
 from workbench.errors import WorkbenchError
 
 NOTEBOOKS = Path("notebooks")
-PANEL = "panel.ipynb"  # which the extension in AUTORUN runs
-AUTORUN = Path(__file__).with_name("autorun")
+PANEL = "panel.ipynb"
+EXTENSIONS = Path(__file__).with_name("extensions")
 
 
 def lab(others: Sequence[str], args: Sequence[str], job: Mapping[str, Any]) -> NoReturn:
@@ -30,6 +30,7 @@ def lab(others: Sequence[str], args: Sequence[str], job: Mapping[str, Any]) -> N
         raise WorkbenchError("--loop, --python and -- go with a SCRIPT. Give the script too.")
     else:
         options = _options_for_notebooks()
+    options.append(f"--LabApp.extra_labextensions_path={EXTENSIONS / 'cells'}")
     if os.geteuid() == 0:  # as in many containers
         options.append("--allow-root")
     _let_jupyter_write()
@@ -60,14 +61,16 @@ def _options_for_notebooks() -> list[str]:
 
 
 def _options_for_script(job: Mapping[str, Any]) -> list[str]:
-    """Write the panel's notebook in the cache, not the user's folder. Return Lab's options."""
+    """Return Lab's options for the user's folder. The panel's notebook is written in the cache."""
     import nbformat
 
+    from workbench.cli.contents import SHOWN_AS, FolderWithPanel
     from workbench.edit.sources import open_source
+    from workbench.jobs.script.handing_back import folder_of
     from workbench.jobs.script.modules import find_module
 
     # Refused here, and not in the browser.
-    open_source(find_module(job["module"])[1] if "module" in job else job["script"])
+    source = open_source(find_module(job["module"])[1] if "module" in job else job["script"])
     ordered = sorted(job.items(), key=lambda item: item[0] not in ("script", "module", "args"))
     arguments = ", ".join(f"{name}={value!r}" for name, value in ordered)
     code = f"import os, workbench as wb\nos.chdir({os.getcwd()!r})\n"
@@ -83,9 +86,11 @@ def _options_for_script(job: Mapping[str, Any]) -> list[str]:
     notebook.cells = [nbformat.v4.new_code_cell(code), *added]
     atomic_write(folder / PANEL, nbformat.writes(notebook).encode())
     return [
-        f"--ServerApp.root_dir={folder}",
-        f"--LabApp.default_url=/lab/tree/{PANEL}",
-        f"--LabApp.extra_labextensions_path={AUTORUN}",
+        f"--ServerApp.root_dir={folder_of(source.path)}",
+        f"--ServerApp.contents_manager_class={FolderWithPanel.__module__}.FolderWithPanel",
+        f"--FolderWithPanel.panel={folder / PANEL}",
+        f"--LabApp.default_url=/lab/tree/{SHOWN_AS}",
+        f"--LabApp.extra_labextensions_path={EXTENSIONS / 'autorun'}",
     ]
 
 

@@ -22,8 +22,8 @@ MOSTLY_PADDING = 0.6
 COSTLY_OPTIMIZER = 0.4  # of the operations' time
 LARGE_LABELS = 100_000_000  # bytes
 STALLS = (
-    "tf.data stalls by chance at the end of a pass, until its autotuning thread wakes. A dataset "
-    "with options.autotune.enabled = False has no such thread."
+    "At the end of some epochs, tf.data waits for its autotuning thread to wake. A dataset with "
+    "options.autotune.enabled = False has no such thread."
 )
 ON_ONE_BATCH = {
     "predict": "Predict on all rows at once, or call predict_on_batch.",
@@ -83,9 +83,9 @@ def plain_causes(time: ProgramTime) -> dict[Lines, str]:
         if spent <= seconds[line] / 2:
             continue
         if call == IMPORT:
-            texts[line] = "Importing TensorFlow."
+            texts[line] = "Importing TensorFlow, which every run pays once."
         elif part == parts.COMPILING:
-            texts[line] = "Tracing and compiling."
+            texts[line] = "Tracing and compiling the model, before its first step."
         elif part == parts.STALLS:
             texts[line] = STALLS
         elif part in (parts.EPOCH_START, parts.VALIDATION) and line in over_data:

@@ -1,14 +1,14 @@
 """One verdict on what limits a job, from its trace and from measurements taken without one."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from workbench.diagnostics import limits
 from workbench.diagnostics.evidence import Evidence
 from workbench.diagnostics.limits import Limit, Verdict
 from workbench.diagnostics.operations import Operation
-from workbench.diagnostics.stages import StageTime, rank_stages
+from workbench.diagnostics.stages import WORK, StageTime, rank_stages
 from workbench.diagnostics.suggestions import (
     TINY_BATCH,
     Suggestion,
@@ -27,6 +27,7 @@ STALLED_ON_STORAGE = 0.35  # share of the time in which the pipeline, run alone,
 SHORT_OPERATION_SECONDS = 200e-6
 SHORT_STEP_SECONDS = 3e-3  # Keras's own work around each call takes about half as long
 UNEXPLAINED = 0.05  # of the step: a smaller gap between two figures is not worth a word
+SHARING = "is slowed while the pipeline runs on the same cores"
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,8 @@ class Diagnosis:
     _limit: Limit | None = dataclasses.field(default=None, repr=False, compare=False)
     _batch_size: int | None = dataclasses.field(default=None, repr=False, compare=False)
     _limit_of_steps: Limit | None = dataclasses.field(default=None, repr=False, compare=False)
+    steps_share: float = 1.0  # of the epoch, or of a whole program: training and validation
+    input_seconds: float | None = None  # `input_cost` in a whole program
 
 
 def diagnose(
@@ -66,6 +69,9 @@ def diagnose(
     batch_size = evidence.config.get("batch_size") or (trace.batch_size if trace else None)
     knobs_on = _knobs_on(trace, evidence)
 
+    if split:
+        split = _with_input_cost(split, input_cost, on_gpu)
+        wait, input_cost = split.input_wait, split.input_wait + split.input_sharing
     overhead, overhead_cause = max(
         _overhead(trace, split, knobs_on, batch_size, nvml_utilization, wait),
         _short_steps(evidence),
@@ -90,7 +96,7 @@ def diagnose(
     elif overhead >= COSTLY_OVERHEAD:
         limit = Limit("overhead-bound", overhead, overhead_cause, limits.OVERHEAD_REMEDY)
     elif on_gpu and not split and nvml_utilization is None:
-        cause = f"input costs {input_cost:.0%} of the step, and the GPU's kernels were not traced"
+        cause = f"input takes {input_cost:.0%} of each step, and the GPU's work was not traced"
         limit, compute = Limit("not input-bound", 0.0, cause), 0.0
     else:
         cause = _compute_cause(evidence, split, input_cost, on_gpu)
@@ -119,22 +125,61 @@ def diagnose(
         input_bound=input_bound(evidence, found, compute if on_gpu and split else None),
     )
     of_steps = dataclasses.replace(limit, cost=limit.cost * stepping)
-    around = limits.limits_around_steps(found, evidence._outline)
-    limit = max([of_steps, *around], key=lambda each: each.cost)
+    limit = main_limit(of_steps, found, evidence)
     suggestions, by_hand = suggest(found, evidence, limit, on_gpu, batch_size)
     return Diagnosis(
         limit.verdict, limit.summary, suggestions, split, stages, input_cost, found,
-        by_hand, limit, batch_size, of_steps,
+        by_hand, limit, batch_size, of_steps, stepping,
     )  # fmt: skip
 
 
-def advised_again(diagnosis: Diagnosis, evidence: Evidence) -> Diagnosis:
+def main_limit(of_steps: Limit, found: Findings, evidence: Evidence) -> Limit:
+    """Return the limit of the steps, or what costs an epoch more around them."""
+    around = limits.limits_around_steps(found, evidence._outline)
+    return max([of_steps, *around], key=lambda each: each.cost)
+
+
+def for_other_epoch(
+    diagnosis: Diagnosis, evidence: Evidence, parts: Mapping[str, float]
+) -> tuple[Findings, Limit]:
+    """Return the findings and the steps' limit, for an epoch with these seconds in its parts."""
+    old, limit = diagnosis._findings, diagnosis._limit_of_steps
+    assert old and limit
+    shares = {part: seconds / sum(parts.values()) for part, seconds in parts.items() if seconds}
+    found = dataclasses.replace(old, epoch_shares=shares or old.epoch_shares)
+    scale = found.stepping_share / old.stepping_share
+    gpu_busy = diagnosis.split.compute if diagnosis.split and evidence.has_gpu else None
+    found = dataclasses.replace(
+        found,
+        input_cost=old.input_cost * scale,
+        overhead=old.overhead * scale,
+        compute=old.compute * scale,
+        input_bound=input_bound(evidence, found, gpu_busy),
+    )
+    return found, dataclasses.replace(limit, cost=limit.cost * scale)
+
+
+def advised_again(
+    diagnosis: Diagnosis, evidence: Evidence, found: Findings | None = None
+) -> Diagnosis:
     """Return the diagnosis with new suggestions, given what the evidence now rules out."""
-    assert diagnosis._findings and diagnosis._limit
+    found = found or diagnosis._findings
+    assert found and diagnosis._limit
     suggestions, by_hand = suggest(
-        diagnosis._findings, evidence, diagnosis._limit, evidence.has_gpu, diagnosis._batch_size
+        found, evidence, diagnosis._limit, evidence.has_gpu, diagnosis._batch_size
     )
     return dataclasses.replace(diagnosis, suggestions=suggestions, by_hand=by_hand)
+
+
+def _with_input_cost(split: StepSplit, input_cost: float, on_gpu: bool) -> StepSplit:
+    """Give the input its whole cost. A trace shows a step that it slows as a busy one."""
+    shares, left = {}, max(0.0, input_cost - split.input_wait)
+    # A GPU's kernels are not slowed by the host's work.
+    for name in ("other", "launch", "copies") if on_gpu else ("compute", "other", "launch"):
+        taken = min(left, getattr(split, name))
+        shares[name], left = getattr(split, name) - taken, left - taken
+    sharing = max(0.0, input_cost - split.input_wait) - left
+    return dataclasses.replace(split, **shares, input_sharing=sharing)
 
 
 def _shows_kernels(trace: Trace, on_gpu: bool) -> bool:
@@ -167,16 +212,13 @@ def _compute_cause(
     evidence: Evidence, split: StepSplit | None, input_cost: float, on_gpu: bool
 ) -> str:
     if split:
-        device = "GPU" if on_gpu else "CPU"
-        sharing = input_cost - split.input_wait >= UNEXPLAINED and not on_gpu
-        how = ", by taking some of its cores meanwhile" if sharing else ""
         return (
-            f"the {device} computes for {split.compute:.0%} of the step, and input costs "
-            f"{input_cost:.0%}{how}{_unexplained(evidence, input_cost)}"
+            f"the {'GPU' if on_gpu else 'CPU'} computes the model for {split.compute:.0%} of each "
+            f"step, and input takes {input_cost:.0%}{_unexplained(evidence, input_cost)}"
         )
     if evidence.input_wait is None and not evidence.ceiling:
-        return "many steps run in each call, so Python costs little. They were not traced"
-    return f"input costs only {input_cost:.0%} of the step, and the device was not traced"
+        return "many steps run in each call, so Python costs little, and the model takes the rest"
+    return f"input takes only {input_cost:.0%} of each step, and the model takes the rest"
 
 
 def _gap_to_ceiling(evidence: Evidence) -> float | None:
@@ -189,7 +231,10 @@ def _unexplained(evidence: Evidence, input_cost: float) -> str:
     gap = _gap_to_ceiling(evidence)
     if gap is None or gap - input_cost < UNEXPLAINED:
         return ""
-    return f" (the gap to synthetic data is {gap:.0%}, but the pipeline's work explains no more)"
+    return (
+        f". Without any pipeline a step was {gap:.0%} shorter, which may be noise: the pipeline "
+        "does too little work for that"
+    )
 
 
 def _untraced_split(trace: Trace, evidence: Evidence) -> StepSplit:
@@ -264,10 +309,10 @@ def _overhead(
     if split is None:
         if nvml_utilization is not None:
             idle = max(0.0, busy - nvml_utilization)
-            return idle, f"the GPU has its input, yet idles for {idle:.0%} of the time"
+            return idle, f"the GPU does not wait for input, yet is idle for {idle:.0%} of the time"
         return (0.0, "") if "tf_function" in knobs_on else (busy, "the steps run eagerly")
     share = split.launch + split.other + split.copies
-    cause = f"{share:.0%} of the step goes to starting operations, Python and copies"
+    cause = f"{share:.0%} of each step goes to Python and to starting operations, not to computing"
     if "tf_function" not in knobs_on:
         # An eager kernel's time includes its set-up, so the trace shows only part of the cost.
         return min(busy, 2 * share), f"the steps run eagerly, and {cause}"
@@ -275,7 +320,7 @@ def _overhead(
         mean = sum(trace.operation_seconds.values()) / trace.operations_per_step
         if batch_size <= TINY_BATCH and mean < SHORT_OPERATION_SECONDS:
             return busy, (
-                f"a step starts {trace.operations_per_step:,.0f} operations of "
+                f"each step starts {trace.operations_per_step:,.0f} tiny operations, of "
                 f"{mean * 1e6:.0f} µs on average, for a batch of only {batch_size}"
             )
     return share, cause
@@ -304,16 +349,13 @@ def _input_cause(
     on_storage: bool,
 ) -> str:
     if wait is not None and input_cost - wait < UNEXPLAINED:
-        cause = f"the step waits {wait:.0%} of its time for input"
+        cause = f"each step waits {input_cost:.0%} of its time for its batch"
     else:
-        cause = f"the pipeline costs {input_cost:.0%} of the speed reached on synthetic data"
-        if wait is not None and wait >= UNEXPLAINED:
-            cause += f", {wait:.0%} by waiting and the rest by taking the model's cores"
-    cause += _unexplained(evidence, input_cost)
+        cause = f"the input pipeline takes {input_cost:.0%} of each step"
+        if wait is not None:
+            cause += f". The step waits {wait:.0%} of its time, and {SHARING}"
+    if stages and (work := WORK.get(stages[0].name)):
+        cause += f". Of the pipeline's time, {stages[0].share:.0%} is {work}"
     if on_storage and evidence.pipeline_stalled:
-        cause += f", and the pipeline alone idles {evidence.pipeline_stalled:.0%} of the time"
-    if stages:
-        cause += (
-            f"; the slowest stage is {stages[0].name} ({stages[0].share:.0%} of the input time)"
-        )
-    return cause
+        cause += f". By itself, it waits for storage {evidence.pipeline_stalled:.0%} of the time"
+    return cause + _unexplained(evidence, input_cost)

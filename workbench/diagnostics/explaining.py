@@ -5,10 +5,21 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from workbench.diagnostics.causes import Cause, avoidable_in, causes_in, plain_causes
-from workbench.diagnostics.diagnosis import Diagnosis, advised_again
-from workbench.diagnostics.limits import COSTLY_PART, Limit
+from workbench.diagnostics.diagnosis import (
+    Diagnosis,
+    advised_again,
+    for_other_epoch,
+    main_limit,
+)
+from workbench.diagnostics.evidence import Evidence
+from workbench.diagnostics.limits import Limit
 from workbench.diagnostics.program_time import IMPORT, Line, ProgramTime
 from workbench.diagnostics.report import Profile
+from workbench.diagnostics.set_up_hints import set_up_advice
+from workbench.diagnostics.stages import WORK
+from workbench.diagnostics.suggestions import outline_of
+from workbench.knobs.checklist import BUILT_IN, Checklist
+from workbench.knobs.proposal import Findings
 from workbench.outline import parts
 from workbench.outline.whole_run import Activity, Lines
 
@@ -16,56 +27,144 @@ MOST_LINES, SMALLEST_LINE = 10, 0.01  # of the program
 LEADING = 0.2  # of what follows the import, which a cause must cost to lead the diagnosis
 MOST_NAMED = 4
 UNKNOWN = "The workbench does not know why: look at those lines."
-OF_EPOCHS = "Suggested gains are those of an epoch"
+OF_INPUT = ("input-bound", "limited by storage")
 
 
 def explained(
     time: ProgramTime, profile: Profile | None = None, loop: Lines = ()
 ) -> tuple[tuple[Line, ...], Profile | None]:
-    """Return the costliest lines, and the profile of that loop with the program's main cause."""
+    """Return the costliest lines, and the profile of that loop as a part of this program.
+
+    A profile times a few epochs, at another moment. So only the split of a step is taken from it,
+    and every other share is the program's own.
+    """
     causes = causes_in(time, loop, profile.operations if profile else ())
-    texts = plain_causes(time)
-    if profile and profile.diagnosis and _disproves(time, profile.diagnosis, loop):
-        profile = _led_by(profile, profile.diagnosis._limit_of_steps)
-    diagnosis = profile.diagnosis if profile else None
-    seconds = time.by_line
-    if diagnosis and diagnosis._limit and diagnosis._limit.is_of_steps:
-        stepping = time.by(lambda x: x.lines[:1] if _is_stepping(x, loop) else ())
-        line = next(filter(None, stepping), None)
-        if line and stepping[line] > seconds[line] / 2:
-            texts[line] = diagnosis.summary
+    texts, advice = plain_causes(time), set_up_advice(time)
+    knobs: Mapping[Lines, tuple[str, ...]] = {}
+    diagnosis, evidence = (profile.diagnosis, profile.evidence) if profile else (None, None)
+    if profile and diagnosis and diagnosis._findings and evidence:
+        found, of_steps, diagnosis = _in_program(time, loop, diagnosis, evidence)
+        of_epoch = main_limit(of_steps, found, evidence)
+        main = _main_line(time, loop)
+        if main:
+            own = of_steps if of_epoch.verdict == "limited by a callback" else of_epoch
+            texts.setdefault(main, own.summary)
+        diagnosis = replace(diagnosis, _limit=of_epoch)
+        limit = _leading(time, causes, diagnosis, loop) or of_epoch
+        diagnosis = replace(diagnosis, verdict=limit.verdict, summary=limit.summary, _limit=limit)
+        diagnosis = advised_again(diagnosis, evidence, found)
+        if limit is of_epoch and diagnosis.by_hand and main not in causes:
+            advice[main] = diagnosis.by_hand
+        knobs = _knobs_by_line(diagnosis, evidence, found, causes, main or loop)
+        profile = replace(profile, diagnosis=diagnosis)
     texts |= {line: _sentences(cause.text, cause.remedy) for line, cause in causes.items()}
+    part_of = dict(reversed(list(time.by(lambda each: (each.lines[:1], each.part)))))
     lines = tuple(
-        time.line(line, spent, texts.get(line))
-        for line, spent in seconds.items()
+        replace(
+            time.line(line, spent, texts.get(line)),
+            part=part_of[line],
+            knobs=knobs.get(line, ()),
+            advice=advice.get(line),
+        )
+        for line, spent in time.by_line.items()
         if line and spent >= SMALLEST_LINE * time.total
     )[:MOST_LINES]
-    if profile and diagnosis and diagnosis._findings:
-        found = replace(diagnosis._findings, avoidable=avoidable_in(time))
-        limit = _leading(time, causes, diagnosis, loop)
-        if limit or found.avoidable:
-            profile = replace(profile, diagnosis=replace(diagnosis, _findings=found))
-            profile = _led_by(profile, limit or diagnosis._limit)
-    if loop and profile and profile.diagnosis and profile.diagnosis.suggestions:
-        share = time.in_epochs(loop) / time.total
-        scope = f"{OF_EPOCHS} at {time.place(loop)}. Such epochs are {share:.0%} of the program."
-        notes = (note for note in profile.notes if not note.startswith(OF_EPOCHS))
-        profile = replace(profile, notes=(*notes, scope))
     return lines, profile
 
 
-def _disproves(time: ProgramTime, diagnosis: Diagnosis, loop: Lines) -> bool:
-    """Tell whether the real epochs spent next to nothing on the start that a few timed ones did."""
-    if time.is_projected or diagnosis.verdict != "limited by each epoch's start":
-        return False
-    stepping = time.seconds(lambda each: each.loop == loop and each.part == parts.STEPS)
-    return stepping > (1 - COSTLY_PART / 2) * time.in_epochs(loop)
+def _in_program(
+    time: ProgramTime, loop: Lines, diagnosis: Diagnosis, evidence: Evidence
+) -> tuple[Findings, Limit, Diagnosis]:
+    """Return the findings, the steps' limit and the diagnosis, with the program's own seconds."""
+    assert diagnosis._findings
+    epoch: dict[str, float] = defaultdict(float)
+    for each, seconds in time.sheet.seconds.items():
+        if each.loop == loop and parts.is_in_epochs(each.part):
+            epoch[parts.EPOCH_START if each.part == parts.STALLS else each.part] += seconds
+    if (wait := evidence.input_wait) is not None and wait < 1 and evidence.epoch_parts:
+        # What the program waits beyond its usual steps is for each epoch's first batch.
+        first = epoch[parts.INPUT] - epoch[parts.STEPS] * wait / (1 - wait)
+        first = min(max(first, 0.0), _timed_start(evidence) * sum(epoch.values()))
+        epoch[parts.INPUT] -= first
+        epoch[parts.EPOCH_START] += first
+    found, of_steps = for_other_epoch(diagnosis, evidence, epoch)
+    avoidable = avoidable_in(time)
+    found = replace(found, avoidable=avoidable, program_share=time.in_epochs(loop) / time.total)
+    training = epoch[parts.STEPS] + epoch[parts.INPUT]
+    shared = max(0.0, diagnosis.input_cost * training - epoch[parts.INPUT])
+    waited = time.seconds(lambda each: each.part == parts.INPUT)
+    diagnosis = replace(
+        diagnosis,
+        _findings=replace(diagnosis._findings, avoidable=avoidable),
+        steps_share=time.seconds(lambda each: _is_stepping(each, each.loop)) / time.total,
+        input_seconds=waited + shared,
+    )
+    if of_steps.verdict in OF_INPUT:
+        cause = f"the input pipeline takes {(waited + shared) / time.total:.0%} of the program"
+        cause += _costliest_stage(time, loop, diagnosis)
+        if shared > waited:
+            cause += ". It slows the steps by running on the same cores"
+        of_steps = replace(of_steps, cause=cause)
+    return found, of_steps, diagnosis
 
 
-def _led_by(profile: Profile, limit: Limit | None) -> Profile:
-    assert limit and profile.diagnosis and profile.evidence
-    led = replace(profile.diagnosis, verdict=limit.verdict, summary=limit.summary, _limit=limit)
-    return replace(profile, diagnosis=advised_again(led, profile.evidence))
+def _timed_start(evidence: Evidence) -> float:
+    """Return the share of an epoch that its start took, in the epochs that were profiled."""
+    return evidence.epoch_parts.get(parts.EPOCH_START, 0.0) / sum(evidence.epoch_parts.values())
+
+
+def _costliest_stage(time: ProgramTime, loop: Lines, diagnosis: Diagnosis) -> str:
+    """Say what the pipeline mostly does, and at which line if only one can be meant."""
+    if not diagnosis.stages or not (work := WORK.get(name := diagnosis.stages[0].name)):
+        return ""
+    stages = [
+        x for each in time.program.loops if each.line == loop for x in each.facts.train.stages
+    ]
+    own = next((x for x in stages if x.kind in ("sequence", "generator")), None)
+    if name == "python" and own and own.name:
+        work = f"the Python code of {own.name}"
+    kinds = ("map", "interleave", "loader", "sequence", "generator")
+    meant = [x for x in stages if x.kind in kinds and name != "batch"]
+    if meant[1:]:
+        meant = [
+            x
+            for x in meant
+            if (x.runs_python if name == "python" else x.random == (name == "augment"))
+        ]
+    site = meant[0].site if len(meant) == 1 else None
+    place = f" ({time.place(((site.file, site.line),))})" if site else ""
+    return f", {'mostly' if diagnosis.stages[0].share >= 0.5 else 'above all'} for {work}{place}"
+
+
+def _main_line(time: ProgramTime, loop: Lines) -> Lines:
+    """Return the line that runs the loop's steps, if it does little else."""
+    stepping = time.by(lambda x: x.lines[:1] if _is_stepping(x, loop) else ())
+    line = next(filter(None, stepping), ())
+    in_epochs = time.seconds(lambda x: x.lines[:1] == line and parts.is_in_epochs(x.part))
+    return line if line and in_epochs > time.by_line[line] / 2 else ()
+
+
+def _knobs_by_line(
+    diagnosis: Diagnosis,
+    evidence: Evidence,
+    found: Findings,
+    causes: Mapping[Lines, Cause],
+    main: Lines,
+) -> dict[Lines, tuple[str, ...]]:
+    """Give each suggestion to the lines whose cause it removes, or else to the loop's own."""
+    outline = outline_of(evidence, evidence.has_gpu, diagnosis._batch_size)
+    by_line: dict[Lines, tuple[str, ...]] = defaultdict(tuple)
+    for knob in (Checklist(BUILT_IN)[each.knob] for each in diagnosis.suggestions):
+        proposed = list(knob.propose(outline, found))
+        lines = []
+        for line, cause in causes.items():
+            others = {key: share for key, share in found.avoidable.items() if key != cause.key}
+            needs_it = list(knob.propose(outline, replace(found, avoidable=others))) != proposed
+            if needs_it or (not cause.key and knob.remedies == cause.verdict):
+                lines.append(line)
+        for line in lines or [main]:
+            by_line[line] += (knob.name,)
+    return by_line
 
 
 def _leading(

@@ -81,7 +81,10 @@ def limits_around_steps(found: Findings, outline: Outline | None) -> Iterator[Li
                 "Validate less often (validation_freq=), on fewer examples, or in larger batches."
             )
             yield Limit(
-                "limited by validation", share, f"it takes {share:.0%} of each epoch", remedy
+                "limited by validation",
+                share,
+                f"validating takes {share:.0%} of each epoch",
+                remedy,
             )
         elif part == EPOCH_START and share >= COSTLY_PART:
             yield _epoch_start(share, outline)
@@ -136,10 +139,10 @@ def _epoch_start(share: float, outline: Outline | None) -> Limit:
         remedy = "The workbench does not know why: look at the lines around the steps."
     elif source == "arrays":
         cause = f"{share:.0%} of each epoch is Keras's fixed cost for starting and ending it"
-        cause += ", with any stalls of tf.data"
+        cause += ", or tf.data pausing then"
         remedy = EPOCH_COST_REMEDY
     elif source in NOT_TF_DATA:
-        remedy = "Look at what its on_epoch_end does, and at how long its first batches take."
+        remedy = "Look at your generator's on_epoch_end, and at how long its first batches take."
     elif outline and outline.endless:
         remedy = "The pipeline runs on from epoch to epoch already, so use fewer and longer epochs."
     else:

@@ -21,7 +21,8 @@ class Line:
     """A line of the user's code, and the seconds that the program spends on it.
 
     Those leave out the user's other lines that it calls. In a notebook, `file` names the cell, and
-    `line` counts within that. `cause` is None where the workbench does not know it.
+    `line` counts within that. `cause` is None where the workbench does not know it. `knobs` names
+    the suggestions that are for this line, and `advice` is what to change by hand.
     """
 
     file: str
@@ -29,6 +30,9 @@ class Line:
     seconds: float
     cause: str | None = None
     text: str = ""  # the source
+    part: str = ""  # of the run's breakdown, in which most of its seconds are
+    knobs: tuple[str, ...] = ()
+    advice: str | None = None
 
     @property
     def place(self) -> str:
@@ -247,11 +251,11 @@ class ProgramTime:
         for lines, what in sheet.unknowns:
             yield f"The loop at {self.place(lines)} {what.value}."
         if sheet.ending is Ending.WAITS:
-            yield f"It then waits at {where}, and was not seen to exit. The time is up to there."
+            yield f"The program then waits at {where}, and did not exit. It is timed up to there."
         elif sheet.ending is Ending.UNFINISHED:
-            yield f"It was still at work at {where}, and nothing says how much is left."
+            yield f"The program was still at work at {where}, and nothing says how much is left."
         elif sheet.ending is Ending.FAILED:
             after = ", perhaps as its loops were cut short" if self.is_projected else ""
             lines_said = (sheet.error or "").splitlines()
             cause = next((x for x in lines_said if not x.startswith((" ", "Traceback"))), "")
-            yield f"It failed at {where}{after}, so the time is up to there: {cause}"
+            yield f"The program failed at {where}{after}, so the time is up to there: {cause}"

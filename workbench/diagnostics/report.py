@@ -48,11 +48,17 @@ class Profile(Result):
     samples: Samples | None = None
     timeline: Timeline | None = field(default=None, compare=False)
     samples_timed: bool = True  # False for a log without timestamps
+    _is_whole: bool = field(default=False, compare=False)
 
     @property
     def stages(self) -> tuple[StageTime, ...]:
         """The pipeline's stages, slowest first."""
         return self.diagnosis.stages if self.diagnosis else ()
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it has its timeline and its single readings, which a saved study leaves out."""
+        return self._is_whole
 
     @property
     def split(self) -> StepSplit | None:
@@ -73,8 +79,7 @@ class Profile(Result):
         )
         if job and pipeline:  # a prefetching pipeline hides its cost, until the step is quicker
             step = max(step, min(1.0, job / pipeline))
-        found = self.diagnosis._findings
-        stepping = found.stepping_share if found else 1.0
+        stepping = self.diagnosis.steps_share
         return 1 / (1 - stepping + stepping * step)
 
     def hardware_estimate(self) -> str:
@@ -82,11 +87,17 @@ class Profile(Result):
         least, most = gains[2], gains[10]
         if not (least and most):
             return ""
+        if most < 1.1:
+            return (
+                "By estimate, faster hardware would hardly help: little of the time is computing."
+            )
         if most < 1.1 * least:
-            return f"Estimate, not measured: a faster device would give at most {most:.1f}x."
+            return (
+                f"By estimate, faster computing alone would make this at most {most:.1f}x faster."
+            )
         return (
-            f"Estimate, not measured: a device twice as fast would give {least:.1f}x, and one ten "
-            f"times as fast {most:.1f}x."
+            f"By estimate, hardware that computes twice as fast would make this {least:.1f}x "
+            f"faster, and ten times as fast, {most:.1f}x."
         )
 
     def to_dict(self) -> dict[str, Any]:
@@ -114,14 +125,14 @@ class Profile(Result):
             lines.append(f"Median GPU utilisation while busy: {self.gpu_utilization:.0%}.")
         if self.nvml_utilization is not None and not self._several_logged_gpus():
             lines.append(
-                f"NVML's utilisation averaged {self.nvml_utilization:.0%}, and was zero in "
+                f"GPU utilisation (NVML) averaged {self.nvml_utilization:.0%}, and was zero in "
                 f"{self.idle_share:.0%} of its readings."
             )
         if self.share_in_16_bits is not None:
             lines.append(f"{self.share_in_16_bits:.1%} of the GPU's compute was in 16 bits.")
         if self.gflops:
             rate = f"about {self.gflops:,.1f}" if self.gflops >= 0.1 else "under 0.1"
-            lines.append(f"Training achieved {rate} GFLOP/s.")
+            lines.append(f"Training computed at {rate} GFLOP/s.")
         for gpu in self.samples.gpus if self.samples else ():
             if gpu.throttle_reasons:
                 lines.append(f"{gpu.name} was slowed by: {', '.join(gpu.throttle_reasons)}.")
@@ -137,7 +148,7 @@ class Profile(Result):
         if self.diagnosis and self.diagnosis.suggestions:
             lines += ["Try next:", *(f"  {advice}" for advice in self.diagnosis.suggestions)]
         if self.diagnosis and self.diagnosis.by_hand:
-            lines.append(f"By hand: {self.diagnosis.by_hand}")
+            lines.append(f"To change by hand: {self.diagnosis.by_hand}")
         return "\n".join([*lines, *self.notes]) or "Nothing was profiled."
 
 
@@ -184,6 +195,7 @@ def build_profile(
         diagnosis=diagnosis,
         evidence=evidence,
         samples=samples,
+        _is_whole=True,
     )
     if trace is None:
         return profile
@@ -247,6 +259,7 @@ def open_recording(path: str | os.PathLike[str]) -> Profile:
             notes=log.notes,
             samples=log.samples,
             samples_timed=log.timed,
+            _is_whole=True,
         )
     trace = read_trace(file)
     profile = build_profile(trace, expect_gpu=trace.gpu_trace_empty)

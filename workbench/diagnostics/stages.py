@@ -23,6 +23,16 @@ _READERS = re.compile(r"TFRecord|TextLine|FixedLength|CSV|Sql|FileCache|Snapshot
 # These hand over what other threads made, so their own time is waiting, not work.
 _HANDOVERS = re.compile(r"Prefetch|Parallel|MapAndBatch|ParseExample|^Root$|^Model$")
 
+# What each stage does, for a sentence. "other" is whatever could not be told apart.
+WORK = {
+    "read": "reading files",
+    "decode": "decoding",
+    "resize": "resizing images",
+    "augment": "augmentation",
+    "batch": "batching",
+    "python": "Python code",
+}
+
 
 @dataclass(frozen=True)
 class StageTime:

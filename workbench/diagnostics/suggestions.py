@@ -24,7 +24,11 @@ TINY_BATCH = 4
 
 @dataclass(frozen=True)
 class Suggestion:
-    """A knob to try. Gains are throughput ratios, or None where the measurements do not tell."""
+    """A knob to try. Gains are speed-ups, or None where the measurements do not tell.
+
+    For a user's program they are from start to exit. `max_gain` leaves room for the noise in what
+    was measured, so it may exceed the ceiling that is drawn, and no sentence gives it.
+    """
 
     knob: str
     value: Any
@@ -34,11 +38,8 @@ class Suggestion:
 
     @property
     def gain(self) -> str:
-        """The gain in words. Empty if nothing is known of it."""
-        parts = [f"about {self.expected_gain:.1f}x"] if self.expected_gain else []
-        if self.max_gain:
-            parts.append(f"at most {self.max_gain:.1f}x")
-        return ", ".join(parts)
+        """The likely gain in words. Empty if it is not known."""
+        return f"about {self.expected_gain:.1f}x faster" if self.expected_gain else ""
 
     def __str__(self) -> str:
         gain = f" ({self.gain})" if self.gain else ""
@@ -77,9 +78,7 @@ def suggest(
 
     With them comes what to change by hand, if none of them bears on the limit.
     """
-    # A trace may come from any program, so only this much of the job is known.
-    hardware = Hardware(evidence.cores or 2, gpu="GPU" if on_gpu else None)
-    outline = evidence._outline or Outline(JobFacts(hardware), batch_size=batch_size)
+    outline = outline_of(evidence, on_gpu, batch_size)
     checklist = Checklist(BUILT_IN)
     ranked, obstacles, remedied = [], [], False
     for proposal in checklist.propose(outline, found):
@@ -91,18 +90,29 @@ def suggest(
         bears = checklist[knob].remedies == limit.verdict or _bears_on(limit, knob, proposal)
         if evidence.available is not None and knob not in evidence.available:
             if bears and (obstacle := evidence._obstacles.get(knob)):
-                obstacles.append(f"{knob} cannot do it here. {obstacle}")
+                obstacles.append(f"The knob {knob} cannot do that here. {obstacle}")
             continue
-        suggestion = _suggestion(proposal)
+        suggestion = _suggestion(proposal, found, evidence)
         if suggestion and (bears or proposal.saving >= limit.cost / 2):
             remedied |= bears
             # It changes what is learnt, so a knob that does not comes first.
             retunes = Trait.SETS_THE_RATE in checklist[knob].traits
             weight = 0.25 if retunes and (batch_size or 0) > TINY_BATCH else 1.0
-            ranked.append((weight * proposal.saving, suggestion))
+            ranked.append((weight * proposal.saving * _scope(knob, found), suggestion))
     ranked.sort(key=lambda each: -each[0])
     by_hand = "" if remedied else " ".join([limit.remedy, *obstacles[:1]]).strip()
     return tuple(suggestion for _, suggestion in ranked[:SHOWN]), by_hand
+
+
+def outline_of(evidence: Evidence, on_gpu: bool, batch_size: int | None) -> Outline:
+    """Return the job's outline. A trace may come from any program, of which little is known."""
+    hardware = Hardware(evidence.cores or 2, gpu="GPU" if on_gpu else None)
+    return evidence._outline or Outline(JobFacts(hardware), batch_size=batch_size)
+
+
+def _scope(knob: str, found: Findings) -> float:
+    """Return the share of the whole that a proposal's saving is a share of."""
+    return 1.0 if knob in names_with(Trait.WHOLE_PROGRAM) else found.program_share
 
 
 def _bears_on(limit: Limit, knob: str, proposal: Proposal) -> bool:
@@ -113,7 +123,7 @@ def _bears_on(limit: Limit, knob: str, proposal: Proposal) -> bool:
     )
 
 
-def _suggestion(proposal: Proposal) -> Suggestion | None:
+def _suggestion(proposal: Proposal, found: Findings, evidence: Evidence) -> Suggestion | None:
     [(knob, value)] = proposal.knobs.items()
     bound = min(filter(None, proposal.bounds), default=None)
     likely = 1 / (1 - min(proposal.saving, MOST_SAVING))
@@ -121,11 +131,19 @@ def _suggestion(proposal: Proposal) -> Suggestion | None:
         if bound < LEAST_GAIN:
             return None
         likely = min(likely, bound)
+    rate, ceiling = evidence.examples_per_second, evidence.ceiling
+    if rate and ceiling and found.input_bound in proposal.bounds:
+        left = min(1.0, rate / ceiling) * found.training_share + found.callbacks_share
+        likely = min(likely, 1 / left) if left else likely
+
+    def overall(gain: float) -> float:
+        return 1 / (1 - _scope(knob, found) * (1 - 1 / gain))
+
     predictable = knob not in names_with(Trait.SWAPS_KERNELS) | names_with(Trait.WHOLE_PROGRAM)
     return Suggestion(
         knob,
         value,
         proposal.reason,
-        max_gain=bound if bound and bound < LOOSE * likely else None,
-        expected_gain=likely if predictable and likely >= LEAST_GAIN else None,
+        max_gain=overall(bound) if bound and bound < LOOSE * likely else None,
+        expected_gain=overall(likely) if predictable and overall(likely) >= LEAST_GAIN else None,
     )

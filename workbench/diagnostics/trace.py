@@ -32,6 +32,7 @@ class StepSplit:
     compute: float
     launch: float  # TensorFlow starting operations
     other: float  # Python, callbacks and what the trace does not show
+    input_sharing: float = 0.0  # lost to a pipeline that runs meanwhile on the same cores
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import Any
 from workbench.equivalence.findings import Equivalence
 from workbench.errors import WorkbenchError
 from workbench.jobs.context import JobContext
-from workbench.jobs.overview import CodeView, KnobState, Overview
+from workbench.jobs.overview import CodeView, EditedCells, KnobState, Overview
 from workbench.jobs.plan import Plan
 from workbench.jobs.script.versions import Version
 from workbench.knobs.checklist import Checklist, effective_config, preset_values
@@ -23,6 +23,7 @@ from workbench.outline.script_requests import SetUpTime
 from workbench.outline.whole_run import Lines
 
 NO_FILES = "There is no script of yours to edit. Use export(), or pass script=."
+NO_CELLS = "Only a %%workbench cell has cells to edit. Use patch() or apply()."
 NO_PROGRAM = "verify() runs your own program from start to exit. Pass script= or module=."
 NO_VERSIONS = "Two versions are compared as whole programs. Pass script= or module= (SCRIPT or -m)."
 NO_MODEL = "inference() needs the model alone. Save it, and pass model='trained.keras'."
@@ -279,7 +280,7 @@ class Job(ABC):
         return Overview(
             title, " · ".join([*details, device]), states, self.start_is_known,
             {call: reason for call, reason in refusals.items() if reason}, self.export_name,
-            source=self.source,
+            source=self.source, is_program=self.is_judged, folder=self.own_folder(),
         )  # fmt: skip
 
     def _blocked(self, knob: Knob, config: Config, facts: JobFacts, written: Config) -> str | None:
@@ -296,7 +297,11 @@ class Job(ABC):
 
     def refusals(self) -> dict[str, str]:
         """Say why each call that this kind of job lacks is refused."""
-        return {"patch": NO_FILES, "apply": NO_FILES, "verify": NO_PROGRAM}
+        return {"patch": NO_FILES, "apply": NO_FILES, "cells": NO_CELLS, "verify": NO_PROGRAM}
+
+    def own_folder(self) -> Path:
+        """Return the folder in which the user would look for a patch or a copy."""
+        return Path()
 
     def code(self, start: Config, knobs: Config, context: JobContext) -> CodeView:
         """Return the text as the user is shown it, without the checks of a hand-over."""
@@ -310,6 +315,10 @@ class Job(ABC):
     def apply(self, knobs: Config, context: JobContext) -> Sequence[str]:
         """Edit the user's files in place, and return what the user should be told."""
         raise WorkbenchError(NO_FILES)
+
+    def edited_cells(self, knobs: Config, context: JobContext) -> EditedCells:
+        """Return the cells of a running notebook, with the edits."""
+        raise WorkbenchError(NO_CELLS)
 
     def cannot_race(self) -> str | None:
         """Say why its validation accuracy cannot be followed from epoch to epoch."""

@@ -30,6 +30,7 @@ class Findings:
     convolutions: float | None = None  # their share of the operations' time, where it was traced
     recompiling: float = 0.0  # the share of the time that XLA spent on new shapes
     avoidable: Mapping[str, float] = field(default_factory=dict)  # shares of a whole program
+    program_share: float = 1.0  # of a whole program's time, that such epochs take
 
     @property
     def training_share(self) -> float:

@@ -40,34 +40,41 @@ def gains_since_start(
 ) -> list[Gain]:
     """Return the gain after each toggle. `totals` compare the start with later configs.
 
-    Where there is none, it is an estimate: the gain before, times the toggle's own ratio if that
-    was a clear one. Any other ratio would only add its noise.
+    Where there is none, it is an estimate: the product of the clear ratios. A toggle that is
+    unresolved may have done anything, so after one the gain is not known.
     """
     if not history:
         return []
     key_of = _keys_in(history)
     start = key_of(history[0].before)
     measured = {
-        key_of(total.after): whole
+        key_of(total.after): total
         for total in totals
-        if key_of(total.before) == start and (whole := _gain_of(total))
+        if key_of(total.before) == start and _gain_of(total)
     }
-    measured[start] = Gain()
     gains, gain, at_start = [], Gain(), True
+    estimate: float | None = 1.0
     for result in history:
         if result.is_in_force:
             key = key_of(result.after)
-            if known := measured.get(key) or (_gain_of(result) if at_start else None):
-                gain = measured[key] = known
-            elif (ratio := result._gain[0]) is None:
-                gain = Gain(gain.speedup, None, None, known=False)
-            elif result.verdict in ("faster", "slower"):
-                gain = Gain(min(gain.speedup * ratio, MOST_GAIN), None, None, gain.known)
+            total = measured.get(key) or (result if at_start else None)
+            if at_start := key == start:
+                gain, estimate = Gain(), 1.0
+            elif total and (whole := _gain_of(total)):
+                gain, estimate, measured[key] = whole, _clear_ratio(total), total
             elif result.pairs or result.verdict != "same":  # or else the script is unchanged
-                gain = Gain(gain.speedup, None, None, gain.known)
-            at_start = key == start
+                ratio = _clear_ratio(result)
+                estimate = min(estimate * ratio, MOST_GAIN) if estimate and ratio else None
+                gain = Gain(estimate or gain.speedup, None, None, known=estimate is not None)
         gains.append(gain)
     return gains
+
+
+def _clear_ratio(result: Comparison) -> float | None:
+    """Return the ratio that others may be multiplied by. A tie's own would only add its noise."""
+    if result.verdict == "same":
+        return 1.0
+    return result._gain[0] if result.verdict in ("faster", "slower") else None
 
 
 def measured_total(

@@ -25,6 +25,7 @@ class Progress:
         comparison: The result so far, while timing and at the verdict.
         background: Whether this is work ahead of need, between calls. Its phase may also be
             "prepared", once the job has been looked at, or "failed".
+        seconds_left: Of work that was given a time, as a tuning is. Its last checks may overrun it.
     """
 
     phase: str
@@ -32,6 +33,7 @@ class Progress:
     share: float | None = None
     comparison: "Comparison | None" = None
     background: bool = False
+    seconds_left: float | None = None
 
 
 Listener = Callable[[Progress], object]
@@ -54,6 +56,7 @@ class Monitor:
         self.listener = listener
         self.clock = WorkClock()
         self._deadline = math.inf  # on that clock
+        self.planned_end: float | None = None  # likewise. It is only reported
         self._stop = threading.Event()
         self.discarded = False
 
@@ -64,7 +67,8 @@ class Monitor:
         share: float | None = None,
         comparison: "Comparison | None" = None,
     ) -> None:
-        self.listener(Progress(phase, message, share, comparison))
+        left = self.planned_end and max(0.0, self.planned_end - self.clock.now())
+        self.listener(Progress(phase, message, share, comparison, seconds_left=left))
 
     def preparing(self, message: str, share: float | None) -> None:
         """Report progress in preparing the data, and raise if the work was stopped."""
@@ -75,8 +79,10 @@ class Monitor:
         """Return a monitor for one measurement of a study, with its own message and deadline."""
 
         def relay(progress: Progress) -> None:
-            waiting = progress.phase == "waiting"
-            self.report("studying", progress.message if waiting else message, share)
+            if progress.phase == "waiting":
+                self.report("waiting", progress.message, share)
+            else:
+                self.report("studying", message, share)
 
         part = Monitor(relay)
         part._stop, part._deadline = self._stop, min(deadline, self._deadline)

@@ -195,7 +195,7 @@ def _disagreement(run: Run, alone: float, arm: Arm) -> tuple[str, ...]:
     if 1 / DISAGREEMENT < alone / paired < DISAGREEMENT:
         return ()
     return (
-        f"One job made {sentences.rate(paired)} {run.unit}/s while timed, and "
+        f"The same job ran at {sentences.rate(paired)} {run.unit}/s while it was timed, and at "
         f"{sentences.rate(alone)} just after. The job or the machine is unsteady.",
     )
 

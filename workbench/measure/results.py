@@ -15,6 +15,7 @@ from workbench.measure import sentences
 from workbench.measure.accounting import account_for, account_from_steps
 from workbench.measure.statistics import bounded, throughput
 from workbench.measure.version_gain import Round
+from workbench.outline.parts import INPUT, STEPS
 from workbench.outline.whole_run import Lines
 from workbench.runtime.protocol import Block, Failure, FailureKind, Started, Warmup
 
@@ -57,6 +58,11 @@ class Run(Result):
     source: str = ""  # a digest of the user's own files, which tells their versions apart
     _loop: Lines = field(default=(), compare=False)  # of a program, that was timed and profiled
     _avoidable: Mapping[str, float] = field(default_factory=dict, compare=False)  # as in Findings
+
+    @property
+    def has_whole_profile(self) -> bool:
+        """Whether its profile has the timeline and the readings, which are not saved."""
+        return bool(self.profile and self.profile.is_whole)
 
     def to_dict(self) -> dict[str, Any]:
         return {**super().to_dict(), "profile": self.profile and self.profile.to_dict()}
@@ -203,12 +209,17 @@ def run_from_blocks(
     seconds = sum(block.seconds for block in blocks)
     stepping = seconds - sum(block.start_seconds for block in blocks)
     waits = [block.input_seconds for block in blocks if block.input_seconds is not None]
+    # An epoch also has validation and callbacks, in which no step waits.
+    training = sum(
+        x.epoch.parts[STEPS] + x.epoch.parts.get(INPUT, 0.0) if x.epoch else x.seconds
+        for x in blocks
+    )
     return Run(
         plan.config,
         rate,
         low,
         high,
-        input_wait=sum(waits) / seconds if waits else None,
+        input_wait=sum(waits) / training if waits else None,
         disk_bytes_per_second=sum(block.disk_bytes for block in blocks) / seconds,
         cpu_utilization=min(1.0, sum(block.cpu_seconds for block in blocks) / stepping / cores),
         loss=blocks[-1].loss,

@@ -6,15 +6,17 @@ from typing import TYPE_CHECKING, Any
 
 from workbench.common.masking import mask
 from workbench.measure.statistics import SAME_WITHIN, Estimate, bounded, deciding_interval
+from workbench.measure.time_parts import largest_parts
+from workbench.outline import parts
 from workbench.outline.parts import CACHE_FILL, COMPILING, SET_UP
 
 if TYPE_CHECKING:
-    from workbench.diagnostics.program_time import LoopTime
+    from workbench.diagnostics.program_time import Line, LoopTime
     from workbench.equivalence.findings import Equivalence
     from workbench.measure.results import Comparison, Run
 
 LINES_SHOWN, LONGEST_SOURCE = 5, 60
-SMALLEST_PART = 0.005  # of a run
+UNEQUAL = 0.03  # between a speed-up and the ratio of the two times beside it
 SMALLEST_ONE_OFF = 0.5  # seconds. One start of a script differs from the next by about this much.
 ONE_OFF_PURPOSES = {COMPILING: "to compile", CACHE_FILL: "to fill the cache", SET_UP: "to set up"}
 
@@ -25,6 +27,18 @@ JUDGED = {
     "same": "It trains the same model.",
     "differs": "Training differs.",
     "unchecked": "Whether it trains the same model could not be checked in full.",
+}
+
+# What a line does, where nothing says why that takes so long.
+LINE_PARTS = {
+    SET_UP: "Set-up, before any training starts.",
+    parts.STEPS: "The training steps.",
+    parts.INPUT: "Preparing batches, while the training waits for them.",
+    parts.VALIDATION: "Validating, in each epoch.",
+    parts.PREDICT: "Predicting.",
+    parts.EVALUATE: "Evaluating the model.",
+    parts.SAVING: "Saving the model.",
+    parts.OTHER: "Your own code, outside the training loops.",
 }
 
 STOPPED = "Stopped before anything was measured."
@@ -48,18 +62,27 @@ def of_breakdown(run: "Run") -> list[str]:
     """Return lines that say where the run's time goes, the largest part first."""
     if not (run.breakdown and (run.epoch_seconds or run.lines)):
         return []
-    total = sum(run.breakdown.values())
-    shown = {name: s for name, s in run.breakdown.items() if s >= SMALLEST_PART * total}
-    width = max(map(len, shown))
+    shown = largest_parts(run)
+    total, width = sum(shown.values()), max(map(len, shown))
     rows = [
         f"  {name:{width}}  {duration(seconds):>8}  {seconds / total:4.0%}"
-        for name, seconds in sorted(shown.items(), key=lambda part: -part[1])
+        for name, seconds in shown.items()
     ]
     if run.lines:
         return [*of_lines(run), "By part:", *rows, *of_loops(run)]
     if run.run_seconds:  # in a study from before programs were run whole
-        return [f"The run takes {duration(run.run_seconds)} to the end of its loop:", *rows]
-    return [f"An epoch takes {duration(run.epoch_seconds or total)}:", *rows]
+        return [f"The run takes {duration(total)} to the end of its loop:", *rows]
+    return [f"{of_short_run(run)}:", *rows]
+
+
+def of_short_run(run: "Run") -> str:
+    """Say what the breakdown of a job covers, which is no program of the user's."""
+    assert run.breakdown
+    total = sum(run.breakdown.values())
+    epochs = sum(s for part, s in run.breakdown.items() if parts.is_in_epochs(part))
+    count = round(epochs / run.epoch_seconds) if run.epoch_seconds else 1
+    what = f"{count:,} epochs" if count > 1 else "one epoch"
+    return f"Starting up and training for {what} takes {duration(total)}"
 
 
 def of_program(run: "Run") -> str:
@@ -89,7 +112,16 @@ def of_lines(run: "Run") -> list[str]:
         if line.cause:
             first = next(each for each in run.lines if each.cause == line.cause)
             rows.append(f"{'':15}{line.cause if first is line else f'As at {first.place}.'}")
+        if line.advice:
+            rows.append(f"{'':15}{line.advice}")
     return [f"{of_program(run)} Its costliest lines:", *rows]
+
+
+def of_line(line: "Line") -> str:
+    """Give a line's cause, or else what it spends its time on."""
+    if line.cause or not line.part:
+        return line.cause or ""
+    return LINE_PARTS.get(line.part, f"Most of this is: {line.part}.")
 
 
 def shortened(source: str) -> str:
@@ -111,16 +143,14 @@ def of_epochs(before: "Run", after: "Run") -> str:
     saved = before.epoch_seconds - after.epoch_seconds
     extras = {p: after.breakdown.get(p, 0) - before.breakdown.get(p, 0) for p in ONE_OFF_PURPOSES}
     once, purpose = sum(extras.values()), ONE_OFF_PURPOSES[max(extras, key=extras.__getitem__)]
-    if before.lines:
-        text = (
-            f"An epoch takes {duration(after.epoch_seconds)}, not {duration(before.epoch_seconds)}"
+    text = f"An epoch takes {duration(after.epoch_seconds)}, not {duration(before.epoch_seconds)}"
+    if before.lines and once > SMALLEST_ONE_OFF:
+        text += f", and the program needs {duration(once)} more {purpose}"
+    elif 0 < saved < once and once > SMALLEST_ONE_OFF:
+        text += (
+            f". It needs {duration(once)} more {purpose}, which is won back by epoch "
+            f"{math.ceil(once / saved)}"
         )
-        if once > SMALLEST_ONE_OFF:
-            text += f", and the program needs {duration(once)} more {purpose}"
-        return f"{text}."
-    text = f"{duration(abs(saved))} an epoch {'sooner' if saved > 0 else 'later'}"
-    if 0 < saved < once and once > SMALLEST_ONE_OFF:
-        text += f", {duration(once)} {purpose}, pays from epoch {math.ceil(once / saved)}"
     return f"{text}."
 
 
@@ -157,9 +187,9 @@ def outcome(result: "Comparison") -> str:
     if not (result.before.lines and result.speedup):
         return of_ratio(result)
     if not (result.run_speedup and before and after):
-        return f"{result.verdict} as far as the program was followed, which is not to its exit"
+        return f"{result.verdict} in the part that was timed, which did not reach the exit"
     speedup, low, high = result.run_speedup, result.run_low, result.run_high
-    text = f"unresolved at {factor(speedup)}x"
+    text = f"unresolved, at about {factor(speedup)}x"
     if result.verdict == "same":
         text = f"no difference above {SAME_WITHIN:.0%}"
     elif result.verdict == "faster":
@@ -168,7 +198,15 @@ def outcome(result: "Comparison") -> str:
         text, low, high = f"{factor(1 / speedup)}x slower", high and 1 / high, low and 1 / low
     text += f" {span(result.before)}" + (f" ({factor_range(low, high)})" if low and high else "")
     how = "projected" if result.before.run_high or result.after.run_high else "in real runs"
-    return f"{text}, {how}: {duration(after)} against {duration(before)}"
+    times = f"{duration(after)} against {duration(before)}"
+    return f"{text}, {how}: {times}{unlike_times(speedup, before, after)}"
+
+
+def unlike_times(speedup: float, before: float, after: float) -> str:
+    """Return a clause on why a speed-up is not the ratio of two times, if it is not."""
+    if abs(before / after / speedup - 1) < UNEQUAL:
+        return ""
+    return " (the speed-up leaves out what differed by chance, such as when training stopped)"
 
 
 def of_ratio(result: "Comparison") -> str:
@@ -181,7 +219,7 @@ def of_ratio(result: "Comparison") -> str:
     if result.pairs == 0:
         return "the script is unchanged"
     if low is None or high is None or not is_bounded(low, high):
-        return f"{result.verdict} at {factor(speedup)}x (no interval yet)"
+        return f"{result.verdict}, at about {factor(speedup)}x (no interval yet)"
     if result.verdict == "slower":
         return f"{factor(1 / speedup)}x slower ({factor_range(1 / high, 1 / low)})"
     interval = factor_range(low, high)
@@ -192,8 +230,8 @@ def of_ratio(result: "Comparison") -> str:
     low, high = deciding_interval(speedup, low, result.pairs)
     interval = f"{factor_range(low, high)} at 99%"
     if not (is_bounded(low, high) and low <= 1 <= high):
-        interval = "too few steady pairs to tell"
-    return f"unresolved at {factor(speedup)}x ({interval})"
+        interval = "too few steady timings to tell"
+    return f"unresolved, at about {factor(speedup)}x ({interval})"
 
 
 def explanation(result: "Comparison") -> str:
@@ -228,13 +266,13 @@ def what_more_time_buys(estimate: Estimate, seconds: float) -> str:
         later = estimate.after_more(times)
         if later.verdict != "unresolved" and estimate.pairs > 2:
             return (
-                f"About {math.ceil(seconds * (times - 1))} s more would narrow it to "
+                f"About {math.ceil(seconds * (times - 1))} s more would narrow the range to "
                 f"±{later.half_width():.0%}, enough for a verdict if the estimate holds."
             )
     if estimate.pairs <= 2:
         return f"A verdict needs about {math.ceil(seconds * (6 / estimate.pairs - 1))} s more."
     return (
-        f"Another {math.ceil(3 * seconds)} s would narrow it to "
+        f"Another {math.ceil(3 * seconds)} s would narrow the range to "
         f"±{estimate.after_more(4).half_width():.0%}, which may still not settle it."
     )
 

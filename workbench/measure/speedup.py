@@ -58,7 +58,7 @@ class Speedup:
         if max(old, new) > NOTABLE * self.new[0].total:
             yield (
                 f"tf.data stalled by chance, for {duration(old)} as written and {duration(new)} "
-                "patched. The speed-up is for the same luck in both."
+                "patched. The speed-up takes both to stall equally."
             )
         patched = {} if self.for_learning else self.new[0].epochs_a_run()
         for loop, epochs in self.old[0].epochs_a_run().items():

@@ -1,7 +1,6 @@
 """Runs two programs from start to exit in short turns, so that both meet the same machine."""
 
 import contextlib
-import mmap
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,7 +12,6 @@ from workbench.jobs.plan import Program
 from workbench.measure.context import RunContext
 from workbench.measure.whole_run import LONGEST_EXIT, limited
 from workbench.outline.whole_run import Count, Event, Timesheet
-from workbench.runtime.clock import PAUSES, SECONDS
 from workbench.workers.worker import Worker
 
 TURN_SECONDS, POLL_SECONDS = 0.15, 0.03
@@ -31,26 +29,18 @@ class _Runner:
         self._program, self._worker = program, worker
         self._request, self._context = limited(context, program, seconds)
         self._process = psutil.Process(worker.pid)
-        with open(worker.folder / PAUSES, "w+b", buffering=0) as file:
-            file.write(SECONDS.pack(0.0))
-            self._pauses = mmap.mmap(file.fileno(), SECONDS.size)
-        self._ran = self._paused = self._used = self._looked = 0.0
-        self._paused_at: float | None = None
+        self._ran = self._used = self._looked = 0.0
         self.time: ProgramTime | None = None
 
     def take_turn(self) -> None:
         began = time.monotonic()
-        if self._paused_at is None:
+        if not self._ran:
             self._worker.send(self._request)
-        else:
-            self._paused += began - self._paused_at
-            SECONDS.pack_into(self._pauses, 0, self._paused)
         try:
             sheet = self._worker.result(self._on_wait, POLL_SECONDS)
         except _TurnIsOver:
             self._worker.suspend()
-            self._paused_at = time.monotonic()
-            self._ran += self._paused_at - began
+            self._ran += time.monotonic() - began
             return
         exit_seconds = self._worker.await_exit(self._context.on_wait, LONGEST_EXIT)
         self.time = ProgramTime.of(self._with_real_ages(sheet), exit_seconds, self._program)
@@ -69,7 +59,7 @@ class _Runner:
 
     def _with_real_ages(self, sheet: Timesheet) -> Timesheet:
         """Note how far pauses have aged tf.data's iterators, and so lengthened their stalls."""
-        stretch = 1 + self._paused / sheet.ran_seconds
+        stretch = 1 + self._worker.paused_seconds / sheet.ran_seconds
         return replace(sheet, counts={**sheet.counts, Count(Event.STRETCH): stretch})
 
 

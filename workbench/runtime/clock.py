@@ -13,10 +13,18 @@ _paused: bytes | mmap.mmap = SECONDS.pack(0.0)
 _real_sleep = time.sleep
 
 
+def record_pauses(folder: Path, seconds: float) -> None:
+    """Tell the worker in this folder for how long it has been suspended in all."""
+    with contextlib.suppress(OSError):  # a full disk is reported by the work that needs it
+        (folder / PAUSES).touch()
+        with open(folder / PAUSES, "r+b") as file:
+            file.write(SECONDS.pack(seconds))
+
+
 def leave_out_pauses(folder: Path) -> None:
-    """Follow the kernel's count of this worker's pauses, if it keeps one. Sleeps then do so too."""
+    """Follow the kernel's count of this worker's pauses. Sleeps then do so too."""
     global _paused
-    with contextlib.suppress(FileNotFoundError), open(folder / PAUSES, "rb") as file:
+    with contextlib.suppress(OSError, ValueError), open(folder / PAUSES, "rb") as file:
         _paused = mmap.mmap(file.fileno(), SECONDS.size, access=mmap.ACCESS_READ)
         time.sleep = sleep  # type: ignore[assignment]
 

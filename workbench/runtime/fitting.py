@@ -8,7 +8,6 @@ import contextlib
 import gc
 import itertools
 import threading
-import time
 from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -17,6 +16,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from workbench.runtime import clock
 from workbench.runtime.fetching import Fetched, watched_step
 from workbench.runtime.keras_internals import unsupported
 from workbench.runtime.protocol import Failure
@@ -136,9 +136,9 @@ class Fit(keras.callbacks.Callback):
 
 def first_batch_seconds(iterator: Any) -> float:
     """Return how much longer a new iterator's first batch takes than the next two."""
-    times = [time.monotonic()]
+    times = [clock.now()]
     for _ in itertools.islice(iterator, 3):
-        times.append(time.monotonic())
+        times.append(clock.now())
     if len(times) < 3:
         return 0.0
     return max(0.0, times[1] - times[0] - (times[-1] - times[1]) / (len(times) - 2))

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from workbench.outline.user_script import UserScript
-from workbench.runtime import devices, failures, generated
+from workbench.runtime import clock, devices, failures, generated
 from workbench.runtime.kernel import Kernel
 from workbench.runtime.loop import serving
 from workbench.runtime.processes import report_stack_on_signal
@@ -50,6 +50,7 @@ def _configure(request: Configure) -> None:
     tempfile.tempdir = os.environ["TMPDIR"] = request.folder  # it is removed with the worker
     sys.dont_write_bytecode = True
     report_stack_on_signal(request.folder)
+    clock.leave_out_pauses(Path(request.folder))
     sys.path[:] = [*request.path, *(entry for entry in sys.path if entry not in request.path)]
     if request.lent:
         sys.meta_path.insert(0, _LentPackages(request.lent))

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from workbench.outline.script import Script
-from workbench.runtime import caches, devices, keras_internals, placement, synthetic
+from workbench.runtime import caches, clock, devices, keras_internals, placement, synthetic
 from workbench.runtime.fetching import count_examples
 from workbench.runtime.fitting import LEAVE, STEP, Program, Step, first_batch_seconds
 from workbench.runtime.loaded import LoadedJob
@@ -94,21 +94,21 @@ def start(job: LoadedJob, script: Script) -> Program[Started]:
     """Begin training the script from its initial weights, and take the first step."""
     yield from rest(job)
     _forget_peak_memory()
-    began = time.monotonic()
+    began = clock.now()
     built = job.build_model(script)
     job.build_dataset(script)
     if built:
         job.create_variables()
         job.description = describe_model(job.model)
-        job.build_seconds = time.monotonic() - began
+        job.build_seconds = clock.now() - began
     job.reset_variables()
     notes = caches.fill(job)
-    compiling = time.monotonic()
+    compiling = clock.now()
     fit = job.new_fit(job.dataset)
     fit.times_first_batch = job.epoch_start is None and _may_start_slowly(job)
     yield fit
     if job.compile_seconds is None:
-        job.compile_seconds = time.monotonic() - compiling - fit.first_batch_seconds
+        job.compile_seconds = clock.now() - compiling - fit.first_batch_seconds
         job.placement_notes = placement_notes(job.model)
         job.finish_tracing()
     if job.epoch_start is None:

@@ -9,7 +9,7 @@ from workbench.equivalence.findings import Equivalence
 from workbench.errors import format_bytes
 from workbench.knobs.checklist import BUILT_IN, changes_between
 from workbench.measure import sentences
-from workbench.measure.history import Gain, measured_total
+from workbench.measure.history import Gain
 from workbench.measure.results import Comparison, Run
 from workbench.studies.command import command_line, knob_options
 from workbench.studies.storage.study import Study
@@ -88,7 +88,7 @@ def _of_comparison(study: Study, result: Comparison) -> Summary:
 def _of_history(study: Study) -> Summary:
     history = study.history
     rows = [row for row in history if row.is_in_force]
-    total, gain = measured_total(history, study._totals), history.since_start()[-1]
+    total, gain = history.total(), history.since_start()[-1]
     headline, figures = f"Speed against the start: {gain}.", []
     if total:
         headline = f"Against the start: {sentences.outcome(total)}."

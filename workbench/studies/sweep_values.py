@@ -9,6 +9,8 @@ from typing import Any
 from workbench.errors import WorkbenchError
 from workbench.jobs.job import Job
 from workbench.jobs.opening import generated_job
+from workbench.jobs.plan import Plan
+from workbench.knobs.checklist import effective_config
 from workbench.knobs.knob import Config, Knob
 from workbench.knobs.values import Count, OneOf
 from workbench.measure.context import RunContext
@@ -49,19 +51,32 @@ def entries_for(job: Job, knobs: Config, knob: Any, given: Any, context: RunCont
     ]
     if not all(columns):
         raise WorkbenchError(f"Give the values to try, as in sweep({next(iter(grid))!r}, [1, 2]).")
-    plans, left_out = [], []
+    plans: list[tuple[dict[str, Any], Plan]] = []
+    left_out = []
     for combination in itertools.product(*columns):
         values = dict(zip(grid, combination, strict=True))
         try:
-            plans.append((values, job.plan({**knobs, **values}, context)))
+            plan = job.plan({**knobs, **values}, context)
         except WorkbenchError as error:
             if any(grid.values()):  # the user asked for this very value
                 raise
             left_out.append(f"{Point(values).label} is left out: {error}")
+            continue
+        used = _as_used(values, plan, context)
+        if used != values:
+            left_out.append(f"{Point(values).label} runs as {Point(used).label}, with these knobs.")
+        if not any(repr(used) == repr(earlier) for earlier, _ in plans):
+            plans.append((used, plan))
     if not plans:
         raise WorkbenchError(left_out[0])
     reference = replace(reference, notes=(*left_out, *reference.notes))
     return [Entry(values, plan, reference) for values, plan in plans]
+
+
+def _as_used(values: Config, plan: Plan, context: RunContext) -> dict[str, Any]:
+    """Return the values that really run, since another knob may change them."""
+    used = effective_config(plan.config, context.hardware)
+    return {name: value if value is None else used[name] for name, value in values.items()}
 
 
 def _alignment_entries(

@@ -49,7 +49,7 @@ class Verification(Result):
     def outcome(self) -> str:
         """The verdict with both times, as a clause."""
         if self.run_speedup is None:
-            return "no result, since the end of a run was not seen"
+            return "not timed, since a run did not reach its end"
         old, new = (sentences.duration(run.run_seconds or 0) for run in (self.before, self.after))
         ratio, verdict = self.run_speedup, "no clear difference"
         if self.verdict != "same":
@@ -64,7 +64,8 @@ class Verification(Result):
                 for text, end in ((new, ends[1]), (old, ends[0]))
             )
             how = "projected"
-        return f"{verdict} {sentences.span(self.before)}, {how}: {new} against {old}"
+        why = sentences.unlike_times(ratio, *(run.run_seconds or 1.0 for run in self._runs))
+        return f"{verdict} {sentences.span(self.before)}, {how}: {new} against {old}{why}"
 
     @property
     def _runs(self) -> tuple[Run, Run]:
@@ -109,11 +110,13 @@ def verify_edits(job: Job, knobs: Config, context: RunContext) -> Verification:
     try:
         result = run_both(context, before, after, for_learning, known=original)
     except Failure as failure:
-        job.mark_verified(knobs, f"verify() failed, so these edits are not handed over. {failure}")
+        job.mark_verified(
+            knobs, f"verify() failed, so there is no patch with these edits. {failure}"
+        )
         raise
     objection = (
-        f"verify() found {result.outcome}.\nSo these edits are not handed over. Turn them off, "
-        "or verify again."
+        f"verify() found {result.outcome}.\nSo there is no patch with these edits. Turn them "
+        "off, or verify again."
     )
     job.mark_verified(knobs, None if result.verdict == "faster" or for_learning else objection)
     return result

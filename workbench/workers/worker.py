@@ -23,6 +23,7 @@ from workbench.edit.sources.lines import line_before_edit
 from workbench.outline.code import Site
 from workbench.outline.requests import Answer, Request
 from workbench.outline.user_script import UserScript
+from workbench.runtime.clock import record_pauses
 from workbench.runtime.guard_records import users_lines
 from workbench.runtime.pickling import dumps
 from workbench.runtime.processes import STACK_SIGNAL, ThreadStack, read_stack
@@ -73,6 +74,9 @@ class Worker:
         self._suspended = False
         self._suspends_itself = False
         self._resumed_at = 0.0
+        self._interrupted_at: float | None = None
+        self.paused_seconds = 0.0  # in the middle of requests, which its own clock leaves out
+        record_pauses(self.folder, 0.0)
         self._memory_kills = _memory_kills()
         self.user_files: dict[str, tuple[int, int]] = {}
         environment = launcher.environment_changes() | {"TF_CONFIG": tf_config}
@@ -144,6 +148,7 @@ class Worker:
         elif not self._suspended and not self.ended:
             self._signal(signal.SIGSTOP)
             self._suspended = True
+            self._interrupted_at = time.monotonic() if self._unanswered else None
 
     def resume(self) -> None:
         if self._suspended:
@@ -152,6 +157,10 @@ class Worker:
             running = (psutil.STATUS_RUNNING, psutil.STATUS_SLEEPING, psutil.STATUS_DISK_SLEEP)
             while self._status() in running and time.monotonic() < deadline:
                 time.sleep(0.0002)
+            if self._interrupted_at is not None:
+                self.paused_seconds += time.monotonic() - self._interrupted_at
+                self._interrupted_at = None
+                record_pauses(self.folder, self.paused_seconds)
             self._resumed_at = time.monotonic()
             self._signal(signal.SIGCONT)
             self._suspended = False

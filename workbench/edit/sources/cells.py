@@ -1,6 +1,7 @@
 """Code cells joined into one text, and an edited text split back into cells."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,7 @@ from workbench.edit.sources.source import Source
 from workbench.edit.sources.syntax import syntax_error
 
 _POSTPONE = "from __future__ import annotations  # as a cell below asks"
+_OWN_MAGIC = re.compile(r"\A\s*%%workbench\b.*\n?")
 
 
 @dataclass(frozen=True)
@@ -116,6 +118,21 @@ class LiveCells(Cells):
         super().__init__(dict(enumerate(cells)), dict(enumerate(names)))
         self.saved = self.text.encode()
         self.rerun: LiveCells | None = None  # the same cell, as it was run later
+
+    def cells_to_run(self, text: str) -> list[ChangedCell]:
+        """Return the cells that have to change, for the kernel itself to run this edited text.
+
+        So a cell that only the workbench runs is among them, without its `%%workbench` line.
+        """
+        edited = {cell.index: cell.after for cell in self.changed_cells(text)}
+        cells = (
+            ChangedCell(n, self._names[n], x.source, _OWN_MAGIC.sub("", edited.get(n, x.source)))
+            for n, x in self._cells.items()
+        )
+        return [cell for cell in cells if edited and cell.after != cell.before]
+
+    def without_own_magic(self, text: str) -> str:
+        return re.sub(r"(?m)^# %%workbench\b.*\n", "", text)
 
     def content(self, text: str) -> bytes:
         """Return the cells as one Python script."""

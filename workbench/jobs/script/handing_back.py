@@ -12,12 +12,23 @@ from workbench.edit.sources.cells import Cells
 from workbench.edit.sources.magics import without_skipped_magics
 from workbench.edit.sources.syntax import syntax_error
 from workbench.errors import WorkbenchError
+from workbench.jobs.overview import EditedCells
 from workbench.jobs.script.modules import imported_beside
 
 Edits = Sequence[tuple[Source, str]]  # each source with its edited text
+RUN_AGAIN = "Run the notebook again from its first cell."
+RESTART = (
+    "Restart the kernel first, and then run all cells: an edit sets something that TensorFlow "
+    "reads only as it starts."
+)
 
 
-def patch(edits: Edits, root: Path) -> str:
+def folder_of(script: Path) -> Path:
+    """Return the working folder, or the script's own if that lies elsewhere."""
+    return Path.cwd() if script.is_relative_to(Path.cwd()) else script.parent
+
+
+def patch(edits: Edits, root: Path, needs_restart: bool = False) -> str:
     """Return a unified diff that `git apply` and `patch -p1` take in `root`.
 
     If a file lies outside `root`, the diff opens by naming the folder to apply it in. Live cells
@@ -28,8 +39,10 @@ def patch(edits: Edits, root: Path) -> str:
         f"# {cell.name} becomes:\n{cell.after.rstrip()}\n\n"
         for source, text in edits
         if isinstance(source, LiveCells)
-        for cell in source.changed_cells(text)
+        for cell in source.cells_to_run(text)
     ]
+    if cells and needs_restart:
+        cells.insert(0, f"# {RESTART}\n\n")
     files = _changed_files(edits)
     # Neither tool follows a link, or takes a name that leads out of its folder.
     paths = [source.path.resolve() for source, _ in files]
@@ -40,6 +53,20 @@ def patch(edits: Edits, root: Path) -> str:
         for path, (source, content) in zip(paths, files, strict=True)
     ]
     return "".join([*cells, heading, *diffs])
+
+
+def edited_cells(main: LiveCells, edits: Edits, needs_restart: bool) -> EditedCells:
+    if files := [source.path.name for source, _ in _changed_files(edits)]:
+        raise WorkbenchError(
+            f"The edits reach into {', '.join(files)}, so the cells cannot hold them all. "
+            "patch() gives the changed cells, and a diff for the files."
+        )
+    text = next((text for source, text in edits if isinstance(source, LiveCells)), main.text)
+    head = "# Restart the kernel before you run this cell.\n" if needs_restart else ""
+    whole = head + without_skipped_magics(main.without_own_magic(text))
+    return EditedCells(
+        tuple(main.cells_to_run(text)), whole, RESTART if needs_restart else RUN_AGAIN
+    )
 
 
 def patch_bytes(text: str) -> bytes:
@@ -98,8 +125,8 @@ def apply(edits: Edits) -> list[str]:
     """Edit the user's files in place, all or none. Returns notes for the user."""
     if any(isinstance(source, LiveCells) and text != source.text for source, text in edits):
         raise WorkbenchError(
-            "The cells of a running notebook cannot be edited from here. "
-            "patch() gives the changed cells, ready to copy."
+            "The cells of a running notebook cannot be edited from here. Choose Apply in the "
+            "panel's Code tab. Or patch() gives the changed cells, ready to copy."
         )
     files = _changed_files(edits)
     for source, _ in files:

@@ -21,11 +21,12 @@ from workbench.equivalence.findings import Aspect, Equivalence
 from workbench.errors import Failure, WorkbenchError
 from workbench.jobs.context import JobContext
 from workbench.jobs.findings import findings
-from workbench.jobs.job import NO_MODEL, Differences, Job, Review
-from workbench.jobs.overview import CodeView
+from workbench.jobs.job import NO_CELLS, NO_MODEL, Differences, Job, Review
+from workbench.jobs.overview import CodeView, EditedCells
 from workbench.jobs.plan import Plan, ProgramLoop
 from workbench.jobs.script import handing_back, review
 from workbench.jobs.script.differences import differences_between
+from workbench.jobs.script.handing_back import folder_of
 from workbench.jobs.script.judging import IN_TIME, Judge, Judgement
 from workbench.jobs.script.loops import EditableLoops
 from workbench.jobs.script.modules import imported_beside
@@ -310,14 +311,18 @@ class ScriptJob(Job):
         return {**knobs, **first} if is_paired else None
 
     def refusals(self) -> dict[str, str]:
-        live = dict.fromkeys(("patch", "apply"), "A running notebook has no file to edit.")
-        return {"inference": NO_MODEL, **(live if isinstance(self._main, LiveCells) else {})}
+        if not isinstance(self._main, LiveCells):
+            return {"inference": NO_MODEL, "cells": NO_CELLS}
+        no_file = "A running notebook has no file to edit."
+        return {"inference": NO_MODEL, "patch": no_file, "apply": no_file}
+
+    def own_folder(self) -> Path:
+        return folder_of(self._main.path)
 
     def code(self, start: Config, knobs: Config, context: JobContext) -> CodeView:
         script, sources = self._script(self.config(knobs)), self._known.sources
         diff = "".join(sources[file].diff(text) for file, text in script.texts.items())
-        cells = self._main.changed_cells(script.text) if isinstance(self._main, LiveCells) else ()
-        return CodeView(script.text, diff, {cell.name: cell.after for cell in cells})
+        return CodeView(script.text, diff)
 
     def export(self, knobs: Config, path: Path, context: JobContext) -> Sequence[str]:
         return handing_back.export(self._main, self._checked_edits(knobs, context), path)
@@ -326,7 +331,22 @@ class ScriptJob(Job):
         edits, here = self._checked_edits(knobs, context), Path.cwd()
         inside = all(source.path.is_relative_to(here) for source, _ in edits)
         folders = [self._main.path.parent, *(source.path.parent for source, _ in edits)]
-        return handing_back.patch(edits, here if inside else Path(os.path.commonpath(folders)))
+        root = here if inside else Path(os.path.commonpath(folders))
+        return handing_back.patch(edits, root, self._needs_restart(knobs))
+
+    def edited_cells(self, knobs: Config, context: JobContext) -> EditedCells:
+        if not isinstance(self._main, LiveCells):
+            raise WorkbenchError(NO_CELLS)
+        edits = self._checked_edits(knobs, context)
+        return handing_back.edited_cells(self._main, edits, self._needs_restart(knobs))
+
+    def _needs_restart(self, knobs: Config) -> bool:
+        """Tell whether the edits change what is set for a whole process, as it starts."""
+        old, new = (
+            (x.environment, [each for each in x.statements if each.when == "process"])
+            for x in (self.outline(self.as_written()), self.outline(knobs))
+        )
+        return old != new
 
     def apply(self, knobs: Config, context: JobContext) -> Sequence[str]:
         if changed := self.changed_meanwhile():
@@ -498,7 +518,7 @@ class ScriptJob(Job):
         assert found
         if found.objection:
             raise WorkbenchError(
-                f"{found.objection}\nSo they are not handed over. Turn that knob off."
+                f"{found.objection}\nSo there is no patch with these edits. Turn that knob off."
             )
         context.notify([note for note in found.notes if note not in self._told])
         self._told.update(found.notes)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from workbench.outline.parts import EPOCH_START, VALIDATION
-from workbench.runtime import devices
+from workbench.runtime import clock, devices
 from workbench.runtime.loop.hand_loop import HandLoop
 from workbench.runtime.loop.loop import Fetches, Loop, LoopEvent, Steering
 from workbench.runtime.loop.projection import Pass, parts_of, steady
@@ -73,13 +73,13 @@ def run_epoch(
     train, validation = (Pass(n, loop.steps_per_call) for n in (loop.steps, loop.validation_steps))
     loop.callback_seconds.clear()
     gpus = devices.own_gpus()
-    wall, cpu = time.monotonic(), time.process_time()
+    wall, cpu = clock.now(), time.process_time()
     mark, fetched = (began or wall) - loop.seconds_in_callbacks, fetches.seconds
     first_fetch, examples = fetches.count, loop.examples
 
     def lap() -> float:
         nonlocal mark
-        earlier, mark = mark, time.monotonic() - loop.seconds_in_callbacks
+        earlier, mark = mark, clock.now() - loop.seconds_in_callbacks
         return mark - earlier
 
     def finish_on_gpu(done: Pass) -> None:
@@ -119,7 +119,7 @@ def run_epoch(
         parts[VALIDATION] *= loop.validation_share
     if isinstance(loop, HandLoop) and loop.validates:
         parts[EPOCH_START], parts[VALIDATION] = parts[EPOCH_START] - rest, rest
-    cores = (time.process_time() - cpu) / (time.monotonic() - wall)
+    cores = (time.process_time() - cpu) / (clock.now() - wall)
     # Left to Keras, they would be freed after the pause, and stall for as long as it lasted.
     stalls = tuple(
         free_iterator(loop.spent_iterators.pop()) for _ in range(len(loop.spent_iterators))
@@ -132,6 +132,6 @@ def free_iterator(iterator: Any) -> bool:
 
     `measure.accounting` says why it may.
     """
-    wall, cpu = time.monotonic(), time.process_time()
+    wall, cpu = clock.now(), time.process_time()
     iterator._iterator_resource = None
-    return (time.monotonic() - wall) - (time.process_time() - cpu) > STALL_SECONDS
+    return (clock.now() - wall) - (time.process_time() - cpu) > STALL_SECONDS

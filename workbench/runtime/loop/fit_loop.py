@@ -1,7 +1,6 @@
 """The user's own call of `fit`, with all its arguments, steered from outside."""
 
 import functools
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +9,7 @@ import tensorflow as tf
 
 from workbench.errors import WorkbenchError
 from workbench.outline.code import Site
-from workbench.runtime import guard, synthetic
+from workbench.runtime import clock, guard, synthetic
 from workbench.runtime.fetching import Fetched, watched_step
 from workbench.runtime.fitting import loss_in
 from workbench.runtime.keras_internals import validation_batches
@@ -109,9 +108,9 @@ class FitLoop(Loop):
         def timed(number: int, *args: Any, **kwargs: Any) -> None:
             if hook in EPOCH_HOOKS:
                 number = self.epoch_number(number)
-            began = time.monotonic()
+            began = clock.now()
             method(number, *args, **kwargs)
-            seconds = time.monotonic() - began
+            seconds = clock.now() - began
             self.callback_seconds[name, hook.split("_")[1]] += seconds
             self.seconds_in_callbacks += seconds
             if hook == "on_epoch_end" and self.endless:

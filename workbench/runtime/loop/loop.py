@@ -9,7 +9,6 @@ import contextlib
 import enum
 import functools
 import threading
-import time
 from collections.abc import Callable, Generator, Iterator
 from typing import Any, TypeVar
 
@@ -91,12 +90,12 @@ class Fetches:
         def timed(*args: Any, **kwargs: Any) -> Any:
             if not (self.is_wanted() and is_training_thread()):
                 return fetch(*args, **kwargs)
-            began = time.monotonic()
+            began = clock.now()
             try:
                 with self.around():
                     return fetch(*args, **kwargs)
             finally:
-                self.add(time.monotonic() - began)
+                self.add(clock.now() - began)
 
         timed.autograph_info__ = None  # type: ignore[attr-defined]  # AutoGraph leaves it alone
         return timed

@@ -167,7 +167,6 @@ class ScriptRun:
             root, self._package = _package_of(Path(script.path).resolve(), script.text)
             sys.path.insert(0, str(root))
             sys.path.append(script.folder)  # for a package there, as an IDE would
-        clock.leave_out_pauses(self._scratch)
         guard.install(self._scratch, self._settings)
         guard.replace_files(script.other_files)
         if script.notebook:

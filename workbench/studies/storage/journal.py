@@ -79,16 +79,22 @@ class Journal:
         self._date = self._date or study.date
 
     def latest_with(self, *keys: str) -> Study | None:
-        """Return another workbench's newest study on this machine that began with such a key."""
-        wanted = re.compile(f'"key": "({"|".join(keys)})"'.encode())
+        """Return another workbench's newest study on this machine that began with such a key.
+
+        One that only looked at the job does not hide one that changed it.
+        """
+        wanted, found = re.compile(f'"key": "({"|".join(keys)})"'.encode()), None
         with contextlib.suppress(OSError, WorkbenchError):
             for file in reversed(_saved_automatically()):
                 with contextlib.suppress(OSError, WorkbenchError):
-                    if file.name != self._name and wanted.search(file.read_bytes()):
-                        study = read_study(file)
-                        if study.machine == _describe_machine(self._hardware):
+                    if file.name == self._name or not wanted.search(file.read_bytes()):
+                        continue
+                    study = read_study(file)
+                    if study.machine == _describe_machine(self._hardware):
+                        if not all(isinstance(each, Run) for each in study.results):
                             return study
-        return None
+                        found = found or study
+        return found
 
     def study(
         self,

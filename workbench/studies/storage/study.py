@@ -13,7 +13,7 @@ from workbench.common.masking import mask, masked
 from workbench.common.writing import OwnFiles, file_path, replace_file
 from workbench.errors import WorkbenchError
 from workbench.measure import sentences
-from workbench.measure.history import Gain, gains_since_start
+from workbench.measure.history import Gain, gains_since_start, measured_total
 from workbench.measure.results import Comparison
 
 RUN_COLUMNS = ("examples_per_second", "input_wait", "cpu_utilization", "gpu_utilization")
@@ -36,6 +36,10 @@ class History(list[Comparison]):
     def since_start(self) -> list[Gain]:
         """Return the speed-up after each toggle, with an interval if it was measured whole."""
         return gains_since_start(self, self._totals)
+
+    def total(self) -> Comparison | None:
+        """Return the latest comparison of the start with where the history ends, if any."""
+        return measured_total(self, self._totals)
 
     def to_dataframe(self) -> Any:
         """Return a table with a row for each toggle. It needs pandas."""

@@ -12,10 +12,10 @@ from workbench.measure.results import Comparison, Run
 from workbench.runtime.protocol import FailureKind
 from workbench.studies.verification import Verification
 
-RACE_IT = "That may change what is learnt: race it first."
+RACE_IT = "That may change what is learnt, so first compare their accuracy with race()."
 JUDGED = {
     "same": "It trains the same model, on the same data, and leaves the same files.",
-    "differs": "It trains otherwise, through the knobs that you set or allowed.",
+    "differs": "It trains a different model, because of the knobs that you set or allowed.",
     "unchecked": "It trains the same model, as far as that could be checked.",
 }
 
@@ -102,9 +102,9 @@ class Tuning(Result):
             return str(self.error)
         if self.error:
             return f"Tuning failed. {self.error}"
-        changes = "1 change" if len(self.trials) == 1 else f"{len(self.trials)} changes"
-        tried = f"{changes} tried in {self.seconds:.0f} s"
-        if not self.trials:
+        knobs = {*self.changes, *(name for trial in self.trials for name in trial.changes)}
+        tried = f"{len(knobs)} knob{'s' if len(knobs) > 1 else ''} tried in {self.seconds:.0f} s"
+        if not knobs:
             lines = [f"No change was tried in {self.seconds:.0f} s."]
         elif not self.changes:
             lines = [f"Nothing was clearly faster, of {tried}."]
@@ -117,7 +117,7 @@ class Tuning(Result):
         else:
             lines = ["Tuning ended before it could measure what the kept changes gain together."]
         if self.changes:
-            lines.append(f"Kept, of {tried}: {sentences.subject(self.changes)}.")
+            lines.append(f"Kept {len(self.changes)} of {tried}: {sentences.subject(self.changes)}.")
         if self.changes and self.equivalence:
             lines.append(JUDGED[self.equivalence.verdict])
         if self.changes and self.verified:
@@ -128,15 +128,15 @@ class Tuning(Result):
             )
         if self.ceiling_share:
             lines.append(
-                f"The job runs at {self.ceiling_share:.0%} of its speed on synthetic data."
+                f"The job runs at {self.ceiling_share:.0%} of its speed without any input pipeline."
             )
         lines += [_offered(trial) for trial in self.offers]
-        start = self.start if self.start and self.start.lines else None
-        start = start or (self.against_start.before if self.against_start else self.start)
+        total = self.whole_runs or self.against_start  # whose figures the first line has
+        start = total.before if total and self.changes else self.start
         account = sentences.of_breakdown(start) if start else []
-        if start and start.lines:
-            return "\n".join([*lines, *self.notes, "", *account, *start.notes])
-        return "\n".join([*account, *lines, *self.notes])
+        if not (start and account):
+            return "\n".join([*lines, *self.notes])
+        return "\n".join([*lines, *self.notes, "", "Before tuning:", *account, *start.notes])
 
 
 def _with_whole_runs(total: Comparison, proof: Verification) -> Comparison:

@@ -4,6 +4,7 @@ from matplotlib.figure import Figure
 
 from workbench.measure import sentences
 from workbench.measure.results import Run
+from workbench.measure.time_parts import REST, SMALLEST_PART, every_part
 from workbench.views.charts import chart, runs
 
 MOST_PARTS = 8
@@ -13,14 +14,19 @@ def breakdown_figure(after: Run, before: Run | None = None) -> Figure | None:
     """Draw where a whole run's time goes. None if the job has no whole run to account for."""
     if not after.breakdown:
         return None
-    sides = [("after", after.breakdown, chart.AFTER)]
-    if before and before.breakdown:
-        sides.insert(0, ("before", before.breakdown, chart.BEFORE))
+    both = [before, after] if before and before.breakdown else [after]
+    alike = all(run.profile for run in both)  # or else only one would show its hidden input
+    sides = [
+        (name, every_part(run, alike), colour)
+        for name, run, colour in zip(
+            ("after", "before"), both[::-1], (chart.AFTER, chart.BEFORE), strict=False
+        )
+    ][::-1]
     longest = {name: max(s.get(name, 0) for _, s, _ in sides) for _, s, _ in sides for name in s}
-    least = sentences.SMALLEST_PART * sum(after.breakdown.values())
+    least = SMALLEST_PART * sum(after.breakdown.values())
     names = sorted((n for n in longest if longest[n] >= least), key=lambda name: -longest[name])
-    names, others = names[:MOST_PARTS], names[MOST_PARTS:]
-    rows = {name: [name] for name in names} | ({"other parts": others} if others else {})
+    others = [name for name in longest if name not in names[:MOST_PARTS]]
+    rows = {name: [name] for name in names[:MOST_PARTS]} | ({REST: others} if others else {})
     figure = chart.new_figure(runs.WIDTH, 0.5 + len(rows) * (0.09 + 0.14 * len(sides)))
     axes, height = figure.subplots(), 0.8 / len(sides)
     for index, (side, parts, colour) in enumerate(sides):
@@ -34,7 +40,8 @@ def breakdown_figure(after: Run, before: Run | None = None) -> Figure | None:
     axes.margins(x=0.22)
     whole = sentences.duration(sum(after.breakdown.values()))
     what = f"the program's {whole} go" if after.run_seconds else "the time goes"
-    chart.style(axes, f"Where {what}", grid=None)
+    title = f"Where {what}" if after.lines or after.run_seconds else sentences.of_short_run(after)
+    chart.style(axes, title, grid=None)
     axes.spines["bottom"].set_visible(False)
     if len(sides) > 1:
         chart.legend(axes, loc="lower right")

@@ -6,16 +6,18 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from workbench.diagnostics.report import Profile
+from workbench.diagnostics.stages import WORK
 from workbench.views.charts import chart
 
 WIDTH = 7.2
 # field -> label, colour and hatching
 PARTS = {
     "input_wait": ("waiting for input", chart.ORANGE, "///"),
+    "input_sharing": ("slowed by input", chart.RED, "..."),
     "copies": ("copies to the GPU", chart.PURPLE, "xxx"),
     "compute": ("computing", chart.BLUE, ""),
-    "launch": ("launch overhead", chart.GREEN, "|||"),
-    "other": ("the rest", chart.GREY, "\\\\\\"),
+    "launch": ("starting operations", chart.GREEN, "|||"),
+    "other": ("Python and the rest", chart.GREY, "\\\\\\"),
 }
 
 
@@ -65,7 +67,9 @@ def _draw_split(axes: Axes, sides: dict[str, Profile]) -> None:
     if len(sides) == 1:
         axes.set_yticks([])
     axes.spines[:].set_visible(False)
-    chart.legend(axes, loc="upper left", bbox_to_anchor=(0, 0), ncols=5, borderaxespad=0)
+    chart.legend(
+        axes, loc="upper left", bbox_to_anchor=(0, 0), ncols=6, columnspacing=1, borderaxespad=0
+    )
 
 
 def _rates(profile: Profile) -> dict[str, float]:
@@ -74,8 +78,8 @@ def _rates(profile: Profile) -> dict[str, float]:
         return {}
     rates = {
         "this job": evidence.examples_per_second,
-        "on synthetic data": evidence.ceiling,
-        "pipeline alone": evidence.pipeline_rate,
+        "without the pipeline": evidence.ceiling,
+        "without the model": evidence.pipeline_rate,
     }
     measured = {name: rate for name, rate in rates.items() if rate}
     return measured if len(measured) > 1 else {}
@@ -91,13 +95,15 @@ def _draw_rates(axes: Axes, profile: Profile) -> None:
         for rate in rates.values()
     ]
     _bars(axes, {name: min(rate, longest) for name, rate in rates.items()}, labels, chart.BLUE)
-    chart.style(axes, "The job and its ceilings", f"{profile.evidence.unit}/s")
+    chart.style(axes, "Speed with a part left out", f"{profile.evidence.unit}/s")
 
 
 def _draw_stages(axes: Axes, profile: Profile) -> None:
-    milliseconds = {stage.name: stage.seconds * 1000 for stage in profile.stages}
+    milliseconds = {
+        WORK.get(stage.name, "other operations"): stage.seconds * 1000 for stage in profile.stages
+    }
     _bars(axes, milliseconds, [f"{stage.share:.0%}" for stage in profile.stages], chart.ORANGE)
-    chart.style(axes, "Pipeline stages", "ms per step, summed over threads")
+    chart.style(axes, "The pipeline's work", "ms per step, summed over threads")
 
 
 def _bars(axes: Axes, values: dict[str, float], labels: list[str], first_colour: str) -> None:

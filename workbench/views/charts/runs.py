@@ -1,12 +1,14 @@
 """Charts of runs and comparisons."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator, PercentFormatter
 
+from workbench.errors import format_bytes
 from workbench.measure import sentences
 from workbench.measure.results import Comparison, Run
 from workbench.measure.statistics import SAME_WITHIN, deciding_interval
@@ -71,7 +73,7 @@ def draw_change(axes: Axes, result: Comparison) -> None:
         low, high = deciding_interval(speedup, low, result.pairs)  # as in its sentence
         level = " at 99%"
     if low and high and sentences.is_bounded(low, high):
-        interval = f"{low:.2f} to {high:.2f}{level}"
+        interval = f"{sentences.factor_range(low, high)}{level}"
     else:
         low = high = speedup
     left, right = min(low, 1 - 2 * SAME_WITHIN), max(high, 1 + 2 * SAME_WITHIN)
@@ -88,13 +90,37 @@ def draw_change(axes: Axes, result: Comparison) -> None:
     axes.set_xticks(ticks, [f"{tick:g}x" for tick in ticks])
     axes.xaxis.set_minor_locator(NullLocator())
     axes.set(xlim=(left / margin, right * margin), yticks=[])
-    chart.style(axes, f"{title}: {speedup:.2f}x ({interval})")
+    chart.style(axes, f"{title}: {sentences.factor(speedup)}x ({interval})")
     axes.spines["left"].set_visible(False)
 
 
 def draw_runs(axes: Sequence[Axes], bars: Sequence[Bar]) -> None:
-    _draw_throughput(axes[0], bars)
-    _draw_utilisation(axes[1], bars)
+    """Draw throughput and utilisation, or what was measured in their place."""
+    if all(run.examples_per_second for _, run, _ in bars):
+        _draw_throughput(axes[0], bars)
+        _draw_utilisation(axes[1], bars)
+        return
+    _draw_figure(axes[0], bars, "Start to exit", lambda x: x.run_seconds, sentences.duration)
+    _draw_figure(axes[1], bars, "Peak memory", lambda x: x.peak_memory, format_bytes)
+
+
+def _draw_figure(
+    axes: Axes,
+    bars: Sequence[Bar],
+    title: str,
+    figure_of: Callable[[Run], Any],
+    in_words: Callable[[Any], str],
+) -> None:
+    values = [figure_of(run) for _, run, _ in bars]
+    if not all(values):
+        axes.set_visible(False)
+        return
+    for position, ((_, _, colour), value) in enumerate(zip(bars, values, strict=True)):
+        axes.bar(position, value, width=0.55, color=colour)
+        chart.label_above(axes, position, value, in_words(value))
+    axes.set_xticks(range(len(bars)), [label for label, _, _ in bars])
+    axes.set(ylim=(0, 1.18 * max(values)), xlim=(-0.7, len(bars) - 0.3), yticks=[])
+    chart.style(axes, title, grid=None)
 
 
 def _draw_throughput(axes: Axes, bars: Sequence[Bar]) -> None:
@@ -121,12 +147,6 @@ def _on_gpu(runs: Sequence[Run]) -> bool:
     return measured or any(each and each.has_gpu for each in evidence)
 
 
-def _input_wait(run: Run) -> float | None:
-    """Return a step's input wait, as diagnosed. An epoch also has validation and callbacks."""
-    evidence = run.profile.evidence if run.breakdown and run.profile else None
-    return evidence.input_wait if evidence else run.input_wait
-
-
 def shares_of(runs: Sequence[Run]) -> dict[str, list[float | None]]:
     """Each measure of utilisation, with its value in each run."""
     profiles = [run.profile for run in runs]
@@ -137,7 +157,7 @@ def shares_of(runs: Sequence[Run]) -> dict[str, list[float | None]]:
         }
     else:
         shares = {"step spent\ncomputing": [p.compute_share if p else None for p in profiles]}
-    shares["waiting\nfor input"] = [_input_wait(run) for run in runs]
+    shares["waiting\nfor input"] = [run.input_wait for run in runs]
     shares["CPU use"] = [run.cpu_utilization for run in runs]
     return shares
 

@@ -52,7 +52,7 @@ def _draw_waterfall(axes: Axes, kept: Sequence[Trial], tuning: Tuning) -> None:
         axes.hlines(row, tuning.low, tuning.high, color=chart.INK, linewidth=1)
         _write(axes, tuning.high, row, f"{tuning.speedup:.2f}x")
         level = max(level, tuning.high)
-        labels.append("total, measured afresh")
+        labels.append("all together, timed again")
     axes.set_yticks(range(len(labels)), labels)
     axes.set(xlim=(0, 1.15 * level), ylim=(len(labels) - 0.5, -0.5))
     chart.style(axes, "Speed-up from each change")

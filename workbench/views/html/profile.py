@@ -10,7 +10,6 @@ from workbench.diagnostics.operations import largest_changes
 from workbench.diagnostics.report import Profile
 from workbench.diagnostics.spans import Spans
 from workbench.diagnostics.trace import Timeline
-from workbench.measure import sentences
 from workbench.measure.results import Run
 from workbench.outline.parts import INPUT, STEPS, is_in_epochs
 from workbench.views.charts.breakdown import breakdown_figure
@@ -23,19 +22,26 @@ from workbench.views.html.markup import block, heading, joined, note, table, war
 ROWS = 8
 AS_TRACED = "Tracing slows a job, so these steps can be longer than the measured ones."
 RESCALED = (
-    "The traces were taken at different moments, and tracing slows a job. So each is scaled to "
-    "the step time that was measured in turns, and so are the operations below."
+    "The two were traced at different moments, and tracing slows a job. So their steps and "
+    "operations are scaled to the step times that the verdict rests on."
 )
+NOT_SAVED = "A saved study keeps no {}. The job has to be diagnosed again for that."
+NOT_TRACED = "no steps were traced, as when many run in each call (steps_per_execution)"
 
 
 def run_sections(after: Run, before: Run | None = None) -> dict[str, Callable[[], Markup]]:
-    """Return `profile_sections`, plus what only a whole run has. `after` must have a profile."""
+    """Return `profile_sections`, plus what only a whole run has.
+
+    `after` must have a profile, and `before` be the other side of the same comparison.
+    """
     assert after.profile
     profile, earlier = after.profile, before.profile if before else None
 
     def diagnosis() -> Markup:
-        figure = to_svg(breakdown_figure(after, before), "Where the run's time goes")
-        top = block(_lines_table(after), figure, warnings(after.warnings))
+        # Without a second side, a program's overview has this already.
+        parts = breakdown_figure(after, before) if before or not after.lines else None
+        figure = to_svg(parts, "Where the run's time goes")
+        top = block(figure, warnings(after.warnings))
         return top + _diagnosis(profile, earlier)
 
     def timeline() -> Markup:
@@ -43,17 +49,6 @@ def run_sections(after: Run, before: Run | None = None) -> dict[str, Callable[[]
         return _timeline(new, old, RESCALED) if old and new else _timeline(profile, None)
 
     return {**profile_sections(profile), "Diagnosis": diagnosis, "Timeline": timeline}
-
-
-def _lines_table(run: Run) -> Markup:
-    if not run.lines:
-        return Markup()
-    source = Markup("<code>{}</code><br>{}")
-    rows = [
-        (line.place, source.format(line.text, line.cause or ""), sentences.duration(line.seconds))
-        for line in masked(run.lines[: sentences.LINES_SHOWN])
-    ]
-    return heading(sentences.of_program(run)) + table(("Line", "Code, and cause", "Time"), rows, 2)
 
 
 def _as_timed(run: Run) -> Profile | None:
@@ -107,13 +102,13 @@ def profile_html(profile: Profile) -> Markup:
 
 def _diagnosis(after: Profile, before: Profile | None) -> Markup:
     if not (diagnosis := after.diagnosis):
-        return block(note("There is no diagnosis, because no training steps were traced."))
+        return block(note(f"There is no diagnosis: {NOT_TRACED}."))
     parts = [heading(diagnosis.summary), to_svg(diagnosis_figure(after, before), diagnosis.summary)]
     rows = [
         (
             f"{advice.knob}={advice.value!r}",
             advice.reason,
-            advice.gain or "measure it",
+            advice.gain or "try it to see",
         )
         for advice in diagnosis.suggestions
     ]
@@ -122,14 +117,16 @@ def _diagnosis(after: Profile, before: Profile | None) -> Markup:
     else:
         parts.append(note("No knob that is still off is likely to help this job."))
     if diagnosis.by_hand:
-        parts.append(note(f"By hand: {diagnosis.by_hand}"))
+        parts.append(note(f"To change by hand: {diagnosis.by_hand}"))
     return block(*parts, *map(note, filter(None, [after.hardware_estimate(), *after.notes])))
 
 
 def _timeline(after: Profile, before: Profile | None, caveat: str = AS_TRACED) -> Markup:
     figure = timeline_figure(after, before)
     if figure is None:
-        return block(note("There is no timeline, because no training steps were traced."))
+        was_traced = after.trace_file and not after.is_whole
+        why = NOT_SAVED.format("timeline") if was_traced else f"There is no timeline: {NOT_TRACED}."
+        return block(note(why))
     parts = [
         to_svg(figure, "Input, host and device activity over a few steps"),
         note(caveat),
@@ -156,8 +153,8 @@ def _timeline(after: Profile, before: Profile | None, caveat: str = AS_TRACED) -
         columns = ("Operation", "ms before", "ms after", "Change")
         parts += [heading("Changed most"), table(columns, rows, 1)]
     if after.share_in_16_bits is None:
-        parts.append(note("The share of compute in 16 bits shows only in a trace of a GPU."))
-    elif before and before.share_in_16_bits is not None:
+        return block(*parts)
+    if before and before.share_in_16_bits is not None:
         shares = f"{before.share_in_16_bits:.1%} before, {after.share_in_16_bits:.1%} after"
         parts.append(note(f"Compute in 16 bits: {shares}."))
     else:
@@ -171,9 +168,10 @@ def _utilisation(profile: Profile) -> Markup:
     parts = [*map(heading, figures[:1]), note(" ".join(figures[1:]))]
     parts.append(to_svg(figure, "GPU and host counters over time"))
     if figure is None:
-        parts.append(note("No counters were sampled over time."))
+        unread = "No counters were read, since the run was too short or was stopped."
+        parts.append(note(unread if profile.is_whole else NOT_SAVED.format("readings over time")))
     elif profile.samples and not profile.samples.gpus:
         parts.append(note("There are no GPU counters: the job used no GPU, or NVML found none."))
     elif profile.diagnosis:
-        parts.append(note("NVML averages over up to a second, and one tiny kernel reads as busy."))
+        parts.append(note("Like nvidia-smi, this counts the GPU as busy while any kernel runs."))
     return block(*parts, *map(note, () if profile.diagnosis else profile.notes))

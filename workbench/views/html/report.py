@@ -14,16 +14,22 @@ from workbench.knobs.checklist import changes_between
 from workbench.measure import sentences
 from workbench.measure.history import config_key, latest_run
 from workbench.measure.results import Comparison, Run
+from workbench.measure.time_parts import every_part
 from workbench.studies.storage.study import SideBySide, Study
 from workbench.views.charts.chart import to_svg
 from workbench.views.charts.history import history_figure
 from workbench.views.html import markup
 from workbench.views.html.markup import block, folded, heading, joined, note, table
+from workbench.views.html.overview import overview_html
 from workbench.views.html.profile import run_sections
 from workbench.views.html.results import result_html
 
 # Of each list, the latest. A chart takes a tenth of a second or more.
 MOST_LISTED, MOST_CHARTS, FEWEST_CHARTS = 100, 8, 2
+MEASURED_APART = (
+    "This was measured at another time than the diagnosis above, so compare its shares, and not "
+    "its seconds."
+)
 
 
 def report_html(study: Study) -> Markup:
@@ -34,13 +40,18 @@ def report_html(study: Study) -> Markup:
     source = next((row.after.source for row in reversed(history) if row.after.source), "")
     first = latest_run(study.results, start.config, start.source)
     now = latest_run(study.results, study.config, source)
+    total = history.total()
+    if total and total.before.profile and total.after.profile:
+        first, now = total.before, total.after
+    # A machine's speed drifts, so only the two sides of one comparison are drawn side by side.
+    is_paired = total and (total.before, total.after) == (first, now)
     figure = history_figure(history)
     sections = {
         "Summary": table(("", ""), _summary(study, first, now)),
         "The change to the code": study.diff and markup.code(study.diff, diff=True),
         "Toggles": joined([markup.history(history), to_svg(figure, "Across the toggles")]),
-        "Diagnosis of the job as it stands": _diagnosis(now, None if first is now else first),
-        "Diagnosis at the start": _diagnosis(first) if first is not now else "",
+        "Diagnosis of the job as it stands": _diagnosis(now, first if is_paired else None),
+        "Diagnosis at the start": "" if first is now else _diagnosis(first, apart=not is_paired),
         "Studies": _folded_results(
             each for each in study.results if not isinstance(each, Run | Comparison)
         ),
@@ -90,15 +101,18 @@ def _limit_of(run: Run | None) -> str:
         return ""
     parts = [run.profile.diagnosis.summary] if run.profile.diagnosis else []
     if run.breakdown:
-        name, seconds = max(run.breakdown.items(), key=lambda part: part[1])
-        total = sum(run.breakdown.values())
-        share = f"{seconds / total:.0%} of {sentences.duration(total)}"
-        parts.insert(0, f"The largest part of the run is {name}: {share}.")
+        seconds = every_part(run)
+        name = max(seconds, key=seconds.__getitem__)
+        share = seconds[name] / sum(seconds.values())
+        parts.insert(0, f"The largest part of the run is {name}, with {share:.0%}.")
     return " ".join(parts)
 
 
-def _diagnosis(run: Run | None, before: Run | None = None) -> str:
-    return run_sections(replace(run, warnings=()), before)["Diagnosis"]() if run else ""
+def _diagnosis(run: Run | None, before: Run | None = None, apart: bool = False) -> str:
+    if not run:
+        return ""
+    top = block(note(MEASURED_APART) if apart else "", overview_html(run))
+    return top + run_sections(replace(run, warnings=()), before)["Diagnosis"]()
 
 
 def _comparisons(study: Study) -> list[Comparison]:

@@ -15,7 +15,7 @@ from workbench.jobs.script.handing_back import patch_bytes
 from workbench.knobs.knob import Config
 from workbench.measure.history import alike
 from workbench.views.panel import markup
-from workbench.views.panel.parts import button, free_path, set_visible, toolbar
+from workbench.views.panel.parts import button, free_path, set_visible, styled, toolbar
 from workbench.views.panel.snapshot import PanelState
 
 if TYPE_CHECKING:
@@ -34,8 +34,11 @@ class CodePage:
         self._patch = action("Save patch", self._save_patch, "Write a file that git apply takes")
         self._export = action("Export", self._write_copy, "Write a script that needs no workbench")
         self._apply = action("Apply", self._edit, "Edit your files in place, and keep backups")
-        self._check = action("Check the edits", self._run_through, "Run them, with short loops")
-        buttons = toolbar(self._patch, self._export, self._apply, self._check)
+        self._apply_cells = styled(
+            action("Apply", self._edit_cells, "Check the edits, and make them in your cells"),
+            "wb-apply-cells",
+        )
+        buttons = toolbar(self._patch, self._apply_cells, self._export, self._apply)
         self.root = widgets.VBox([buttons, self._exported, self._page])
 
     def show(self, now: PanelState) -> None:
@@ -43,15 +46,16 @@ class CodePage:
         has_files = "patch" not in overview.refusals
         set_visible(self._patch, has_files)
         set_visible(self._apply, "apply" not in overview.refusals)
-        set_visible(self._check, code and code.cells)
-        self._patch.disabled = self._apply.disabled = bool(code and not code.diff)
+        set_visible(self._apply_cells, "cells" not in overview.refusals)
+        for each in (self._patch, self._apply, self._apply_cells):
+            each.disabled = bool(code and not code.diff)
         self._export.description = "Export a copy" if has_files else "Export"
         if not alike(self._exported_config, overview.config):
             self._exported.value = ""
-        self._page.value = markup.code_page(code, now.last, has_files)
+        self._page.value = markup.code_page(code, now.last, overview.is_program)
 
     def _write_copy(self) -> str:
-        file = free_path(self._bench.overview.export_name)
+        file = free_path(self._bench.overview.folder / self._bench.overview.export_name)
         try:
             content = self._bench.export(file).read_bytes()
             outcome = f"Exported as {file}"
@@ -67,18 +71,24 @@ class CodePage:
     def _save_patch(self) -> str:
         if not (content := patch_bytes(self._bench.patch())):
             return "There are no edits to save."
-        file = free_path(f"{Path(self._bench.overview.export_name).stem}.patch")
+        overview = self._bench.overview
+        file = free_path((overview.folder / overview.export_name).with_suffix(".patch"))
         self._offer(file, content)
         atomic_write(file, content)
         return f"Saved the patch as {file}"
 
     def _edit(self) -> str:
         self._bench.apply()
-        return "The edited script is now the job. The history goes on, but cannot be undone."
+        return "The edited script is now the job. Undo no longer takes these toggles back."
 
-    def _run_through(self) -> str:
-        self._bench.patch()
-        return "The edited cells run to their end, and train on the same examples."
+    def _edit_cells(self) -> str:
+        self._exported.value = ""  # or the browser would not hear of the same cells again
+        edited = self._bench.edited_cells()
+        if not edited.cells:
+            return "There are no edits to apply."
+        self._exported_config = self._bench.overview.config
+        self._exported.value = markup.edited_cells(edited)
+        return f"The edits are checked. {edited.how_to_run}"
 
     def _offer(self, file: Path, content: bytes) -> None:
         self._exported_config = self._bench.overview.config

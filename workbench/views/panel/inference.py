@@ -129,7 +129,7 @@ class InferencePage:
     def _measure(self, variants: str | None) -> None:
         size = self._batch.value
         self._start(
-            "Measuring variants",
+            "Measuring other models" if variants else "Measuring variants",
             lambda: self._bench.inference(variants, batch_size=size, add=True).headline,
         )
 
@@ -148,7 +148,7 @@ class InferencePage:
             self._saved.value = code(lines.read_text("utf-8"))
             return f"Saved {file.name} and {lines.name} in {file.parent}: the variant {variant}."
 
-        self._start("Saving", save)
+        self._start(f"Saving {variant}", save)
 
 
 def _free_name() -> str:

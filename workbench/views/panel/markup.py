@@ -1,13 +1,15 @@
 """The panel's text as HTML."""
 
 import base64
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from markupsafe import Markup
 
+from workbench.diagnostics.diagnosis import Diagnosis
 from workbench.diagnostics.suggestions import Suggestion
-from workbench.jobs.overview import CodeView, KnobState, Overview
+from workbench.jobs.overview import CodeView, EditedCells, KnobState, Overview
 from workbench.knobs.knob import Trait
 from workbench.measure import sentences
 from workbench.measure.results import Comparison, Run
@@ -22,7 +24,17 @@ COPY = (
 )
 NOTICE = '<div class="wb-notice">{}</div>'
 TRACEBACK = "Traceback (most recent call last):"
-LOOSE_BOUND = 8  # true, but beside a tick box it would read as a promise
+# JupyterLab takes a letter for a command unless a text field has it: "d d" would delete the cell.
+KEEP_KEYS = (
+    "this.closest('.wb').onkeydown = e => "
+    "{ if (!(e.ctrlKey || e.metaKey || e.altKey || e.key == 'Escape')) e.stopPropagation() }"
+)
+# The extension in `cli/extensions` listens for this. Where it is missing, there is a cell to copy.
+ANNOUNCE_CELLS = "this.parentElement.dispatchEvent(new Event('wb-cells', {bubbles: true}))"
+
+
+def stylesheet(css: str) -> Markup:
+    return Markup('<style onload="{}">{}</style>').format(KEEP_KEYS, Markup(css))
 
 
 def title(overview: Overview) -> Markup:
@@ -51,6 +63,15 @@ def banner(kind: str, headline: str, rest: str = "", notices: Sequence[Notice] =
     return frame.format(kind, joined(lines))
 
 
+def diagnosed(diagnosis: Diagnosis, is_program: bool) -> tuple[str, str]:
+    """Return why the job is slow, and what to do next, for `banner`."""
+    if not (first := next(iter(diagnosis.suggestions), None)):
+        return diagnosis.summary, diagnosis.by_hand or "No knob is likely to help."
+    action = sentences.subject({first.knob: (None, first.value)})
+    then = f"Try {action} first, or let Tune search." if is_program else "Try what has a ★."
+    return diagnosis.summary, then
+
+
 def verdict(result: Comparison) -> tuple[str, str, str]:
     """Return a comparison's verdict, headline and explanation, for `banner`."""
     headline = f"{sentences.subject(result.changes)}: {sentences.outcome(result)}."
@@ -60,7 +81,7 @@ def verdict(result: Comparison) -> tuple[str, str, str]:
 
 
 def estimate(result: Comparison) -> tuple[str, str, str]:
-    so_far = "starting" if result.speedup is None else f"{result.speedup:.2f}x so far"
+    so_far = "being timed" if result.speedup is None else f"{result.speedup:.2f}x so far"
     if result.is_of_versions and not result.speedup:
         so_far = f"being timed. {sentences.explanation(result)}"
     if result.speedup and result.after.unit != "images" and result.after.epoch_seconds:
@@ -73,8 +94,9 @@ def estimate(result: Comparison) -> tuple[str, str, str]:
 def resume_offer(study: Study) -> Markup:
     count, when = len(study.history), (study.date or "")[:16].replace("T", " at ")
     changed = dict.fromkeys(name for row in study.history if not row.error for name in row.changes)
-    toggles = f"{count} toggle{'' if count == 1 else 's'} ({', '.join(changed)})"
-    return Markup("This job has a study from {}, with {}.").format(when or "earlier", toggles)
+    what = f"{count} toggle{'' if count == 1 else 's'}" if count else "results but no toggles"
+    what += f" ({', '.join(changed)})" if changed else ""
+    return Markup("You worked on this job on {}: {}.").format(when or "an earlier day", what)
 
 
 def edit_offer(files: str) -> Markup:
@@ -102,7 +124,9 @@ def card(state: KnobState, advice: Suggestion | None, pending: bool = False) -> 
         "Helps": knob.card.helps,
         "Backfires": knob.card.backfires,
         "Hardware": knob.card.hardware,
-        "Learning": "May change: race it." if knob.card.changes_learning else learning,
+        "Learning": "May change, so compare the accuracy with Race it."
+        if knob.card.changes_learning
+        else learning,
         "Needs": knob.rules,
         "Here": state.caution,
     }
@@ -115,9 +139,9 @@ def card(state: KnobState, advice: Suggestion | None, pending: bool = False) -> 
     elif state.used is not None and knob.name == "batch_size":
         hint = f"The batch used is {state.used}"
     elif advice:
-        hint = "★ Try next" + ("" if advice.value is True else f": {advice.value}")
-        if advice.max_gain and advice.max_gain < LOOSE_BOUND:
-            hint += f", at most {sentences.factor(advice.max_gain)}x"
+        value = "turn it off" if advice.value is False else advice.value
+        hint = "★ Try next" if value is True else f"★ Try next: {value}"
+        hint += f", {advice.gain}" if advice.gain else ""
     about = Markup(
         '<details class="wb-card"><summary title="About {0}" aria-label="About {0}">?</summary>'
         "<div><p>{1}</p>{2}</div></details>"
@@ -137,25 +161,37 @@ def all_warnings(run: Run | None, result: Comparison | None) -> Markup:
     return warnings([warning for each in sources if each for warning in each.warnings])
 
 
-def code_page(now: CodeView | None, last: Comparison | None, has_files: bool) -> Markup:
+def code_page(now: CodeView | None, last: Comparison | None, is_program: bool) -> Markup:
     parts = []
     if now is None:
-        parts.append(Markup("<p>{}</p>").format(faint("The code follows once the job is at rest.")))
+        parts.append(
+            Markup("<p>{}</p>").format(faint("The code appears once nothing is being measured."))
+        )
     elif now.diff:
-        against = "Changes to your code" if has_files or now.cells else "Changes since the start"
+        against = "Changes to your code" if is_program else "Changes since the start"
         parts += [heading(against), code(now.diff, diff=True)]
-        for name, text in now.cells.items():
-            parts.append(_copyable(f"{name}, ready to copy", text))
     else:
         parts.append(Markup("<p>{}</p>").format(faint("No line is changed. Tick a knob.")))
     if last and last.diff:
-        what = "that failed" if last.error else "alone"
+        what = "that failed" if last.error else "by itself"
         title = sentences.subject(last.changes)
         title = title if last.is_of_versions else f"The last toggle {what}: {title}"
         parts.append(folded(title, code(last.diff, diff=True), now is None or last.is_of_versions))
     if now:
         parts.append(folded("The whole script", code(now.text), is_open=not (now.diff or last)))
     return joined(parts)
+
+
+def edited_cells(edited: EditedCells) -> Markup:
+    cells = [{"name": x.name, "before": x.before, "after": x.after} for x in edited.cells]
+    return Markup(
+        '<div class="wb-cells" data-cells="{}"><style onload="{}"></style><p role="status"></p>'
+        "{}</div>"
+    ).format(
+        json.dumps(cells),
+        ANNOUNCE_CELLS,
+        _copyable("The whole edited program, as one cell to copy", edited.as_one_cell),
+    )
 
 
 def download(name: str, content: bytes) -> Markup:
@@ -188,7 +224,8 @@ def _warm_up(run: Run | None) -> str:
         "filling the cache": run.warmup.cache_fill_seconds,
         "warming up": run.warmup.settle_seconds,
     }
-    return f"Not timed: {', '.join(f'{name} {s:.1f} s' for name, s in parts.items() if s)}."
+    listed = ", ".join(f"{name} {seconds:.1f} s" for name, seconds in parts.items() if seconds)
+    return f"Paid once, and left out of the throughput: {listed}."
 
 
 def focusable(content: Markup) -> Markup:

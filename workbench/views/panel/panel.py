@@ -1,6 +1,7 @@
 """Lays the panel out, passes clicks to the task queue, and draws the workbench as it stands."""
 
 import functools
+import math
 import threading
 import time
 import weakref
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import ipywidgets as widgets
 
 from workbench.errors import WorkbenchError
+from workbench.measure import sentences
 from workbench.measure.history import alike
 from workbench.measure.monitor import Progress
 from workbench.measure.results import Comparison
@@ -18,6 +20,7 @@ from workbench.views.panel import markup
 from workbench.views.panel.checklist import ChecklistView
 from workbench.views.panel.code import CodePage
 from workbench.views.panel.inference import InferencePage
+from workbench.views.panel.overview import OverviewPage
 from workbench.views.panel.parts import button, close_all, set_visible, styled, toolbar
 from workbench.views.panel.snapshot import PanelState
 from workbench.views.panel.studies import StudiesPage
@@ -29,7 +32,8 @@ if TYPE_CHECKING:
 
 # The browser may share the job's cores, so it is given little to draw while the job is timed.
 UPDATE_SECONDS = 0.4
-WATCH_SECONDS = 0.5  # between looks at the user's files
+WATCH_SECONDS = 0.5  # between looks at the user's files, and at the time left
+LEFT_STEP = 5  # seconds, in which that is counted down
 
 
 class Panel:
@@ -42,7 +46,9 @@ class Panel:
             _ = bench.config  # which waits until the knobs are known, since no thread may draw them
         self._now = PanelState.of(bench)
         self._progress: Progress | None = None  # of the work under way, whoever began it
-        self._live: Progress | None = None  # the latest of it that had a comparison
+        self._progress_at = 0.0
+        self._is_preparing = not in_callback  # or else the work in idle time has ended
+        self._dismissed = False  # the offer to resume
         self._failure: str | None = None  # why the job cannot run
         self._last_update = 0.0
         self._closed = False
@@ -53,17 +59,23 @@ class Panel:
         self._studies = StudiesPage(bench, self._starter("study", "Studies"))
         self._inference = InferencePage(bench, self._starter("study"), self._refuse)
         self._code = CodePage(bench, self._starter("study"))
-        pages = {"Code": self._code, "Studies": self._studies, "Inference": self._inference}
+        self._overview = OverviewPage(self._want)
+        pages = {
+            "Overview": self._overview,
+            "Code": self._code,
+            "Studies": self._studies,
+            "Inference": self._inference,
+        }
         self._tabs = Tabs(pages, self._tasks.aside, bench.python)
 
         def asking(kind: Kind, label: str, call: Callable[[], object]) -> Callable[[], None]:
             return lambda: self._starter(kind)(label, lambda: _trouble_in(call()))
 
         self._tune = button("Tune", self._studies.tune, "Search for faster knobs by itself")
-        self._undo = button("Undo", self._then_draw(self._tasks.undo), "Take back one thing")
-        self._redo = button("Redo", asking("rewind", "Redo", bench.redo), "Take back Undo or Reset")
+        self._undo = button("Undo", self._then_draw(self._tasks.undo), "Take back the last change")
+        self._redo = button("Redo", self._then_draw(self._tasks.redo), "Take back Undo or Reset")
         self._reset = button("Reset", self._then_draw(self._tasks.reset), "Go back to the start")
-        self._stop = button("Stop", self._tasks.stop, "End with what is known by now")
+        self._stop = button("Stop", self._tasks.stop, "End now, and keep what was measured")
         self._race = button("Race it", self._studies.race_last_toggle, "Compare time to accuracy")
         self._longer = button(
             "Measure longer", asking("refinement", "Measuring longer", bench.measure_longer)
@@ -73,8 +85,10 @@ class Panel:
         )
         self._retry = button("Try again", asking("refinement", "Diagnosing the job", bench.run))
         self._offer = widgets.HTML()
-        resume = button("Resume", asking("rewind", "Resuming", bench.resume), "Go on with it")
-        self._resuming = styled(toolbar(self._offer, resume), "wb-offer")
+        resuming = asking("rewind", "Resuming", lambda: bench.resume(bench.overview.resumable))
+        resume = button("Resume", resuming, "Go on with its toggles and results")
+        dismiss = button("Dismiss", self._then_draw(self._dismiss), "It stays saved")
+        self._resuming = styled(toolbar(self._offer, resume, dismiss), "wb-offer")
         self._edit_offer = widgets.HTML()
         measuring = button(
             "Measure the edit", self._measure_edit, "Is it faster, and does it train the same?"
@@ -88,15 +102,13 @@ class Panel:
             self._tabs.root.observe(lambda _: self._refresh(), "selected_index")
         else:
             self._tasks.aside(_load_charts)
-            if "verify" not in self._now.overview.refusals:  # it is a program of the user's own
-                self._tasks.aside(
-                    functools.partial(_keep_calling, weakref.WeakMethod(self._look_at_files))
-                )
+            self._tasks.aside(functools.partial(_keep_calling, weakref.WeakMethod(self._keep_up)))
 
     def close(self) -> None:
         with self._refreshing, self._drawing:
             self._closed = True
             self._checklist.close()
+            self._tabs.close()
             close_all(self.root)
 
     def _laid_out(self) -> widgets.Box:
@@ -108,7 +120,7 @@ class Panel:
             [self._verdict, self._editing, self._resuming, status, self._tabs.root]
         )
         body = widgets.HBox([self._checklist.root, styled(results, "wb-results")])
-        parts = [widgets.HTML(f"<style>{css}</style>"), styled(head, "wb-head"), body]
+        parts = [widgets.HTML(markup.stylesheet(css)), styled(head, "wb-head"), body]
         styled(body, "wb-body")
         return styled(widgets.VBox(parts), "wb", "tex2jax_ignore", "mathjax_ignore")
 
@@ -121,8 +133,10 @@ class Panel:
                 None if any(result is row for row in self._bench.history) else _trouble_in(result)
             )
 
-        if not any(task.kind == "edit" for task in self._tasks.tasks):
-            self._starter("edit", "Result")("Your edit", measure)
+        self._starter("edit", "Result")("Your edit", measure)
+
+    def _dismiss(self) -> None:
+        self._dismissed = True
 
     def _want(self, name: str, value: Any) -> None:
         knob = next(state.knob for state in self._now.overview.knobs if state.knob.name == name)
@@ -164,16 +178,14 @@ class Panel:
             return
         previous, phase = self._progress, progress.phase
         self._progress = None if phase in ("done", "failed", "prepared") else progress
-        if progress.comparison and not progress.background:
-            self._live = progress
+        self._progress_at = time.monotonic()
+        has_ended = progress.background and phase in ("done", "failed")
+        self._is_preparing = not (has_ended or self._tasks.in_callback)
         if phase == "failed":
             self._failure = progress.message
         elif phase == "verdict" or (phase == "done" and progress.background):
             self._failure = None
-        if self._progress is None:
-            self._live = None
-            self._refresh()
-        elif phase == "verdict" and self._toggling():
+        if self._progress is None or (phase == "verdict" and self._toggling()):
             self._refresh()
         elif (
             not previous
@@ -183,18 +195,21 @@ class Panel:
             self._last_update = time.monotonic()
             self._draw_status()
 
-    def _look_at_files(self) -> bool:
-        """Redraw if the user has saved an edit, and tell whether to look again."""
+    def _keep_up(self) -> bool:
+        """Redraw for an edit that was saved and for the time left. Tell whether to look again."""
         if self._bench.edited_files != self._now.overview.edited:
             self._refresh()
+        elif self._progress and self._progress.seconds_left is not None:
+            self._draw_status()
         return not self._closed
 
     def _refresh(self) -> None:
         with self._refreshing:
             if self._closed:
                 return
-            self._now, live = PanelState.of(self._bench), self._live
+            self._now, task = PanelState.of(self._bench), self._tasks.running
             self._draw()
+            live = task.latest if task and task.has_workers else None
             fresh = live and live.phase == "verdict" and self._toggling()
             self._tabs.show(self._now, live.comparison if live and fresh else None)
             self._tabs.label(self._now, self._toggling())
@@ -209,10 +224,8 @@ class Panel:
                 return
             now, tasks = self._now, self._tasks
             overview, wanted = now.overview, tasks.wanted
-            profile = now.run.profile if now.run and not overview.edited else None
-            diagnosis = profile.diagnosis if profile else None
             self._title.value = markup.title(overview)
-            self._checklist.show(overview, wanted, diagnosis.suggestions if diagnosis else ())
+            self._checklist.show(overview, wanted, now.suggestions)
             self._undo.disabled = not tasks.can_take_back and (
                 tasks.studying or not overview.can_undo
             )
@@ -220,7 +233,8 @@ class Panel:
             self._reset.disabled = tasks.studying or not (overview.can_undo or wanted)
             set_visible(self._editing, now.edited and not tasks.tasks)
             self._edit_offer.value = markup.edit_offer(now.edited)
-            set_visible(self._resuming, overview.resumable and not (tasks.tasks or now.edited))
+            is_offered = overview.resumable and not self._dismissed
+            set_visible(self._resuming, is_offered and not (tasks.tasks or now.edited))
             if overview.resumable:
                 self._offer.value = markup.resume_offer(overview.resumable)
             self._draw_status()
@@ -240,7 +254,8 @@ class Panel:
             set_visible(self._stop, working)
             stands = now.overview.can_undo or (last and last.is_of_versions)
             at_rest = not working and stands and not now.edited
-            left_undiagnosed = not (now.run or progress) and (last or self._tasks.in_callback)
+            is_diagnosed = now.run and now.run.has_whole_profile
+            left_undiagnosed = not (is_diagnosed or progress or self._is_preparing)
             self._retry.description = "Try again" if self._failure else "Diagnose"
             set_visible(
                 self._retry, not (working or now.edited) and (self._failure or left_undiagnosed)
@@ -254,11 +269,10 @@ class Panel:
 
     def _headline(self) -> tuple[str, str, str]:
         now, task = self._now, next(iter(self._tasks.tasks), None)
-        live = self._live if task is self._tasks.running else None
         if task and task.kind == "study":
             return "running", f"{task}…", "Stop ends it early. Other clicks wait for it."
         if task and task.kind != "rewind":
-            if live and live.comparison:
+            if (live := task.latest) and live.comparison:
                 word = markup.verdict if live.phase == "verdict" else markup.estimate
                 return word(live.comparison)
             if task.kind == "edit":
@@ -270,26 +284,38 @@ class Panel:
             return "failed", "✗ The job cannot run.", self._failure
         if now.last:
             return markup.verdict(now.last)
-        if now.run and now.run.profile and now.run.profile.diagnosis:
-            diagnosis = now.run.profile.diagnosis
-            invitation = "Try what has a ★." if diagnosis.suggestions else "Tick a knob."
-            return "idle", diagnosis.summary, invitation
+        if now.diagnosis:
+            return "idle", *markup.diagnosed(now.diagnosis, now.overview.is_program)
         if not now.overview.ready:
-            return "idle", "Looking at the job.", "It runs up to its first training steps."
-        return "idle", "Ready for a toggle.", "Each one reruns the job and measures it."
+            return "running", "Reading the job…", "It runs up to its first training steps."
+        if self._is_preparing or self._progress:
+            how = "Your program runs once, with long loops cut short."
+            return "running", "Finding what is slow…", how if now.overview.is_program else ""
+        return "idle", "Not diagnosed yet.", "Choose Diagnose, or tick a knob to measure it."
 
     def _status_line(self, working: bool) -> str:
         progress, now = self._progress, self._now
         if working:
             line = f"{progress.message}…" if progress and not progress.background else ""
             waiting = ", ".join(map(str, self._tasks.tasks[1:]))
-            return f"{line} Next: {waiting}." if waiting else line
+            return " ".join(
+                filter(None, [line, self._time_left(), waiting and f"Next: {waiting}."])
+            )
         if progress and not (now.last or now.run):
             return f"{progress.message}…"
         line = f"Since the start: {now.gain}." if now.gain and not now.overview.edited else ""
         if progress and progress.phase == "studying":  # warming up is nothing to wait for
-            line += f" While idle: {progress.message[0].lower()}{progress.message[1:]}."
+            line += f" Meanwhile: {progress.message[0].lower()}{progress.message[1:]}."
         return line
+
+    def _time_left(self) -> str:
+        if not (progress := self._progress) or (left := progress.seconds_left) is None:
+            return ""
+        if progress.phase != "waiting":  # its clock stands still then
+            left -= time.monotonic() - self._progress_at
+        if left <= 0:
+            return "The time is up, so it ends after this."
+        return f"Up to {sentences.duration(LEFT_STEP * math.ceil(left / LEFT_STEP))} left."
 
     def _is_worth_a_race(self, last: Comparison) -> bool:
         overview = self._now.overview

@@ -73,8 +73,8 @@ def close_all(widget: Any) -> None:
             part.close()
 
 
-def free_path(name: str) -> Path:
-    """Return an unused path in the working folder, numbering the name if it is taken."""
+def free_path(name: str | Path) -> Path:
+    """Return an unused path, numbering the name if it is taken."""
     first = Path(name).absolute()
     others = (first.with_stem(f"{first.stem}_{number}") for number in itertools.count(2))
     return next(p for p in itertools.chain([first], others) if not os.path.lexists(p))

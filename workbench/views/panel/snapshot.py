@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from workbench.common.drawing import Result, to_plain
+from workbench.diagnostics.diagnosis import Diagnosis
+from workbench.diagnostics.suggestions import Suggestion
 from workbench.jobs.overview import Overview
 from workbench.knobs.checklist import changes_between
 from workbench.measure.history import Gain, alike, latest_run
@@ -33,8 +35,9 @@ class PanelState:
             None,
         )
         run = latest_run(study.results, overview.config, overview.source)
-        if standing and standing.after.profile and alike(standing.after.config, overview.config):
-            run = standing.after  # so that every tab agrees with the verdict
+        own = standing.after if standing else None
+        if own and own.has_whole_profile and alike(own.config, overview.config):
+            run = own  # so that every tab agrees with the verdict
         gain = next(reversed(history.since_start()), None)
         return cls(overview, study, gain, next(reversed(history), None), standing, run)
 
@@ -42,6 +45,16 @@ class PanelState:
     def before(self) -> Run | None:
         """The baseline run that `run` was interleaved with, if there is one."""
         return self.standing.before if self.standing and self.standing.after is self.run else None
+
+    @property
+    def diagnosis(self) -> Diagnosis | None:
+        """That of the job as it stands, unless its files have been edited since."""
+        profile = self.run.profile if self.run and not self.overview.edited else None
+        return profile.diagnosis if profile else None
+
+    @property
+    def suggestions(self) -> tuple[Suggestion, ...]:
+        return self.diagnosis.suggestions if self.diagnosis else ()
 
     @property
     def edited(self) -> str:

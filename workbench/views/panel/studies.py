@@ -15,6 +15,8 @@ from workbench.knobs.checklist import changes_between
 from workbench.measure import sentences
 from workbench.studies.race import Race
 from workbench.studies.scaling.result import Scaling
+from workbench.studies.storage.journal import load
+from workbench.studies.storage.study import Study
 from workbench.studies.sweep import Sweep
 from workbench.studies.sweep_values import usual_values
 from workbench.studies.tuning.result import Tuning
@@ -23,6 +25,7 @@ from workbench.views.panel import markup
 from workbench.views.panel.parts import (
     COMPACT,
     button,
+    free_path,
     result_page,
     set_options,
     set_visible,
@@ -33,7 +36,10 @@ from workbench.views.panel.snapshot import PanelState
 if TYPE_CHECKING:
     from workbench.bench import Workbench
 
-NOTHING_YET = "Each tuning, sweep, race and scaling study is kept here."
+NOTHING_YET = (
+    "The results of Tune and of these studies are kept here. A sweep times one knob at several "
+    "values. A race trains with and without your changes, to see which reaches an accuracy first."
+)
 ALIGNMENT_SWEEPS = (
     ("Dense widths around multiples of 8", "alignment"),
     ("Convolution widths around multiples of 8", "conv_alignment"),
@@ -76,7 +82,7 @@ class StudiesPage:
                 return _headline(self._bench.race(against=last))
             return self._race_back(last.changes)
 
-        self._start("Racing", race)
+        self._start("Racing the last change", race)
 
     def show(self, now: PanelState) -> None:
         self._now, overview = now, now.overview
@@ -84,7 +90,11 @@ class StudiesPage:
         untouched = None if now.standing else "Toggle a knob first."
         for control, refusal, purpose in (
             (self._race, overview.refusals.get("race", untouched), "Compare time to accuracy"),
-            (self._scale, overview.refusals.get("scaling"), "What would more replicas buy?"),
+            (
+                self._scale,
+                overview.refusals.get("scaling"),
+                "How much faster would more devices make it?",
+            ),
         ):
             control.disabled, control.tooltip = bool(refusal), refusal or purpose
         studies = [r for r in now.study.results if isinstance(r, Tuning | Sweep | Race | Scaling)]
@@ -106,7 +116,7 @@ class StudiesPage:
 
     def _sweep(self) -> None:
         knob = self._knob.value
-        self._start("Sweeping", lambda: _headline(self._bench.sweep(knob)))
+        self._start(f"Sweeping {knob}", lambda: _headline(self._bench.sweep(knob)))
 
     def _measure_scaling(self) -> None:
         self._start("Scaling", lambda: _headline(self._bench.scaling()))
@@ -129,9 +139,16 @@ class StudiesPage:
 
     def _save(self) -> None:
         name = self._file.value
-        self._start(
-            "Saving", lambda: _written(self._bench.save, file_path(name), "It is kept current.")
-        )
+
+        def save() -> str:
+            file, more = file_path(name), ["It is kept current."]
+            if _holds_other_results(file, self._bench.study):
+                more.append(f"{file.name} holds another study, and is left as it is.")
+                file = free_path(file)
+                self._file.value = str(Path(name).with_name(file.name))
+            return _written(self._bench.save, file, *more)
+
+        self._start("Saving", save)
 
     def _reopen(self) -> None:
         name = self._file.value
@@ -147,6 +164,13 @@ class StudiesPage:
             "Writing the report",
             lambda: _written(self._bench.report, file_path(name).with_suffix(".html")),
         )
+
+
+def _holds_other_results(file: Path, study: Study) -> bool:
+    if not (file.is_file() and file.stat().st_size):
+        return False
+    own = study.to_dict()["results"]
+    return any(each not in own for each in load(file).to_dict()["results"])
 
 
 def _written(write: Callable[[Path], Path], file: Path, *more: str) -> str:

@@ -1,7 +1,7 @@
 """The tabs under the verdict. Each is drawn when it is in view, since charts take a while."""
 
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import ipywidgets as widgets
@@ -13,11 +13,12 @@ from workbench.measure.results import Comparison
 from workbench.views.hosts import caveat
 from workbench.views.html.markup import history as history_table
 from workbench.views.panel import markup
-from workbench.views.panel.parts import button, set_visible, styled, toolbar
+from workbench.views.panel.parts import button, close_all, set_visible, styled, toolbar
 from workbench.views.panel.snapshot import PanelState
 
 TITLES = (
-    "Result", "Code", "Diagnosis", "Timeline", "Utilisation", "Studies", "Inference", "Doctor",
+    "Overview", "Result", "Code", "Diagnosis", "Timeline", "Utilisation", "Studies", "Inference",
+    "Doctor",
 )  # fmt: skip
 OF_THE_JOB = ("Result", "Diagnosis", "Timeline", "Utilisation")
 
@@ -45,10 +46,14 @@ class Tabs:
         pages |= {title: page.root for title, page in own_pages.items()}
         for title in OF_THE_JOB:
             pages[title] = widgets.VBox([self._caption, self._pages[title], *below.get(title, ())])
-        self.root = styled(widgets.Tab([pages[title] for title in TITLES]), "wb-tabs")
-        for index, title in enumerate(TITLES):
-            self.root.set_title(index, title)
+        self._every_page = pages
+        self._titles: list[str] = []
+        self.root = styled(widgets.Tab(), "wb-tabs")
         self.root.observe(lambda _: self._draw(), "selected_index")
+
+    def close(self) -> None:
+        for page in self._every_page.values():
+            close_all(page)
 
     def show(self, now: PanelState, fresh: Comparison | None = None) -> None:
         """Draw this state. `fresh` is a toggle with a verdict, which is still being profiled."""
@@ -58,7 +63,9 @@ class Tabs:
             self._now, self._fresh = now, fresh
             self._history.value = history_table(now.study.history)
             profile = now.run and now.run.profile
-            set_visible(self._tensorboard, profile and profile.trace_file)
+            trace = profile and profile.trace_file
+            set_visible(self._tensorboard, trace and trace.exists())
+            self._add(_titles_for(now))
             self._draw()
 
     def label(self, now: PanelState, running: str | None) -> None:
@@ -76,21 +83,34 @@ class Tabs:
         (self.root.add_class if now.overview.edited else self.root.remove_class)("wb-old")
 
     def select(self, title: str) -> None:
-        self.root.selected_index = TITLES.index(title)
+        with self._drawing:
+            self._add([title], chosen=title)
 
     def back_to_results(self) -> None:
-        if self._title in ("Studies", "Inference", "Doctor"):
+        if self._title in ("Overview", "Studies", "Inference", "Doctor"):
             self.select("Result")
 
     @property
     def _title(self) -> str:
-        return TITLES[self.root.selected_index or 0]
+        return self._titles[self.root.selected_index or 0]
+
+    def _add(self, titles: Sequence[str], chosen: str = "") -> None:
+        """Show these tabs too. None is taken away again, since the user may be reading it."""
+        shown = [title for title in TITLES if title in titles or title in self._titles]
+        chosen = chosen or (self._title if self._titles else shown[0])
+        with self.root.hold_sync():
+            if shown != self._titles:
+                self._titles = shown
+                self.root.children = [self._every_page[title] for title in shown]
+                for index, title in enumerate(shown):
+                    self.root.set_title(index, title)
+            self.root.selected_index = shown.index(chosen)
 
     def _draw(self) -> None:
         with self._drawing:
-            title, now = self._title, self._now
-            if not now:
+            if not ((now := self._now) and self._titles):
                 return
+            title = self._title
             if title == "Doctor":
                 if not self._pages[title].value:
                     self._pages[title].value = markup.faint("Checking this machine…")
@@ -150,6 +170,23 @@ class Tabs:
                 self._link.value += f" {markup.faint(remark)}"
         except WorkbenchError as error:
             self._link.value = markup.faint(str(error))
+
+
+def _titles_for(now: PanelState) -> list[str]:
+    """Return the tabs that have something to show for this job."""
+    lacking = {"Overview"}
+    if now.overview.is_program:
+        profile = now.run.profile if now.run else None
+        has = {
+            "Result": now.last,
+            "Diagnosis": profile and profile.diagnosis,
+            "Timeline": profile and profile.timeline,
+            "Utilisation": profile and profile.samples,
+        }
+        lacking = {title for title, content in has.items() if not content}
+    if "inference" in now.overview.refusals:
+        lacking.add("Inference")
+    return [title for title in TITLES if title not in lacking]
 
 
 # These import the charts only when there is one to draw, so the panel appears before matplotlib.

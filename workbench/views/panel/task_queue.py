@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from workbench.errors import WorkbenchError
 from workbench.knobs.checklist import changes_between
 from workbench.knobs.knob import Config
+from workbench.knobs.values import same
 from workbench.measure import sentences
 from workbench.measure.monitor import Progress
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from workbench.bench import Workbench
 
 BURST_SECONDS = 0.15  # clicks closer together than this are taken as one
+DOUBLE_CLICK_SECONDS = 0.6
 MOST_NOTICES = 3
 # A "rewind" is undo, redo or reset. A "refinement" gives way to anything, and keeps what it has.
 Kind = Literal["toggle", "edit", "study", "rewind", "refinement"]
@@ -40,6 +42,7 @@ class Task:
     successor: "Task | None" = None  # the toggle that takes this one's place
     ending: Literal["stop", "discard"] | None = None
     has_workers: bool = False  # or else `stop` would end somebody else's call
+    latest: Progress | None = None  # of its progress, the last that had a comparison
 
     def __str__(self) -> str:
         return self.label or ", ".join(dict(self.clicks))
@@ -59,6 +62,7 @@ class TaskQueue:
         """
         self._bench, self._changed, self.in_callback = bench, changed, in_callback
         self._lock, self._last_click = threading.RLock(), 0.0
+        self._last_asked = ("", 0.0)  # a task's label, and when
         self._thread: threading.Thread | None = None
         self.running: Task | None = None
         self.waiting: tuple[Task, ...] = ()
@@ -96,6 +100,8 @@ class TaskQueue:
     def want(self, name: str, value: Any) -> None:
         """Queue a knob change. A toggle without a verdict yet restarts, with this in it."""
         with self._lock:
+            if name in self.wanted and same(self.wanted[name], value):
+                return
             self.notices, self._last_click = (), time.monotonic()
             last = next(reversed(self.tasks), None)
             if not last or last.kind != "toggle" or last.alone:
@@ -107,9 +113,20 @@ class TaskQueue:
         self._wake()
 
     def do(self, kind: Kind, label: str, action: Callable[[], Any]) -> None:
+        """Queue a task, unless it repeats the one before, as a double click does."""
         with self._lock:
+            earlier, at = self._last_asked
+            is_queued = any(x.label == label and not x.ending for x in self.tasks[-1:])
+            if is_queued or (label == earlier and time.monotonic() - at < DOUBLE_CLICK_SECONDS):
+                return
             self.notices = ()
             self._add(Task(kind, label, action))
+        self._wake()
+
+    def redo(self) -> None:
+        with self._lock:
+            self.notices = ()
+            self._add(Task("rewind", "Redo", self._bench.redo))
         self._wake()
 
     def refuse(self, error: WorkbenchError) -> None:
@@ -157,6 +174,7 @@ class TaskQueue:
 
     def _add(self, task: Task) -> None:
         self.waiting += (task,)
+        self._last_asked = task.label, time.monotonic()
         if self.running and self.running.kind == "refinement":
             self._end_running("stop")
 
@@ -177,6 +195,8 @@ class TaskQueue:
         with self._lock:
             if (task := self.running) and threading.current_thread() is self._thread:
                 task.has_workers = progress.phase != "done"
+                if progress.comparison:
+                    task.latest = progress
                 if progress.phase == "note":
                     self._notify(Notice(progress.message))
                 if task.ending:
@@ -233,7 +253,7 @@ class TaskQueue:
                 failed = result.verdict == "failed"
                 if not kept:
                     subject = sentences.subject(result.changes)
-                    notice = Notice(f"{subject} is put back. {sentences.explanation(result)}")
+                    notice = Notice(f"{subject} was not kept. {sentences.explanation(result)}")
         except Exception as error:
             failed, notice = True, _refusal(error)
         with self._lock:

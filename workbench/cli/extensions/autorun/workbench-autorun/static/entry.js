@@ -2,7 +2,7 @@
 // loads it. It runs the notebook that the command wrote, unless its kernel has done so already.
 
 (() => {
-  const NOTEBOOK = "panel.ipynb";
+  const NOTEBOOK = "workbench-panel.ipynb";
 
   async function run(app) {
     await app.restored;
