@@ -29,6 +29,7 @@ def install(folder: Path, from_git: bool) -> Path:
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         python = install(folder := Path(name), from_git=sys.argv[1:] == ["git"])
+        assert [*folder.glob("env/share/jupyter/labextensions/workbench-cells/static/*.js")]
         os.environ.pop("PYTHONPATH", None)
         os.environ["WORKBENCH_CACHE"] = str(folder / "cache")
         (work := folder / "work").mkdir()

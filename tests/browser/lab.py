@@ -156,6 +156,22 @@ class PanelPage:
         self.root.get_by_role("tab", name=title).click()
         return self.root.locator(".widget-tab-contents > :visible")
 
+    def tabs(self):
+        return self.root.get_by_role("tab").all_inner_texts()
+
+    def shows_the_answer(self, place, cause, knob):
+        """Check a program's first screen. Returns the button that tries the knob."""
+        line = self.root.locator(".wb-line", has_text=place).first
+        trying = self.button(f"Try {knob}").first
+        expect(line).to_contain_text(cause)
+        self.root.scroll_into_view_if_needed()
+        for part in (self.root.locator(".wb-time"), line, trying):
+            expect(part).to_be_in_viewport(ratio=1)
+        expect(self.root.locator(".wb-row").first).to_contain_text(knob)
+        assert self.tabs()[0] == "Overview" and not {"Result", "Inference"} & {*self.tabs()}
+        assert self.violations() == []
+        return trying
+
     def wait_for_history(self, rows):
         expect(self.history).to_have_count(rows)
         expect(self.button("Stop")).to_be_hidden()

@@ -12,10 +12,15 @@ from tests.views.test_magic_in_a_kernel import CELLS, TRAINING
 
 pytestmark = pytest.mark.alone
 
+SOURCES = [
+    *(cell.replace("'mse'", "'mse', run_eagerly=True") for cell in CELLS),
+    f"%%workbench\n{TRAINING.replace('epochs=50', 'epochs=9, verbose=0')}",
+]
 
-def test_a_cell_gets_a_panel_a_verdict_and_its_diff(tmp_path):
+
+def test_a_cell_gets_its_answer_and_one_click_gives_cells_that_train(tmp_path):
     require(find_browser(), "no browser: install chromium")
-    cells = [nbformat.v4.new_code_cell(cell) for cell in [*CELLS, f"%%workbench\n{TRAINING}"]]
+    cells = [nbformat.v4.new_code_cell(cell) for cell in SOURCES]
     kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3 (ipykernel)"}}
     nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=kernel), tmp_path / "mine.ipynb")
     with jupyterlab(tmp_path) as address, browser_page() as page:
@@ -25,14 +30,24 @@ def test_a_cell_gets_a_panel_a_verdict_and_its_diff(tmp_path):
         page.get_by_role("menuitem", name="Run", exact=True).click()
         page.get_by_text("Run All Cells", exact=True).click()
         panel = PanelPage(page, address=None, run=False)
-        panel.control("tf_function").click()
+        panel.shows_the_answer("In [7], line 2", "runs eagerly", "tf_function").click()
         panel.wait_for_history(1)
-        expect(panel.verdict).to_contain_text(re.compile(r"tf_function off: .*\d"))
-        expect(panel.tab("Code").locator(".wb-added", has_text="run_eagerly").first).to_be_visible(
-            timeout=20_000
-        )
-        ready = panel.root.get_by_label("ready to copy")
-        expect(ready).to_have_value(re.compile("run_eagerly"))
-        expect(panel.button("Apply")).to_be_hidden()
-        panel.root.screenshot(path=tmp_path / "panel.png")
-    assert not (tmp_path / "log.csv").exists()
+        panel.enter("intra_op_threads", "1")
+        panel.wait_for_history(2)
+        expect(
+            panel.tab("Code").locator(".wb-removed", has_text="run_eagerly").first
+        ).to_be_visible()
+        panel.button("Apply").click()
+        expect(panel.verdict).to_contain_text("Restart the kernel first")
+        expect(panel.root).to_contain_text("Edited in your notebook: In [1], In [5], In [7].")
+        page.screenshot(path=tmp_path / "applied.png")
+        assert not (tmp_path / "log.csv").exists()
+
+        page.get_by_role("button", name="Restart the kernel and run all cells").click()
+        page.get_by_role("button", name="Confirm Kernel Restart").click()
+        expect(page.locator(".jp-CodeCell").last).to_contain_text("keras.src.callbacks.history")
+        page.keyboard.press("Control+s")
+        expect(page.locator(".lm-TabBar-tab.jp-mod-dirty")).to_have_count(0)
+    code = "\n".join(cell.source for cell in nbformat.read(tmp_path / "mine.ipynb", 4).cells)
+    assert "parallelism_threads(1)" in code and not re.search("run_eagerly=True|%%workbench", code)
+    assert len((tmp_path / "log.csv").read_text().splitlines()) == 1 + 9

@@ -1,12 +1,16 @@
 """What `workbench lab` starts JupyterLab with."""
 
+import asyncio
 import os
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import nbformat
 import pytest
+from tornado.web import HTTPError
 
 from workbench.cli import main
+from workbench.cli.contents import SHOWN_AS, FolderWithPanel
 from workbench.common.folders import cache_folder
 
 
@@ -29,9 +33,40 @@ def options_of(tmp_path, monkeypatch):
 def test_a_script_gets_a_notebook_outside_its_folder(options_of, tmp_path):
     options = options_of("--port", "8890", "it's.py", "--loop", "2", "--", "--port", "a b")
     assert options[-2:] == ["--port", "8890"] and len([*tmp_path.iterdir()]) == 1
-    root = next(each.partition("=")[2] for each in options if "root_dir" in each)
-    (cell,) = nbformat.read(f"{root}/panel.ipynb", 4).cells
+    values = dict(each.partition("=")[::2] for each in options)
+    assert values["--ServerApp.root_dir"] == str(tmp_path)
+    (cell,) = nbformat.read(values["--FolderWithPanel.panel"], 4).cells
     assert """Workbench(script="it's.py", args=['--port', 'a b'], loop=2)""" in cell.source
+
+
+def test_a_script_that_lies_elsewhere_opens_in_its_own_folder(options_of, tmp_path, monkeypatch):
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    monkeypatch.chdir(elsewhere)
+    assert f"--ServerApp.root_dir={tmp_path}" in options_of("../it's.py")
+
+
+def test_the_panels_notebook_is_listed_and_saved_but_never_in_the_users_folder(tmp_path):
+    (own := tmp_path / "project").mkdir()
+    (own / "panel.ipynb").write_text("mine")
+    (stored := tmp_path / ".cache" / "panel.ipynb").parent.mkdir()
+    nbformat.write(nbformat.v4.new_notebook(), stored)
+    manager = FolderWithPanel(root_dir=str(own), panel=str(stored))
+
+    async def use():
+        listed = [each["path"] for each in (await manager.get(""))["content"]]
+        model = await manager.get(SHOWN_AS)
+        model["content"].cells.append(nbformat.v4.new_code_cell("added = 1"))
+        await manager.save(model, SHOWN_AS)
+        checkpoint = await manager.create_checkpoint(SHOWN_AS)
+        await manager.restore_checkpoint(checkpoint["id"], SHOWN_AS)
+        with pytest.raises(HTTPError, match="Save As"):
+            await manager.rename("panel.ipynb", SHOWN_AS)
+        return listed
+
+    with ThreadPoolExecutor() as other_thread:  # this one may have a loop running
+        assert other_thread.submit(asyncio.run, use()).result() == ["panel.ipynb", SHOWN_AS]
+    assert "added = 1" in stored.read_text() and os.listdir(own) == ["panel.ipynb"]
+    assert (own / "panel.ipynb").read_text() == "mine"
 
 
 def test_jupyters_own_arguments_are_not_taken_for_a_script(options_of, tmp_path):
@@ -51,7 +86,7 @@ def test_a_notebook_in_the_former_cache_keeps_its_cells(options_of, tmp_path, mo
     def opened():
         options = dict(each.partition("=")[::2] for each in options_of(*words))
         name = options["--LabApp.default_url"].removeprefix("/lab/tree/")
-        return Path(options["--ServerApp.root_dir"], name)
+        return Path(options["--ServerApp.root_dir"], options.get("--FolderWithPanel.panel", name))
 
     monkeypatch.setenv("WORKBENCH_CACHE", str(tmp_path / "disk"))
     monkeypatch.setattr("workbench.cli.lab._is_writable", lambda path: path.name != "notebooks")

@@ -80,7 +80,7 @@ def test_a_cache_is_credited_with_the_refill_that_it_ends(random_map):
 
 def test_a_pipeline_that_never_keeps_the_step_waiting_can_still_be_the_limit():
     diagnosis = diagnosed({STEPS: 5}, ceiling=200)
-    assert diagnosis.verdict == "input-bound" and "costs 50%" in diagnosis.summary
+    assert diagnosis.verdict == "input-bound" and "takes 50%" in diagnosis.summary
 
 
 def test_a_gap_that_is_not_believed_is_still_accounted_for():

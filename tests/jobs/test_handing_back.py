@@ -8,7 +8,7 @@ import pytest
 from workbench import WorkbenchError
 from workbench.edit.sources import LiveCells, open_source
 from workbench.jobs.script import handing_back
-from workbench.jobs.script.handing_back import apply, export, patch, patch_bytes
+from workbench.jobs.script.handing_back import apply, edited_cells, export, patch, patch_bytes
 
 NOTEBOOK = json.dumps({"cells": [{"cell_type": "code", "source": ["!ls\n", "a = 1"]}]}, indent=1)
 FILES = {
@@ -123,3 +123,18 @@ def test_live_cells_come_back_ready_to_copy(tmp_path):
     assert patch(edits, tmp_path) == "# In [5] becomes:\n%%time\na = 7\n\n"
     with pytest.raises(WorkbenchError, match="ready to copy"):
         apply(edits)
+
+
+@pytest.mark.parametrize("needs_restart", [False, True])
+def test_live_cells_come_back_without_the_line_that_keeps_them_from_running(
+    tmp_path, needs_restart
+):
+    cells = LiveCells(["a = 1", "b = 2", "\n%%workbench -o x\n%%time\nc = a + b"], tmp_path)
+    edits = [(cells, cells.text.replace("a = 1", "a = 7"))]
+    edited = edited_cells(cells, edits, needs_restart)
+    assert [cell.after for cell in edited.cells] == ["a = 7", "%%time\nc = a + b"]
+    exec(edited.as_one_cell, names := {})
+    assert names["c"] == 9
+    for text in (edited.how_to_run, edited.as_one_cell, patch(edits, tmp_path, needs_restart)):
+        assert ("Restart the kernel" in text) == needs_restart and "%%workbench" not in text
+    assert not edited_cells(cells, [], needs_restart).cells

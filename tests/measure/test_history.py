@@ -19,10 +19,11 @@ def test_gains_are_estimated_skip_failures_and_return_with_the_knobs():
 
 def test_a_ratio_without_a_clear_verdict_adds_no_noise():
     history = [toggle(0, 1, 2.0), toggle(1, 2, 1.04, "same"), toggle(2, 3, 1.7, "unresolved", 99)]
-    assert [gain.speedup for gain in gains_since_start(history)] == [2, 2, 2]
+    gains = gains_since_start(history)
+    assert [str(gain) for gain in gains[1:]] == ["about 2.0x", "not measured"]
 
 
 def test_a_total_measured_against_the_start_stands_whatever_came_before():
     history = [toggle(0, 1, 1.7, "unresolved", 1e9), toggle(1, 2, 2.0), toggle(2, 3, 2.0)]
     gains = gains_since_start(history, [toggle(0, 2, 2.5), toggle(1, 3, 9.0)])
-    assert [str(gain) for gain in gains] == ["about 1.00x", "2.5x (2.3 to 2.8)", "about 5.0x"]
+    assert [str(gain) for gain in gains] == ["not measured", "2.5x (2.3 to 2.8)", "about 5.0x"]

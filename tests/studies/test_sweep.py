@@ -93,3 +93,13 @@ def test_a_worker_that_dies_of_bad_alloc_ends_a_batch_sweep():
         sweep = bench.sweep("batch_size", [4, 8, 16], seconds=0.1)
     assert [point.error_kind for point in sweep.points] == [None, "memory"]
     assert "4 is the largest batch that fits" in str(sweep)
+
+
+def test_a_point_is_labelled_with_the_value_that_runs(bench):
+    with bench._session.working() as context:
+        bench._session.refresh(context)
+        job, knobs = bench._session.job, {"multiple_of_8": True}
+        entries = entries_for(job, knobs, "batch_size", [4, 8, 12], context)
+    assert [entry.values["batch_size"] for entry in entries] == [8, 16]
+    assert [entry.plan.outline.batch_size for entry in entries] == [8, 16]
+    assert "batch_size=4 runs as batch_size=8" in entries[0].reference.notes[0]

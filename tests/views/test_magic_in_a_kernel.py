@@ -38,7 +38,10 @@ def test_a_cell_is_measured_and_comes_back_edited(tmp_path):
         assert value("bench.run().error") == "None"
         assert value("bench.toggle(steps_per_execution=4).error") == "None"
         patch = value("bench.patch()")
-        assert patch == "# In [5] becomes:\nmodel.compile('sgd', 'mse', steps_per_execution=4)"
+        edited = "# In [5] becomes:\nmodel.compile('sgd', 'mse', steps_per_execution=4)"
+        assert patch == f"{edited}\n\n# In [7] becomes:\n{TRAINING}"
+        run("exec(bench.edited_cells().as_one_cell.replace('log.csv', '/dev/null'))")
+        assert value("model.steps_per_execution, int(model.optimizer.iterations)") == "4 400"
         assert "looked at" not in value("bench.script()")
     finally:
         client.stop_channels()

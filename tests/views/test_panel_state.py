@@ -2,6 +2,7 @@
 
 import html
 import random
+import re
 import threading
 import time
 from dataclasses import replace
@@ -14,6 +15,7 @@ from workbench.common.folders import cache_folder
 from workbench.common.writing import replace_file
 from workbench.knobs.checklist import changes_between
 from workbench.measure import sentences
+from workbench.measure.monitor import Progress
 from workbench.measure.results import not_measured
 from workbench.runtime.protocol import Failure
 from workbench.studies import toggling
@@ -257,7 +259,8 @@ def test_what_is_shown_is_what_is_set_after_any_actions(ui, seed):
             assert row.before.config == reached
             reached = reached if row.error else row.after.config
         assert reached == config and "workbench failed" not in ui.banner
-        assert (sentences.outcome(history[-1]) if history else "Ready") in ui.banner
+        said = sentences.outcome(history[-1]) if history else "Finding what is slow|Not diagnosed"
+        assert said in ui.banner if history else re.search(said, ui.banner)
         standing = [row.sentence for row in history if not row.error]
         assert html.unescape(ui.panel._tabs._pages["Result"].value) == "".join(standing[-1:])
         assert ui.panel._tabs._history.value.count("<tr") == len(history) + bool(history)
@@ -291,3 +294,68 @@ def test_the_panel_replaces_no_model_and_names_each_backup(tmp_path, monkeypatch
     (file := tmp_path / "model.keras").write_text("theirs")
     assert inference._free_name() == "model_2"
     assert "kept as model.keras.~1~" in studies._written(lambda x: replace_file(x, b"new"), file)
+
+
+def test_the_banner_never_goes_back_from_a_verdict(ui):
+    said = []
+    ui.panel._verdict.observe(lambda change: said.append(change.new), "value")
+    ui.tick("cache")
+    ui.settle()
+    first = next(at for at, text in enumerate(said) if "x faster" in text)
+    assert all("x faster" in text for text in said[first:])
+
+
+def test_the_panel_is_not_at_rest_before_its_first_diagnosis(ui):
+    for phase in ("prepared", "studying", "prepared"):
+        ui.panel._on_progress(Progress(phase, "Diagnosing the job", background=True))
+        assert "Finding what is slow" in ui.banner and ui.panel._retry.layout.display == "none"
+    ui.panel._on_progress(Progress("done", background=True))
+    assert "Not diagnosed yet" in ui.banner and ui.panel._retry.layout.display is None
+
+
+def test_a_double_click_asks_once_and_a_later_one_again(ui, monkeypatch):
+    ran = []
+    ui.hold(ui.tick, "cache")
+    for label in ("Sweeping", "Sweeping", "Saving", "Sweeping"):
+        ui.panel._tasks.do("study", label, lambda label=label: ran.append(label))
+    ui.settle()
+    assert ran == ["Sweeping", "Saving", "Sweeping"]
+    monkeypatch.setattr(task_queue, "DOUBLE_CLICK_SECONDS", 600)
+    for _ in range(2):  # the first has ended by the second
+        ui.panel._tasks.do("study", "Export", lambda: ran.append("Export"))
+        ui.settle()
+    monkeypatch.setattr(task_queue, "DOUBLE_CLICK_SECONDS", 0)
+    ui.panel._tasks.do("study", "Export", lambda: ran.append("Export"))
+    ui.settle()
+    assert ran[3:] == ["Export", "Export"]
+
+
+def test_the_time_left_counts_down_but_not_while_others_are_waited_for(ui):
+    def left(phase, seconds, later):
+        ui.panel._on_progress(Progress(phase, "Tuning", seconds_left=seconds))
+        ui.panel._progress_at -= later
+        return ui.panel._status_line(working=True)
+
+    ui.bench._session.background.wait()
+    assert "Up to 60 s left" in left("studying", 100, 42)
+    assert "Up to 100 s left" in left("waiting", 100, 42)
+    assert "time is up" in left("studying", 10, 42)
+
+
+def test_a_toggle_after_a_restart_keeps_the_offer_and_the_saved_study(make, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    first = make(seed=43)
+    first.bench.toggle(cache=True)
+    saved = first.bench.save("study.json").read_bytes()
+    again = make(seed=43)
+    again.bench.toggle(prefetch=True)
+    again.bench._session.on_current_job(again.bench._session._look_up)
+    again.bench.toggle(batch_size=8)
+    again.panel._studies._save()
+    again.settle()
+    assert again.panel._resuming.layout.display is None and "(cache)" in again.panel._offer.value
+    assert (tmp_path / "study.json").read_bytes() == saved and "study_2.json" in again.banner
+    again.panel._resuming.children[1].click()
+    assert again.settle() == ["cache"] and again.panel._resuming.layout.display == "none"
+    again.click("redo")
+    assert again.settle() == ["prefetch", "batch_size"]

@@ -1,7 +1,9 @@
 import dataclasses
+from pathlib import Path
 
 import pytest
 
+import workbench as wb
 from workbench.diagnostics.operations import Operation
 from workbench.diagnostics.report import build_profile, open_recording
 from workbench.views.html.profile import profile_sections
@@ -34,4 +36,12 @@ def test_a_log_draws_only_the_counters_it_has(outside_data):
 
 def test_a_profile_with_nothing_says_so():
     for build in profile_sections(build_profile(None)).values():
-        assert "no training steps" in build() or "No counters" in build()
+        assert "no steps were traced" in build() or "No counters" in build()
+
+
+def test_a_saved_profile_says_why_it_has_no_timeline_and_no_readings():
+    study = wb.load(Path(__file__).parents[1] / "storage" / "study-1.json")
+    profile = study.history[0].after.profile
+    sections = profile_sections(profile)
+    assert profile.trace_file and not profile.is_whole
+    assert all("A saved study keeps no" in sections[name]() for name in ("Timeline", "Utilisation"))

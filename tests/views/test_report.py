@@ -56,7 +56,7 @@ def test_timelines_agree_with_the_verdict_however_far_apart_they_were_traced(out
 def test_the_parts_of_a_run_are_drawn_largest_first():
     parts = {"set-up": 2.0, "callback $\\x{$": 6.0, "training steps": 2.0, "validation": 0.001}
     axes = breakdown_figure(wb.Run({}, breakdown=parts, run_seconds=10.0)).axes[0]
-    assert [bar.get_width() for bar in axes.patches] == [6, 2, 2]
+    assert [bar.get_width() for bar in axes.patches] == [6, 2, 2, 0.001]
     assert axes.texts[0].get_text() == "6.0 s, 60%" and breakdown_figure(wb.Run({})) is None
 
 

@@ -67,8 +67,8 @@ def test_every_second_has_a_line_and_folds_are_one_loop(bench_for):
     assert [line.seconds for line in run.lines] == sorted(x.seconds for x in run.lines)[::-1]
     sleep = next(line for line in run.lines if line.line == LINE + 4)
     assert (sleep.file, sleep.text, sleep.cause) == ("train.py", "time.sleep(1)", None)
-    assert f"gains are those of an epoch at train.py:{LINE + 8}. Such" in str(run.profile)
-    assert "runs 3 times" in str(run) and "<td" in bench.report("report.html").read_text()
+    assert sleep.part == "set-up"
+    assert "runs 3 times" in str(run) and "wb-line" in bench.report("report.html").read_text()
 
 
 def test_a_long_program_is_projected_with_what_cannot_be_known(bench_for):

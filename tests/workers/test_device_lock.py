@@ -1,9 +1,11 @@
 import subprocess
 import sys
+import time
 
 import pytest
 
 from workbench.diagnostics.hardware import find_hardware
+from workbench.runtime import requests
 from workbench.workers.device_lock import lock_devices
 
 HOLD = """
@@ -54,3 +56,23 @@ def test_the_waiting_workbench_says_so_and_then_measures(bench):
         result = bench.compare({}, {}, seconds=0.5)
     assert "another workbench" in messages[0]
     assert result.pairs > 0
+
+
+def test_a_wait_in_the_middle_of_a_start_is_no_part_of_its_warm_up(bench):
+    with bench._session.working() as context:
+        bench._session.refresh(context)
+        script = bench._session.job.plan({"tf_function": True}, context).script
+        context.pool.release_all()
+        (worker,) = context.take([script])
+        worker.result(context.on_wait)
+        began, waited = time.monotonic(), 0.0
+        worker.send(requests.Start(script))
+        while not worker._channel.poll(0.2):  # as when another workbench has the devices
+            worker.suspend()
+            time.sleep(0.2)
+            worker.resume()
+            waited += 0.2
+        warmup = worker.result(context.on_wait).warmup
+        worked = time.monotonic() - began - waited
+        worker.end()
+    assert waited > 0.5 and 0 < warmup.build_seconds + warmup.compile_seconds <= worked

@@ -18,6 +18,7 @@ from workbench.diagnostics.suggestions import (
 )
 from workbench.diagnostics.trace import StepSplit, Trace
 from workbench.knobs.proposal import Findings
+from workbench.outline.parts import STEPS
 
 COSTLY_INPUT = 0.2  # shares of the step
 COSTLY_OVERHEAD = 0.4
@@ -27,7 +28,6 @@ STALLED_ON_STORAGE = 0.35  # share of the time in which the pipeline, run alone,
 SHORT_OPERATION_SECONDS = 200e-6
 SHORT_STEP_SECONDS = 3e-3  # Keras's own work around each call takes about half as long
 UNEXPLAINED = 0.05  # of the step: a smaller gap between two figures is not worth a word
-SHARING = "is slowed while the pipeline runs on the same cores"
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,9 @@ class Diagnosis:
     _batch_size: int | None = dataclasses.field(default=None, repr=False, compare=False)
     _limit_of_steps: Limit | None = dataclasses.field(default=None, repr=False, compare=False)
     steps_share: float = 1.0  # of the epoch, or of a whole program: training and validation
-    input_seconds: float | None = None  # `input_cost` in a whole program
+    # In a whole program: `input_cost`, and apart from that the waits for each epoch's first batch.
+    input_seconds: float | None = None
+    first_batch_seconds: float = 0.0
 
 
 def diagnose(
@@ -146,7 +148,8 @@ def for_other_epoch(
     old, limit = diagnosis._findings, diagnosis._limit_of_steps
     assert old and limit
     shares = {part: seconds / sum(parts.values()) for part, seconds in parts.items() if seconds}
-    found = dataclasses.replace(old, epoch_shares=shares or old.epoch_shares)
+    # Epochs so short that no step was sampled say nothing of their parts.
+    found = dataclasses.replace(old, epoch_shares=shares) if STEPS in shares else old
     scale = found.stepping_share / old.stepping_share
     gpu_busy = diagnosis.split.compute if diagnosis.split and evidence.has_gpu else None
     found = dataclasses.replace(
@@ -352,8 +355,10 @@ def _input_cause(
         cause = f"each step waits {input_cost:.0%} of its time for its batch"
     else:
         cause = f"the input pipeline takes {input_cost:.0%} of each step"
-        if wait is not None:
-            cause += f". The step waits {wait:.0%} of its time, and {SHARING}"
+        if wait is not None and wait >= UNEXPLAINED:
+            cause += f". The step waits for {wait:.0%}, and is also slowed as they share the CPU"
+        elif wait is not None:
+            cause += ". The step hardly waits, but is slowed as they share the CPU"
     if stages and (work := WORK.get(stages[0].name)):
         cause += f". Of the pipeline's time, {stages[0].share:.0%} is {work}"
     if on_storage and evidence.pipeline_stalled:

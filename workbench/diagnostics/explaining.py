@@ -81,6 +81,7 @@ def _in_program(
     for each, seconds in time.sheet.seconds.items():
         if each.loop == loop and parts.is_in_epochs(each.part):
             epoch[parts.EPOCH_START if each.part == parts.STALLS else each.part] += seconds
+    first = 0.0
     if (wait := evidence.input_wait) is not None and wait < 1 and evidence.epoch_parts:
         # What the program waits beyond its usual steps is for each epoch's first batch.
         first = epoch[parts.INPUT] - epoch[parts.STEPS] * wait / (1 - wait)
@@ -92,18 +93,19 @@ def _in_program(
     found = replace(found, avoidable=avoidable, program_share=time.in_epochs(loop) / time.total)
     training = epoch[parts.STEPS] + epoch[parts.INPUT]
     shared = max(0.0, diagnosis.input_cost * training - epoch[parts.INPUT])
-    waited = time.seconds(lambda each: each.part == parts.INPUT)
+    waited = time.seconds(lambda each: each.part == parts.INPUT) - first
     diagnosis = replace(
         diagnosis,
         _findings=replace(diagnosis._findings, avoidable=avoidable),
         steps_share=time.seconds(lambda each: _is_stepping(each, each.loop)) / time.total,
         input_seconds=waited + shared,
+        first_batch_seconds=first,
     )
     if of_steps.verdict in OF_INPUT:
         cause = f"the input pipeline takes {(waited + shared) / time.total:.0%} of the program"
         cause += _costliest_stage(time, loop, diagnosis)
         if shared > waited:
-            cause += ". It slows the steps by running on the same cores"
+            cause += ". It slows the steps, as they share the CPU"
         of_steps = replace(of_steps, cause=cause)
     return found, of_steps, diagnosis
 

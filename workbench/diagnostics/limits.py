@@ -83,14 +83,14 @@ def limits_around_steps(found: Findings, outline: Outline | None) -> Iterator[Li
             yield Limit(
                 "limited by validation",
                 share,
-                f"validating takes {share:.0%} of each epoch",
+                f"validating takes {found.in_words(share)}",
                 remedy,
             )
         elif part == EPOCH_START and share >= COSTLY_PART:
-            yield _epoch_start(share, outline)
+            yield _epoch_start(share, found, outline)
         elif part.startswith(CALLBACK) and share >= COSTLY_PART:
             name = part.removeprefix(CALLBACK)
-            cause = f"{name} takes {share:.0%} of each epoch"
+            cause = f"{name} takes {found.in_words(share)}"
             remedy = f"Have {name} do its work less often, such as every few epochs, or do less."
             yield Limit("limited by a callback", share, cause, remedy)
 
@@ -125,21 +125,20 @@ def with_augmentation(
     return replace(limit, cost=cost, cause=cause, remedy=remedy, beats_knobs=True)
 
 
-def _epoch_start(share: float, outline: Outline | None) -> Limit:
+def _epoch_start(share: float, found: Findings, outline: Outline | None) -> Limit:
     if outline and (shuffle := refilling_shuffle(outline.train)):
         place = f" at {shuffle.site}" if shuffle.site else ""
-        cause = f"{share:.0%} of each epoch passes while the shuffle{place} fills its buffer"
+        cause = f"{found.in_words(share)} passes while the shuffle{place} fills its buffer"
         remedy = f"Move the shuffle{place} ahead of the map, or give it a smaller buffer."
         return Limit("input-bound", share, cause, remedy)
     job = outline.job if outline else None
     source = job.train.stages[0].kind if job and job.train.stages else ""
-    cause = f"{share:.0%} of each epoch goes to ending one pass over the data and starting the next"
+    cause = f"{found.in_words(share)} passes between epochs, as the data is started again"
     if job and job.step:
-        cause = f"{share:.0%} of each epoch passes outside its steps, or in the first of them"
+        cause = f"{found.in_words(share)} passes between epochs, or in their first steps"
         remedy = "The workbench does not know why: look at the lines around the steps."
     elif source == "arrays":
-        cause = f"{share:.0%} of each epoch is Keras's fixed cost for starting and ending it"
-        cause += ", or tf.data pausing then"
+        cause = f"{found.in_words(share)} is Keras's fixed cost between epochs"
         remedy = EPOCH_COST_REMEDY
     elif source in NOT_TF_DATA:
         remedy = "Look at your generator's on_epoch_end, and at how long its first batches take."

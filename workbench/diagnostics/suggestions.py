@@ -112,7 +112,8 @@ def outline_of(evidence: Evidence, on_gpu: bool, batch_size: int | None) -> Outl
 
 def _scope(knob: str, found: Findings) -> float:
     """Return the share of the whole that a proposal's saving is a share of."""
-    return 1.0 if knob in names_with(Trait.WHOLE_PROGRAM) else found.program_share
+    is_of_epoch = knob not in names_with(Trait.WHOLE_PROGRAM)
+    return found.program_share if is_of_epoch and found.program_share is not None else 1.0
 
 
 def _bears_on(limit: Limit, knob: str, proposal: Proposal) -> bool:

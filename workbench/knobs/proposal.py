@@ -30,7 +30,7 @@ class Findings:
     convolutions: float | None = None  # their share of the operations' time, where it was traced
     recompiling: float = 0.0  # the share of the time that XLA spent on new shapes
     avoidable: Mapping[str, float] = field(default_factory=dict)  # shares of a whole program
-    program_share: float = 1.0  # of a whole program's time, that such epochs take
+    program_share: float | None = None  # of a whole program's time, that such epochs take
 
     @property
     def training_share(self) -> float:
@@ -56,6 +56,12 @@ class Findings:
     def convolutional(self) -> bool:
         """Tell whether convolutions matter. They are taken to where it is not known."""
         return self.convolutions is None or self.convolutions >= 0.15
+
+    def in_words(self, epoch_share: float) -> str:
+        """Give a share of an epoch as the user sees it drawn: for a program, as a share of that."""
+        if self.program_share is None:
+            return f"{epoch_share:.0%} of each epoch"
+        return f"{epoch_share * self.program_share:.0%} of the program"
 
     def stages(self, *names: str) -> float:
         return sum(self.stage_shares.get(name, 0.0) for name in names)

@@ -35,6 +35,7 @@ LINE_PARTS = {
     parts.STEPS: "The training steps.",
     parts.INPUT: "Preparing batches, while the training waits for them.",
     parts.VALIDATION: "Validating, in each epoch.",
+    parts.EPOCH_START: "Starting and ending each epoch.",
     parts.PREDICT: "Predicting.",
     parts.EVALUATE: "Evaluating the model.",
     parts.SAVING: "Saving the model.",

@@ -2,28 +2,30 @@
 
 from typing import TYPE_CHECKING
 
-from workbench.outline.parts import INPUT, STEPS
+from workbench.outline.parts import EPOCH_START, INPUT, STALLS, STEPS
 
 if TYPE_CHECKING:
     from workbench.measure.results import Run
 
-PIPELINE, REST = "input pipeline", "the rest"
+PIPELINE, BETWEEN, REST = "input pipeline", "between epochs", "the rest"
 SMALLEST_PART = 0.01  # of a run
 
 
 def every_part(run: "Run", with_profile: bool = True) -> dict[str, float]:
-    """Return `run.breakdown`, with all that the input costs as one part.
+    """Return `run.breakdown`, with the input as one part, and the time between epochs as one.
 
     A pipeline that shares the model's cores slows the steps, and keeps none of them waiting. Only
     a profile shows that.
     """
     seconds = dict(run.breakdown or {})
     waited, steps = seconds.pop(INPUT, 0.0), seconds.get(STEPS, 0.0)
-    pipeline = waited
+    between, pipeline = seconds.pop(EPOCH_START, 0.0) + seconds.pop(STALLS, 0.0), waited
     if with_profile and run.profile and (diagnosis := run.profile.diagnosis):
+        first = min(diagnosis.first_batch_seconds, waited)
+        between, waited = between + first, waited - first
         cost = diagnosis.input_seconds if run.lines else diagnosis.input_cost * (waited + steps)
         pipeline = min(max(waited, cost or 0.0), waited + steps)
-    seconds |= {STEPS: steps + waited - pipeline, PIPELINE: pipeline}
+    seconds |= {STEPS: steps + waited - pipeline, PIPELINE: pipeline, BETWEEN: between}
     return {name: spent for name, spent in seconds.items() if spent > 0}
 
 

@@ -25,7 +25,8 @@ RESTART = (
 
 def folder_of(script: Path) -> Path:
     """Return the working folder, or the script's own if that lies elsewhere."""
-    return Path.cwd() if script.is_relative_to(Path.cwd()) else script.parent
+    is_inside = Path(os.path.normpath(script)).is_relative_to(Path.cwd())
+    return Path.cwd() if is_inside else script.parent.resolve()
 
 
 def patch(edits: Edits, root: Path, needs_restart: bool = False) -> str:

@@ -24,8 +24,8 @@ def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
     fixed = start_share(found) + min(found.epoch_shares.get(VALIDATION, 0), START_SECONDS / seconds)
     if (saving := 0.9 * fixed - ROW_SECONDS * train.examples / seconds) >= LEAST_SAVING:
         reason = (
-            f"Keras's fixed cost for each pass over arrays takes {fixed:.0%} of an epoch; this "
-            "knob gives fit tf.data datasets, which start sooner."
+            f"Keras's fixed cost for each pass over arrays takes {found.in_words(fixed)}; "
+            "this knob gives fit tf.data datasets, which start sooner."
         )
         yield Proposal({"array_datasets": True}, saving, reason, (), ("steps_per_execution",))
 

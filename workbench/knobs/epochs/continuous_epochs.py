@@ -97,8 +97,8 @@ def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
     if steps % in_a_call:
         knobs["steps_per_execution"] = ordinary(steps_per_call(steps, in_a_call))
     reason = (
-        f"Restarting the input pipeline takes {share:.0%} of an epoch; this knob keeps it running "
-        "from one epoch into the next."
+        f"Restarting the input pipeline takes {found.in_words(share)}; this knob keeps it "
+        "running from one epoch into the next."
     )
     yield Proposal(knobs, SAVED * share, reason, (1 / (1 - share),), ("cache", "prefetch"))
 

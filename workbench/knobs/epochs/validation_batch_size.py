@@ -83,7 +83,7 @@ def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
     saving = share * fixed * (1 - 1 / growth)
     if saving >= LEAST_SAVING:
         reason = (
-            f"Validation takes {share:.0%} of each epoch, in {steps:,} short steps; this knob "
+            f"Validation takes {found.in_words(share)}, in {steps:,} short steps; this knob "
             "validates in fewer, larger batches."
         )
         knobs = {"validation_batch_size": growth * validation.batch_size}

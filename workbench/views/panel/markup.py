@@ -65,11 +65,12 @@ def banner(kind: str, headline: str, rest: str = "", notices: Sequence[Notice] =
 
 def diagnosed(diagnosis: Diagnosis, is_program: bool) -> tuple[str, str]:
     """Return why the job is slow, and what to do next, for `banner`."""
-    if not (first := next(iter(diagnosis.suggestions), None)):
-        return diagnosis.summary, diagnosis.by_hand or "No knob is likely to help."
-    action = sentences.subject({first.knob: (None, first.value)})
-    then = f"Try {action} first, or let Tune search." if is_program else "Try what has a ★."
-    return diagnosis.summary, then
+    headline, stop, more = diagnosis.summary.partition(". ")
+    then = diagnosis.by_hand or "No knob is likely to help."
+    if first := next(iter(diagnosis.suggestions), None):
+        action = sentences.subject({first.knob: (None, first.value)})
+        then = f"Try {action} first, or let Tune search." if is_program else "Try what has a ★."
+    return headline + stop.strip(), f"{more} {then}"
 
 
 def verdict(result: Comparison) -> tuple[str, str, str]:
@@ -85,7 +86,7 @@ def estimate(result: Comparison) -> tuple[str, str, str]:
     if result.is_of_versions and not result.speedup:
         so_far = f"being timed. {sentences.explanation(result)}"
     if result.speedup and result.after.unit != "images" and result.after.epoch_seconds:
-        so_far = f"an epoch is {so_far}"
+        so_far = f"an epoch is {result.speedup:.2f}x as fast so far"
     if result.low and result.high and sentences.is_bounded(result.low, result.high):
         so_far += f" ({sentences.factor_range(result.low, result.high)})"
     return "running", f"{sentences.subject(result.changes)}:", so_far
@@ -139,8 +140,11 @@ def card(state: KnobState, advice: Suggestion | None, pending: bool = False) -> 
     elif state.used is not None and knob.name == "batch_size":
         hint = f"The batch used is {state.used}"
     elif advice:
-        value = "turn it off" if advice.value is False else advice.value
-        hint = "★ Try next" if value is True else f"★ Try next: {value}"
+        value = advice.value
+        if isinstance(value, bool):
+            value = "turn it on" if value else "turn it off"
+        is_a_tick = advice.value is True and state.value is False
+        hint = "★ Try next" if is_a_tick else f"★ Try next: {value}"
         hint += f", {advice.gain}" if advice.gain else ""
     about = Markup(
         '<details class="wb-card"><summary title="About {0}" aria-label="About {0}">?</summary>'

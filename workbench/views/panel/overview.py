@@ -49,6 +49,6 @@ class OverviewPage:
     def _offer(self, advice: Suggestion, with_reason: bool) -> widgets.Widget:
         action = sentences.subject({advice.knob: (None, advice.value)})
         trying = button(f"Try {action}", lambda: self._want(advice.knob, advice.value))
-        gain = f"Likely {advice.gain}. " if advice.gain else ""
+        gain = f"Probably {advice.gain}. " if advice.gain else ""
         reason = widgets.HTML(markup.faint(gain + advice.reason if with_reason else ""))
         return styled(widgets.HBox([trying, reason]), "wb-try")

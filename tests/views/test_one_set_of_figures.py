@@ -1,0 +1,221 @@
+"""Sentences, rows and charts agree with one another, for any result."""
+
+import html
+import re
+from dataclasses import replace
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import workbench as wb
+from tests.diagnostics.test_h100 import FOLDER
+from workbench.diagnostics.diagnosis import diagnose
+from workbench.diagnostics.evidence import Evidence
+from workbench.diagnostics.program_time import ProgramTime
+from workbench.diagnostics.report import Profile, build_profile
+from workbench.diagnostics.stages import rank_stages
+from workbench.diagnostics.trace import StepSplit, read_trace
+from workbench.jobs.plan import Program
+from workbench.measure import sentences
+from workbench.measure.history import gains_since_start
+from workbench.measure.time_parts import BETWEEN, PIPELINE, every_part
+from workbench.measure.whole_run import with_program
+from workbench.outline import parts
+from workbench.outline.whole_run import Activity, Timesheet
+from workbench.studies.storage.study import Study
+from workbench.studies.tuning.result import Trial, Tuning
+from workbench.studies.verification import Verification
+from workbench.views.charts.breakdown import breakdown_figure
+from workbench.views.html import report
+from workbench.views.html.overview import time_bar
+
+ON_GPU = read_trace(FOLDER / "jax-float32.xplane.pb")
+LOOP = (("train.py", 9),)
+CONFIG = {"tf_function": True, "xla": False, "steps_per_execution": 1, "batch_size": 32}
+IN_EPOCHS = (parts.INPUT, parts.VALIDATION, parts.EPOCH_START, parts.STALLS, "callback Plot")
+INPUT_KNOBS = frozenset({"cache", "prefetch", "num_parallel_calls", "tfrecords"})
+FIGURE = r"([\d.]+) s\b"
+
+seconds = st.floats(0.01, 60)
+shares = st.floats(0, 0.95)
+breakdowns = st.fixed_dictionaries(
+    {parts.STEPS: seconds, parts.SET_UP: seconds},
+    optional=dict.fromkeys((*IN_EPOCHS, parts.COMPILING, parts.PREDICT, parts.SAVING), seconds),
+)
+
+
+@st.composite
+def profiles(draw):
+    """Of a few steps, at another moment than any whole run."""
+    weights = draw(st.lists(st.floats(0.01, 1), min_size=5, max_size=5))
+    stages = st.sampled_from(["decode", "read", "python", "other"])
+    trace = replace(
+        ON_GPU,
+        gpus=(),
+        split=StepSplit(*(each / sum(weights) for each in weights)),
+        stages=rank_stages(draw(st.dictionaries(stages, seconds, min_size=1))),
+    )
+    ceiling = 100 * draw(st.floats(0.8, 9))
+    evidence = Evidence(
+        100, input_wait=draw(shares), step_seconds=0.3, cores=2, ceiling=ceiling,
+        ceiling_high=1.4 * ceiling, config=CONFIG, available=INPUT_KNOBS, steps=50,
+        epoch_parts={parts.STEPS: 15.0, parts.EPOCH_START: draw(st.sampled_from([0, 1, 20]))},
+    )  # fmt: skip
+    return build_profile(trace, evidence=evidence)
+
+
+def program_run(breakdown, profile=None):
+    own = {
+        Activity(LOOP, part, LOOP)
+        if parts.is_in_epochs(part)
+        else Activity((("train.py", n),), part): x
+        for n, (part, x) in enumerate(breakdown.items(), 10)
+    }
+    program = Program(None, (), None, lambda file, line: (file, line, ""), LOOP)
+    time = ProgramTime(Timesheet(own, {}, 0, 0), program)
+    rate = 100.0 if profile else None
+    return with_program(wb.Run(CONFIG, rate, profile=profile, unit="examples"), time, LOOP)
+
+
+def short_run(breakdown, profile=None):
+    epoch = sum(x for part, x in breakdown.items() if parts.is_in_epochs(part))
+    return wb.Run(CONFIG, 100.0, profile=profile, breakdown=breakdown, epoch_seconds=epoch)
+
+
+def figures_in(text):
+    return [float(each) for each in re.findall(FIGURE, text)]
+
+
+def adds_up(whole, rows):
+    rounding = sum(0.5 if each >= 10 else 0.05 for each in (whole, *rows))
+    return abs(sum(rows) - whole) <= rounding
+
+
+@given(breakdowns, st.none() | profiles(), st.sampled_from([program_run, short_run]))
+def test_the_rows_add_up_to_the_figure_above_them(breakdown, profile, make):
+    lines = sentences.of_breakdown(run := make(breakdown, profile))
+    rows = [figures_in(x)[0] for x in lines if re.fullmatch(rf"  [a-z].* {FIGURE} +\d+%", x)]
+    key = html.unescape(time_bar(run).partition("wb-key")[2])
+    assert rows and adds_up(figures_in(lines[0])[0], rows)
+    assert adds_up(figures_in(lines[0])[0], figures_in(key))
+
+
+@given(breakdowns, profiles())
+def test_a_programs_cause_gives_the_share_that_its_bar_has(breakdown, profile):
+    run = program_run(breakdown, profile)
+    diagnosis, drawn = run.profile.diagnosis, every_part(run)
+    part = {
+        "input-bound": PIPELINE,
+        "limited by storage": PIPELINE,
+        "limited by validation": parts.VALIDATION,
+        "limited by each epoch's start": BETWEEN,
+        "limited by a callback": "callback Plot",
+    }.get(diagnosis.verdict)
+    if part:
+        said = int(re.search(r"(\d+)% of the program", diagnosis.summary)[1])
+        assert said == pytest.approx(100 * drawn.get(part, 0) / run.run_seconds, abs=0.51)
+    suggested = {each.knob for each in diagnosis.suggestions}
+    assert {name for line in run.lines for name in line.knobs} <= suggested
+    in_epochs = sum(x for part, x in breakdown.items() if parts.is_in_epochs(part))
+    most = run.run_seconds / (run.run_seconds - in_epochs)
+    assert all((each.expected_gain or 1) <= most for each in diagnosis.suggestions)
+    assert not re.search(r"\bis other\b|for other\b|at most 1\.0x", str(run.profile))
+
+
+@given(profiles())
+def test_a_steps_sentence_gives_the_shares_that_its_chart_has(profile):
+    split, summary = profile.split, profile.diagnosis.summary
+    assert sum(vars(split).values()) == pytest.approx(1) and min(vars(split).values()) >= 0
+    assert profile.diagnosis.input_cost == pytest.approx(split.input_wait + split.input_sharing)
+    assert profile.compute_share + profile.diagnosis.input_cost <= 1 + 1e-9
+    if profile.diagnosis.verdict in ("input-bound", "compute-bound"):
+        assert f"{split.input_wait + split.input_sharing:.0%}" in summary
+
+
+@given(shares, st.floats(1, 9), st.floats(1, 2))
+def test_no_gain_in_words_is_above_the_ceiling_that_is_drawn(wait, ceiling, noise):
+    evidence = Evidence(
+        100, input_wait=wait, ceiling=100 * ceiling, ceiling_high=100 * ceiling * noise,
+        config=CONFIG, available=INPUT_KNOBS,
+    )  # fmt: skip
+    text = str(Profile(diagnosis=diagnose(None, evidence), evidence=evidence))
+    assert all(float(each) <= ceiling + 0.05 for each in re.findall(r"([\d.]+)x", text))
+
+
+@settings(max_examples=25)
+@given(breakdowns, breakdowns, st.floats(1.1, 4), st.integers(1, 4), st.booleans())
+def test_a_tuning_reads_and_draws_as_what_was_measured(old, new, speedup, kept, is_program):
+    changes = {f"knob{number}": (False, True) for number in range(kept)}
+    sides = [(program_run if is_program else short_run)(each) for each in (old, new)]
+    tuning = Tuning(CONFIG, changes, trials=(Trial(changes, True, speedup),))
+    tuning = replace(tuning, start=short_run({parts.STEPS: 77.0, parts.SET_UP: 1.0}))
+    if is_program:
+        proof = Verification(*sides, "faster", speedup, changes, 1)
+        tuning = replace(tuning, whole_runs=proof, run_speedup=speedup)
+    else:
+        interval = speedup / 1.05, speedup * 1.05
+        total = wb.Comparison(*sides, "faster", speedup, *interval, pairs=9, changes=changes)
+        tuning = replace(tuning, against_start=total, speedup=speedup)
+    head, *lines = str(tuning).splitlines()
+    assert f"{sentences.factor(speedup)}x faster" in head and head.endswith(".")
+    assert f"Kept {kept} of {kept} knob" in lines[0] and "77 s" not in str(tuning)
+    if is_program and "by chance" not in head:
+        assert sides[0].run_seconds / sides[1].run_seconds == pytest.approx(speedup, rel=0.04)
+    for axes in tuning.as_one_toggle().plot().axes[:1]:
+        assert axes.patches and all(bar.get_height() > 0 for bar in axes.patches)
+
+
+@given(breakdowns, breakdowns)
+def test_no_epoch_is_said_to_save_more_than_it_takes(old, new):
+    text = sentences.of_epochs(before := short_run(old), after := short_run(new))
+    said = [sentences.duration(run.epoch_seconds) for run in (after, before)]
+    assert text.startswith("An epoch takes {}, not {}".format(*said))
+
+
+@settings(max_examples=15)
+@given(breakdowns, breakdowns, st.none() | profiles())
+def test_both_sides_of_a_chart_add_up_to_their_runs(old, new, profile):
+    before, after = program_run(old), program_run(new, profile)
+    axes = breakdown_figure(after, before).axes[0]
+    drawn = [sum(bar.get_width() for bar in side) for side in axes.containers]
+    assert drawn == pytest.approx([before.run_seconds, after.run_seconds])
+
+
+toggles = st.tuples(st.sampled_from(["faster", "slower", "same", "unresolved"]), st.floats(1.1, 3))
+
+
+@given(st.lists(toggles, min_size=1, max_size=6))
+def test_a_total_without_an_interval_rests_on_clear_verdicts_only(rows):
+    history, product = [], 1.0
+    for number, (verdict, ratio) in enumerate(rows):
+        ratio = {"slower": 1 / ratio, "same": 1.02}.get(verdict, ratio)
+        runs = wb.Run({"k": number}), wb.Run({"k": number + 1})
+        history.append(wb.Comparison(*runs, verdict, ratio, ratio / 1.5, ratio * 1.5, pairs=9))
+        product *= 1 if verdict == "same" else ratio
+    gain = gains_since_start(history)[-1]
+    if not gain.measured:
+        assert gain.known == all(verdict != "unresolved" for verdict, _ in rows)
+        assert not gain.known or gain.speedup == pytest.approx(product)
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_report_sets_runs_side_by_side_only_if_they_were_timed_together(count, monkeypatch):
+    profile, drawn = build_profile(ON_GPU), []
+
+    def run(number, rate):
+        return wb.Run({"k": number}, rate, profile=profile)
+
+    def sections(after, before):
+        drawn.append((after, before))
+        return {"Diagnosis": str}
+
+    monkeypatch.setattr(report, "run_sections", sections)
+    history = tuple(
+        wb.Comparison(run(n, 100.0), run(n + 1, 165.0), "faster", 1.65, 1.5, 1.8, pairs=9)
+        for n in range(count)
+    )
+    later = run(count, 27.0)  # on a machine that had become busy
+    report.report_html(Study({}, {}, {"k": count}, "", (*history, later), history, {}))
+    pairs = [(after, before) for after, before in drawn if before]
+    assert pairs == ([(history[0].after, history[0].before)] if count == 1 else [])
