@@ -169,7 +169,7 @@ class PanelPage:
             expect(part).to_be_in_viewport(ratio=1)
         expect(self.root.locator(".wb-row").first).to_contain_text(knob)
         assert self.tabs()[0] == "Overview" and not {"Result", "Inference"} & {*self.tabs()}
-        assert self.violations() == []
+        assert not (found := self.violations()), found
         return trying
 
     def wait_for_history(self, rows):

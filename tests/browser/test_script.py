@@ -65,8 +65,10 @@ def test_the_panel_is_there_unasked_and_hands_the_edit_back(tmp_path):
         expect(panel.verdict).not_to_contain_text("no edits")
         page.keyboard.press("Control+Shift+F")
         page.get_by_role("button", name="Refresh the file browser").click()
-        for name in ("train.py", "train_tuned.patch", "train.py.~1~", "workbench-panel.ipynb"):
-            expect(page.get_by_title(f"Name: {name}\n")).to_be_visible()
+        listed = page.locator(".jp-DirListing-itemText:visible")
+        expect(listed).to_have_count(5, timeout=20_000)
+        names = {each.name for each in project.iterdir()}
+        assert set(listed.all_inner_texts()) == {*names, "workbench-panel.ipynb"}
     assert len([*project.iterdir()]) == 4
     assert script.read_text() == (project / "train_tuned.py").read_text() != SCRIPT
     assert (project / "train.py.~1~").read_text() == SCRIPT

@@ -1,6 +1,7 @@
 """Serves the user's folder to JupyterLab, with the panel's notebook, which is stored elsewhere."""
 
 import os
+import re
 from typing import Any
 
 from jupyter_server.services.contents.largefilemanager import AsyncLargeFileManager
@@ -36,6 +37,10 @@ class FolderWithPanel(AsyncLargeFileManager):
 
     async def file_exists(self, path: str) -> bool:
         return _is_panel(path) or await super().file_exists(path)
+
+    def should_list(self, name: str) -> bool:
+        """List the backups of edited files too, which Jupyter hides for their last character."""
+        return bool(re.search(r"\.~\d+~$", name) or super().should_list(name))
 
     async def list_checkpoints(self, path: str) -> Any:
         if _is_panel(path):

@@ -99,7 +99,7 @@ class Panel:
         self._refresh()
         bench.watch(self._on_progress)
         if in_callback:
-            self._tabs.root.observe(lambda _: self._refresh(), "selected_index")
+            self._tabs.on_select = self._refresh
         else:
             self._tasks.aside(_load_charts)
             self._tasks.aside(functools.partial(_keep_calling, weakref.WeakMethod(self._keep_up)))

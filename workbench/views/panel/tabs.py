@@ -25,7 +25,10 @@ OF_THE_JOB = ("Result", "Diagnosis", "Timeline", "Utilisation")
 
 class Tabs:
     def __init__(
-        self, own_pages: Mapping[str, Any], aside: Callable[[Callable[[], None]], None], python: str
+        self,
+        own_pages: Mapping[str, Any],
+        aside: Callable[[Callable[[], None]], None],
+        python: str,
     ) -> None:
         """Build the tabs. Each of `own_pages` has a `root`, and draws itself in `show`."""
         self._own_pages, self._aside, self._python = own_pages, aside, python
@@ -48,8 +51,9 @@ class Tabs:
             pages[title] = widgets.VBox([self._caption, self._pages[title], *below.get(title, ())])
         self._every_page = pages
         self._titles: list[str] = []
-        self.root = styled(widgets.Tab(), "wb-tabs")
-        self.root.observe(lambda _: self._draw(), "selected_index")
+        self._tab = widgets.Tab()
+        self.on_select: Callable[[], None] = self._draw
+        self.root = styled(widgets.VBox([self._tab]), "wb-pages")
 
     def close(self) -> None:
         for page in self._every_page.values():
@@ -85,6 +89,7 @@ class Tabs:
     def select(self, title: str) -> None:
         with self._drawing:
             self._add([title], chosen=title)
+            self._draw()
 
     def back_to_results(self) -> None:
         if self._title in ("Overview", "Studies", "Inference", "Doctor"):
@@ -92,19 +97,25 @@ class Tabs:
 
     @property
     def _title(self) -> str:
-        return self._titles[self.root.selected_index or 0]
+        return self._titles[self._tab.selected_index or 0]
 
     def _add(self, titles: Sequence[str], chosen: str = "") -> None:
         """Show these tabs too. None is taken away again, since the user may be reading it."""
         shown = [title for title in TITLES if title in titles or title in self._titles]
         chosen = chosen or (self._title if self._titles else shown[0])
-        with self.root.hold_sync():
-            if shown != self._titles:
-                self._titles = shown
-                self.root.children = [self._every_page[title] for title in shown]
-                for index, title in enumerate(shown):
-                    self.root.set_title(index, title)
-            self.root.selected_index = shown.index(chosen)
+        if shown == self._titles:
+            self._tab.selected_index = shown.index(chosen)
+            return
+        # A new widget, since a browser mixes up the titles of one whose children change.
+        earlier, tab = self._tab, widgets.Tab([self._every_page[title] for title in shown])
+        for index, title in enumerate(shown):
+            tab.set_title(index, title)
+        tab.selected_index = shown.index(chosen)
+        tab.observe(lambda _: self.on_select(), "selected_index")
+        self._titles, self._tab = shown, styled(tab, "wb-tabs")
+        self.root.children = [tab]
+        earlier.layout.close()
+        earlier.close()
 
     def _draw(self) -> None:
         with self._drawing:
