@@ -37,9 +37,20 @@ def test_a_cell_gets_its_answer_and_one_click_gives_cells_that_train(tmp_path):
         expect(
             panel.tab("Code").locator(".wb-removed", has_text="run_eagerly").first
         ).to_be_visible()
+        training = page.locator(".jp-CodeCell .cm-content", has_text="model.fit")
+        training.click()
+        page.keyboard.press("Control+End")
+        page.keyboard.insert_text("  # mine")
         panel.button("Apply").click()
-        expect(panel.verdict).to_contain_text("Restart the kernel first")
-        expect(panel.root).to_contain_text("Edited in your notebook: In [1], In [5], In [7].")
+        said = panel.root.locator(".wb-cells")
+        expect(said).to_contain_text("In [7] is no longer as it was run, so no cell was edited")
+        expect(said.get_by_role("textbox")).to_have_value(re.compile("^# Restart the kernel"))
+        expect(page.locator(".jp-CodeCell .cm-content").first).to_have_text(SOURCES[0])
+        training.click()
+        page.keyboard.press("Control+z")
+        expect(training).not_to_contain_text("# mine")
+        panel.button("Apply").click()
+        expect(said).to_contain_text("notebook: In [1], In [5], In [7]. Restart the kernel first")
         page.screenshot(path=tmp_path / "applied.png")
         assert not (tmp_path / "log.csv").exists()
 

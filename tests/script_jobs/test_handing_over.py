@@ -72,7 +72,7 @@ def test_an_edit_that_changes_the_meaning_is_not_handed_over(bench_for, project)
     bench = bench_for(body, prefetch=True)
     written = (project / "train.py").read_text()
     with pytest.raises(
-        wb.WorkbenchError, match=r"(?s)the script fails.*AssertionError.*not handed over"
+        wb.WorkbenchError, match=r"(?s)the script fails.*AssertionError.*no patch with these edits"
     ):
         bench.apply()
     assert (project / "train.py").read_text() == written

@@ -10,15 +10,17 @@ from hypothesis import strategies as st
 
 import workbench as wb
 from tests.diagnostics.test_h100 import FOLDER
-from workbench.diagnostics.diagnosis import diagnose
+from workbench.diagnostics.diagnosis import Diagnosis, diagnose
 from workbench.diagnostics.evidence import Evidence
 from workbench.diagnostics.program_time import ProgramTime
 from workbench.diagnostics.report import Profile, build_profile
 from workbench.diagnostics.stages import rank_stages
+from workbench.diagnostics.suggestions import Suggestion
 from workbench.diagnostics.trace import StepSplit, read_trace
 from workbench.jobs.plan import Program
 from workbench.measure import sentences
 from workbench.measure.history import gains_since_start
+from workbench.measure.profiling import Profiler
 from workbench.measure.time_parts import BETWEEN, PIPELINE, every_part
 from workbench.measure.whole_run import with_program
 from workbench.outline import parts
@@ -29,6 +31,7 @@ from workbench.studies.verification import Verification
 from workbench.views.charts.breakdown import breakdown_figure
 from workbench.views.html import report
 from workbench.views.html.overview import time_bar
+from workbench.views.panel import markup
 
 ON_GPU = read_trace(FOLDER / "jax-float32.xplane.pb")
 LOOP = (("train.py", 9),)
@@ -115,12 +118,27 @@ def test_a_programs_cause_gives_the_share_that_its_bar_has(breakdown, profile):
     if part:
         said = int(re.search(r"(\d+)% of the program", diagnosis.summary)[1])
         assert said == pytest.approx(100 * drawn.get(part, 0) / run.run_seconds, abs=0.51)
+    training = drawn.get(PIPELINE, 0) + drawn.get(parts.STEPS, 0)
+    assert diagnosis.input_cost == pytest.approx(drawn.get(PIPELINE, 0) / training, abs=0.011)
+    assert diagnosis.verdict != "compute-bound" or diagnosis.input_cost < 0.5
+    if not profile.split.input_sharing:
+        assert drawn.get(PIPELINE, 0) <= breakdown.get(parts.INPUT, 0) + 1e-6
     suggested = {each.knob for each in diagnosis.suggestions}
     assert {name for line in run.lines for name in line.knobs} <= suggested
     in_epochs = sum(x for part, x in breakdown.items() if parts.is_in_epochs(part))
     most = run.run_seconds / (run.run_seconds - in_epochs)
     assert all((each.expected_gain or 1) <= most for each in diagnosis.suggestions)
     assert not re.search(r"\bis other\b|for other\b|at most 1\.0x", str(run.profile))
+
+
+def test_a_knob_that_was_found_no_faster_is_not_offered_at_a_line():
+    evidence = Evidence(100, input_wait=0.6, config=CONFIG, available=frozenset({"cache"}))
+    profile, profiler = build_profile(None, evidence=evidence), Profiler()
+    config, breakdown = CONFIG | {"cache": False}, {parts.STEPS: 20.0, parts.INPUT: 30.0}
+    assert program_run(breakdown, profiler.advised(profile, config)).lines[0].knobs == ("cache",)
+    sides = wb.Run(config), wb.Run(config | {"cache": True})
+    profiler.lessons.add(wb.Comparison(*sides, "slower", changes={"cache": (False, True)}))
+    assert not program_run(breakdown, profiler.advised(profile, config)).lines[0].knobs
 
 
 @given(profiles())
@@ -219,3 +237,16 @@ def test_a_report_sets_runs_side_by_side_only_if_they_were_timed_together(count,
     report.report_html(Study({}, {}, {"k": count}, "", (*history, later), history, {}))
     pairs = [(after, before) for after, before in drawn if before]
     assert pairs == ([(history[0].after, history[0].before)] if count == 1 else [])
+
+
+def test_the_next_step_names_the_knob_for_the_cause_that_was_given():
+    onednn = Suggestion("onednn", True, "", None, for_the_cause=False)
+    cache, xla = Suggestion("cache", True, "", None), Suggestion("xla", False, "", None)
+    found = Diagnosis("input-bound", "Input-bound: x.", (onednn, cache), None, (), by_hand="Do y.")
+
+    def said(*suggestions):
+        return markup.diagnosed(replace(found, suggestions=suggestions), True)[1].strip()
+
+    assert said(onednn, cache).startswith("Try cache for that. For the rest, try onednn")
+    assert said(onednn).startswith("Do y. For the rest") and said() == "Do y."
+    assert said(xla, cache).startswith("Try xla off first")

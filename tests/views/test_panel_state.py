@@ -189,6 +189,13 @@ def test_work_can_run_in_the_callback(make):
     assert len(ui.bench.history) == 1 and "cache: 2.0x faster" in ui.banner
 
 
+def test_a_double_click_that_has_waited_for_its_first_half_asks_once(make):
+    ui, ran = make(in_callback=True), []
+    for _ in range(2):
+        ui.panel._tasks.do("study", "Sweeping", lambda: ran.append(time.sleep(0.7)))
+    assert len(ran) == 1
+
+
 def test_a_fold_has_its_rows_while_it_is_open_and_they_close_with_the_panel(ui):
     ui.settle()
     checklist = ui.panel._checklist

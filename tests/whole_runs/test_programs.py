@@ -191,7 +191,9 @@ def test_loops_are_counted_under_a_search_in_a_thread_and_for_each_move(bench_fo
 )
 def test_a_program_that_fails_is_timed_up_to_there(bench_for, ending, cause):
     run = timed(bench_for(f"build().fit(x, y, verbose=0)\n{ending}"))
-    assert f"It failed at train.py:{LINE + 2}, so" in run.notes[0] and run.notes[0].endswith(cause)
+    assert f"The program failed at train.py:{LINE + 2}, so" in run.notes[0] and run.notes[
+        0
+    ].endswith(cause)
     assert not run.to_exit and "to where it fails" in of_program(run)
 
 
@@ -274,7 +276,7 @@ def test_verify_runs_both_versions_and_holds_back_a_patch_that_gains_nothing(ben
     assert (result.verdict, result.changes) == ("faster", {"cache": (False, True)})
     assert result.before.run_seconds - result.after.run_seconds > 5
     timed = result.before.run_seconds / result.after.run_seconds
-    assert result.run_speedup == pytest.approx(timed, rel=0.05) or "same luck" in str(result)
+    assert result.run_speedup == pytest.approx(timed, rel=0.05) or "stall equally" in str(result)
     assert result.before.metrics["loss"] == pytest.approx(result.after.metrics["loss"])
     assert f"loss {result.after.metrics['loss']}" in result.after.output
     assert result.before.peak_memory > 10**8 and "in real runs" in str(result) and result.plot()

@@ -1,7 +1,8 @@
 """One verdict on what limits a job, from its trace and from measurements taken without one."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from workbench.diagnostics import limits
@@ -18,7 +19,6 @@ from workbench.diagnostics.suggestions import (
 )
 from workbench.diagnostics.trace import StepSplit, Trace
 from workbench.knobs.proposal import Findings
-from workbench.outline.parts import STEPS
 
 COSTLY_INPUT = 0.2  # shares of the step
 COSTLY_OVERHEAD = 0.4
@@ -47,6 +47,10 @@ class Diagnosis:
     # In a whole program: `input_cost`, and apart from that the waits for each epoch's first batch.
     input_seconds: float | None = None
     first_batch_seconds: float = 0.0
+    # Diagnoses the same trace, with other evidence.
+    _again: Callable[[Evidence], "Diagnosis | None"] | None = dataclasses.field(
+        default=None, repr=False, compare=False
+    )
 
 
 def diagnose(
@@ -129,9 +133,13 @@ def diagnose(
     of_steps = dataclasses.replace(limit, cost=limit.cost * stepping)
     limit = main_limit(of_steps, found, evidence)
     suggestions, by_hand = suggest(found, evidence, limit, on_gpu, batch_size)
+    again = functools.partial(
+        diagnose, trace, expect_gpu=expect_gpu, nvml_utilization=nvml_utilization,
+        operations=operations,
+    )  # fmt: skip
     return Diagnosis(
         limit.verdict, limit.summary, suggestions, split, stages, input_cost, found,
-        by_hand, limit, batch_size, of_steps, stepping,
+        by_hand, limit, batch_size, of_steps, stepping, _again=again,
     )  # fmt: skip
 
 
@@ -139,27 +147,6 @@ def main_limit(of_steps: Limit, found: Findings, evidence: Evidence) -> Limit:
     """Return the limit of the steps, or what costs an epoch more around them."""
     around = limits.limits_around_steps(found, evidence._outline)
     return max([of_steps, *around], key=lambda each: each.cost)
-
-
-def for_other_epoch(
-    diagnosis: Diagnosis, evidence: Evidence, parts: Mapping[str, float]
-) -> tuple[Findings, Limit]:
-    """Return the findings and the steps' limit, for an epoch with these seconds in its parts."""
-    old, limit = diagnosis._findings, diagnosis._limit_of_steps
-    assert old and limit
-    shares = {part: seconds / sum(parts.values()) for part, seconds in parts.items() if seconds}
-    # Epochs so short that no step was sampled say nothing of their parts.
-    found = dataclasses.replace(old, epoch_shares=shares) if STEPS in shares else old
-    scale = found.stepping_share / old.stepping_share
-    gpu_busy = diagnosis.split.compute if diagnosis.split and evidence.has_gpu else None
-    found = dataclasses.replace(
-        found,
-        input_cost=old.input_cost * scale,
-        overhead=old.overhead * scale,
-        compute=old.compute * scale,
-        input_bound=input_bound(evidence, found, gpu_busy),
-    )
-    return found, dataclasses.replace(limit, cost=limit.cost * scale)
 
 
 def advised_again(

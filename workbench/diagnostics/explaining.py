@@ -1,14 +1,14 @@
 """Gives a program's costliest lines their causes, and a diagnosis its place in the program."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from workbench.diagnostics.causes import Cause, avoidable_in, causes_in, plain_causes
 from workbench.diagnostics.diagnosis import (
+    COSTLY_INPUT,
     Diagnosis,
     advised_again,
-    for_other_epoch,
     main_limit,
 )
 from workbench.diagnostics.evidence import Evidence
@@ -42,8 +42,8 @@ def explained(
     texts, advice = plain_causes(time), set_up_advice(time)
     knobs: Mapping[Lines, tuple[str, ...]] = {}
     diagnosis, evidence = (profile.diagnosis, profile.evidence) if profile else (None, None)
-    if profile and diagnosis and diagnosis._findings and evidence:
-        found, of_steps, diagnosis = _in_program(time, loop, diagnosis, evidence)
+    if profile and diagnosis and diagnosis._again and evidence:
+        found, of_steps, diagnosis = _in_program(time, loop, diagnosis._again, evidence)
         of_epoch = main_limit(of_steps, found, evidence)
         main = _main_line(time, loop)
         if main:
@@ -56,7 +56,8 @@ def explained(
         if limit is of_epoch and diagnosis.by_hand and main not in causes:
             advice[main] = diagnosis.by_hand
         knobs = _knobs_by_line(diagnosis, evidence, found, causes, main or loop)
-        profile = replace(profile, diagnosis=diagnosis)
+        computing = diagnosis.split.compute if diagnosis.split else None
+        profile = replace(profile, diagnosis=diagnosis, compute_share=computing)
     texts |= {line: _sentences(cause.text, cause.remedy) for line, cause in causes.items()}
     part_of = dict(reversed(list(time.by(lambda each: (each.lines[:1], each.part)))))
     lines = tuple(
@@ -73,41 +74,70 @@ def explained(
 
 
 def _in_program(
-    time: ProgramTime, loop: Lines, diagnosis: Diagnosis, evidence: Evidence
+    time: ProgramTime, loop: Lines, again: Callable[[Evidence], Diagnosis | None], timed: Evidence
 ) -> tuple[Findings, Limit, Diagnosis]:
     """Return the findings, the steps' limit and the diagnosis, with the program's own seconds."""
-    assert diagnosis._findings
+    profiled = again(timed)
+    assert profiled and profiled._findings
+    epoch, first = _epoch_in(time, loop, timed)
+    steps, waited, wait = epoch[parts.STEPS], epoch[parts.INPUT], timed.input_wait
+    shared = max(0.0, profiled.input_cost * (steps + waited) - waited)
+    if wait is not None and wait < 1:
+        shared = steps * max(0.0, profiled.input_cost - wait) / (1 - wait)
+    # Epochs so short that no step was sampled say nothing of their parts.
+    diagnosis = again(_as_in_program(timed, epoch, shared)) if steps else profiled
+    assert diagnosis and diagnosis._findings and diagnosis._limit_of_steps
+    avoidable, of_steps = avoidable_in(time), diagnosis._limit_of_steps
+    share = time.in_epochs(loop) / time.total
+    found = replace(diagnosis._findings, avoidable=avoidable, program_share=share)
+    pipeline = time.seconds(lambda each: each.part == parts.INPUT) - first + shared
+    diagnosis = replace(
+        diagnosis,
+        _findings=replace(profiled._findings, avoidable=avoidable),  # which a tuning goes by
+        steps_share=time.seconds(lambda each: _is_stepping(each, each.loop)) / time.total,
+        input_seconds=pipeline,
+        first_batch_seconds=first,
+    )
+    if steps and of_steps.verdict in OF_INPUT:
+        cause = f"the input pipeline takes {pipeline / time.total:.0%} of the program"
+        cause += _costliest_stage(time, loop, diagnosis)
+        if shared > pipeline / 2:
+            cause += ". It slows the steps, as they share the CPU"
+        of_steps = replace(of_steps, cause=cause)
+    return found, of_steps, diagnosis
+
+
+def _epoch_in(time: ProgramTime, loop: Lines, timed: Evidence) -> tuple[dict[str, float], float]:
+    """Return the seconds of the loop's epochs by part, and those of waiting for a first batch."""
     epoch: dict[str, float] = defaultdict(float)
     for each, seconds in time.sheet.seconds.items():
         if each.loop == loop and parts.is_in_epochs(each.part):
             epoch[parts.EPOCH_START if each.part == parts.STALLS else each.part] += seconds
     first = 0.0
-    if (wait := evidence.input_wait) is not None and wait < 1 and evidence.epoch_parts:
-        # What the program waits beyond its usual steps is for each epoch's first batch.
-        first = epoch[parts.INPUT] - epoch[parts.STEPS] * wait / (1 - wait)
-        first = min(max(first, 0.0), _timed_start(evidence) * sum(epoch.values()))
-        epoch[parts.INPUT] -= first
-        epoch[parts.EPOCH_START] += first
-    found, of_steps = for_other_epoch(diagnosis, evidence, epoch)
-    avoidable = avoidable_in(time)
-    found = replace(found, avoidable=avoidable, program_share=time.in_epochs(loop) / time.total)
+    if (wait := timed.input_wait) is not None and wait < 1 and timed.epoch_parts:
+        beyond_usual = epoch[parts.INPUT] - epoch[parts.STEPS] * wait / (1 - wait)
+        first = min(max(beyond_usual, 0.0), _timed_start(timed) * sum(epoch.values()))
+    epoch[parts.INPUT] -= first
+    epoch[parts.EPOCH_START] += first
+    return epoch, first
+
+
+def _as_in_program(timed: Evidence, epoch: Mapping[str, float], shared: float) -> Evidence:
+    """Return the evidence of steps that wait as the program's did, and lose `shared` seconds."""
     training = epoch[parts.STEPS] + epoch[parts.INPUT]
-    shared = max(0.0, diagnosis.input_cost * training - epoch[parts.INPUT])
-    waited = time.seconds(lambda each: each.part == parts.INPUT) - first
-    diagnosis = replace(
-        diagnosis,
-        _findings=replace(diagnosis._findings, avoidable=avoidable),
-        steps_share=time.seconds(lambda each: _is_stepping(each, each.loop)) / time.total,
-        input_seconds=waited + shared,
-        first_batch_seconds=first,
+    wait, cost = epoch[parts.INPUT] / training, (epoch[parts.INPUT] + shared) / training
+    rate, ceiling = timed.examples_per_second, timed.ceiling
+    own = rate / max(1 - cost, 0.01) if rate and (ceiling or shared) else None
+    is_seen = timed.input_wait is not None or wait >= COSTLY_INPUT
+    longer = (1 - (timed.input_wait or 0.0)) / (1 - wait) if is_seen else 1.0
+    return replace(
+        timed,
+        input_wait=wait if is_seen else None,
+        step_seconds=timed.step_seconds and timed.step_seconds * longer,
+        ceiling=own,
+        ceiling_high=own and ceiling and timed.ceiling_high and timed.ceiling_high * own / ceiling,
+        epoch_parts={part: seconds for part, seconds in epoch.items() if seconds},
     )
-    if of_steps.verdict in OF_INPUT:
-        cause = f"the input pipeline takes {(waited + shared) / time.total:.0%} of the program"
-        cause += _costliest_stage(time, loop, diagnosis)
-        if shared > waited:
-            cause += ". It slows the steps, as they share the CPU"
-        of_steps = replace(of_steps, cause=cause)
-    return found, of_steps, diagnosis
 
 
 def _timed_start(evidence: Evidence) -> float:

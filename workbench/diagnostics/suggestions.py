@@ -1,6 +1,6 @@
 """The knobs most likely to help, each with its reason, its likely gain and a bound on that."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from workbench.diagnostics.evidence import Evidence
@@ -35,6 +35,7 @@ class Suggestion:
     reason: str
     max_gain: float | None
     expected_gain: float | None = None  # a rough estimate
+    for_the_cause: bool = True  # or else it helps with another part than the diagnosis names
 
     @property
     def gain(self) -> str:
@@ -95,6 +96,7 @@ def suggest(
         suggestion = _suggestion(proposal, found, evidence)
         if suggestion and (bears or proposal.saving >= limit.cost / 2):
             remedied |= bears
+            suggestion = replace(suggestion, for_the_cause=bears)
             # It changes what is learnt, so a knob that does not comes first.
             retunes = Trait.SETS_THE_RATE in checklist[knob].traits
             weight = 0.25 if retunes and (batch_size or 0) > TINY_BATCH else 1.0

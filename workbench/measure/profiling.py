@@ -88,7 +88,8 @@ class Profiler:
             return profile
         ruled_out = functools.partial(self.lessons.rule_out, config)
         evidence = replace(profile.evidence, _ruled_out=ruled_out)
-        return replace(profile, diagnosis=advised_again(profile.diagnosis, evidence))
+        diagnosis = advised_again(profile.diagnosis, evidence)
+        return replace(profile, diagnosis=diagnosis, evidence=evidence)
 
 
 def with_peak_memory(run: Run, arm: Arm) -> Run:

@@ -110,19 +110,19 @@ def of_lines(run: "Run") -> list[str]:
         rows.append(
             f"{duration(line.seconds):>8} {line.seconds / total:4.0%}  {line.place}  {source}"
         )
-        if line.cause:
-            first = next(each for each in run.lines if each.cause == line.cause)
-            rows.append(f"{'':15}{line.cause if first is line else f'As at {first.place}.'}")
-        if line.advice:
-            rows.append(f"{'':15}{line.advice}")
+        rows += [f"{'':15}{text}" for text in (cause_of(line, run), line.advice) if text]
     return [f"{of_program(run)} Its costliest lines:", *rows]
 
 
-def of_line(line: "Line") -> str:
-    """Give a line's cause, or else what it spends its time on."""
-    if line.cause or not line.part:
-        return line.cause or ""
-    return LINE_PARTS.get(line.part, f"Most of this is: {line.part}.")
+def cause_of(line: "Line", run: "Run") -> str | None:
+    """Give a line's cause, or refer to a costlier line with the same one."""
+    first = next(each for each in run.lines if each.cause == line.cause)
+    return line.cause and (line.cause if first is line else f"The same cause as at {first.place}.")
+
+
+def part_of(line: "Line") -> str:
+    """Say what a line spends its time on."""
+    return line.part and LINE_PARTS.get(line.part, f"Most of this is: {line.part}.")
 
 
 def shortened(source: str) -> str:
@@ -207,7 +207,7 @@ def unlike_times(speedup: float, before: float, after: float) -> str:
     """Return a clause on why a speed-up is not the ratio of two times, if it is not."""
     if abs(before / after / speedup - 1) < UNEQUAL:
         return ""
-    return " (the speed-up leaves out what differed by chance, such as when training stopped)"
+    return " (the speed-up leaves out what differed by chance between these runs)"
 
 
 def of_ratio(result: "Comparison") -> str:

@@ -66,7 +66,9 @@ def draw_change(axes: Axes, result: Comparison) -> None:
     if result.run_speedup:
         speedup, low, high, level = result.run_speedup, result.run_low, result.run_high, ""
         title = "Speed-up from start to exit"
-        interval = interval if result.verdict == "unresolved" else "in whole runs"
+        if result.verdict != "unresolved":
+            is_projected = result.before.run_high or result.after.run_high
+            interval = "projected" if is_projected else "in real runs"
     elif result.before.lines:
         title = "Speed-up of an epoch"
     elif result.verdict == "unresolved" and low and sentences.is_bounded(low, high):

@@ -44,8 +44,6 @@ def time_bar(run: Run) -> Markup:
 
 def line_html(line: Line, run: Run) -> Markup:
     """Return a line with its seconds, its cause and any advice."""
-    first = next(each for each in run.lines if each.cause == line.cause)
-    cause = f"As at {first.place}." if line.cause and first is not line else sentences.of_line(line)
     share = line.seconds / sum((run.breakdown or {}).values())
     return Markup(
         '<div class="wb-line" style="display:flex;gap:10px;margin-top:4px">'
@@ -60,7 +58,13 @@ def line_html(line: Line, run: Run) -> Markup:
         share=share,
         place=mask(line.place),
         code=mask(line.text),
-        why=mask(" ".join(filter(None, [cause, line.advice]))),
+        why=mask(
+            " ".join(
+                filter(
+                    None, [sentences.cause_of(line, run) or sentences.part_of(line), line.advice]
+                )
+            )
+        ),
     )
 
 

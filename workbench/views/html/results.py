@@ -1,6 +1,7 @@
 """Each kind of result as HTML: for a cell's output, or for the panel and the report."""
 
 import base64
+import itertools
 
 from markupsafe import Markup
 from matplotlib.figure import Figure
@@ -42,7 +43,10 @@ def result_html(result: Result, with_chart: bool = True) -> Markup:
     svg = chart.to_svg(figure, headline)
     if isinstance(result, Inference):
         return _inference_html(result, svg)
-    parts = [heading(headline), *map(note, rest), svg]
+    parts = [heading(headline)]
+    for is_table, lines in itertools.groupby(rest, lambda line: line.startswith(" ")):
+        parts += [code("\n".join(lines))] if is_table else map(note, lines)
+    parts.append(svg)
     if isinstance(result, Comparison) and result.diff:
         parts.append(folded("Code", code(result.diff, diff=True)))
     return block(*parts)

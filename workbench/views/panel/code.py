@@ -88,7 +88,7 @@ class CodePage:
             return "There are no edits to apply."
         self._exported_config = self._bench.overview.config
         self._exported.value = markup.edited_cells(edited)
-        return f"The edits are checked. {edited.how_to_run}"
+        return "The edits are checked. The Code tab says how to run them."
 
     def _offer(self, file: Path, content: bytes) -> None:
         self._exported_config = self._bench.overview.config

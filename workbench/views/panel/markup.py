@@ -66,11 +66,23 @@ def banner(kind: str, headline: str, rest: str = "", notices: Sequence[Notice] =
 def diagnosed(diagnosis: Diagnosis, is_program: bool) -> tuple[str, str]:
     """Return why the job is slow, and what to do next, for `banner`."""
     headline, stop, more = diagnosis.summary.partition(". ")
-    then = diagnosis.by_hand or "No knob is likely to help."
-    if first := next(iter(diagnosis.suggestions), None):
-        action = sentences.subject({first.knob: (None, first.value)})
-        then = f"Try {action} first, or let Tune search." if is_program else "Try what has a ★."
+    then = _next_step(diagnosis) if is_program or not diagnosis.suggestions else "Try what has a ★."
     return headline + stop.strip(), f"{more} {then}"
+
+
+def _next_step(diagnosis: Diagnosis) -> str:
+    if not diagnosis.suggestions:
+        return diagnosis.by_hand or "No knob is likely to help."
+    best = diagnosis.suggestions[0]
+    fitting = next((each for each in diagnosis.suggestions if each.for_the_cause), None)
+    if fitting is best:
+        return f"Try {action_of(best)} first, or let Tune search."
+    first = f"Try {action_of(fitting)} for that." if fitting else diagnosis.by_hand
+    return f"{first} For the rest, try {action_of(best)}, or let Tune search."
+
+
+def action_of(advice: Suggestion) -> str:
+    return sentences.subject({advice.knob: (None, advice.value)})
 
 
 def verdict(result: Comparison) -> tuple[str, str, str]:
@@ -189,11 +201,13 @@ def code_page(now: CodeView | None, last: Comparison | None, is_program: bool) -
 def edited_cells(edited: EditedCells) -> Markup:
     cells = [{"name": x.name, "before": x.before, "after": x.after} for x in edited.cells]
     return Markup(
-        '<div class="wb-cells" data-cells="{}"><style onload="{}"></style><p role="status"></p>'
-        "{}</div>"
+        '<div class="wb-cells" data-cells="{}" data-next="{}"><style onload="{}"></style>'
+        '<p role="status">{}</p>{}</div>'
     ).format(
         json.dumps(cells),
+        edited.how_to_run,
         ANNOUNCE_CELLS,
+        "Your own cells are unchanged here. Copy the cell below into your notebook, and run it.",
         _copyable("The whole edited program, as one cell to copy", edited.as_one_cell),
     )
 

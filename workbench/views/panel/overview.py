@@ -7,6 +7,7 @@ import ipywidgets as widgets
 from markupsafe import Markup
 
 from workbench.diagnostics.suggestions import Suggestion
+from workbench.knobs.checklist import any_changes_learning
 from workbench.measure import sentences
 from workbench.measure.results import Run
 from workbench.views.html.markup import heading, warnings
@@ -47,8 +48,10 @@ class OverviewPage:
         return [*parts, widgets.HTML(warnings(run.warnings) + markup.remarks(run, None))]
 
     def _offer(self, advice: Suggestion, with_reason: bool) -> widgets.Widget:
-        action = sentences.subject({advice.knob: (None, advice.value)})
-        trying = button(f"Try {action}", lambda: self._want(advice.knob, advice.value))
-        gain = f"Probably {advice.gain}. " if advice.gain else ""
-        reason = widgets.HTML(markup.faint(gain + advice.reason if with_reason else ""))
+        label = f"Try {markup.action_of(advice)}"
+        trying = button(label, lambda: self._want(advice.knob, advice.value))
+        texts = [f"Probably {advice.gain}.", advice.reason] if advice.gain else [advice.reason]
+        if any_changes_learning([advice.knob]):
+            texts.append("It may change your results.")
+        reason = widgets.HTML(markup.faint(" ".join(texts) if with_reason else ""))
         return styled(widgets.HBox([trying, reason]), "wb-try")

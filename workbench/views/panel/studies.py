@@ -74,7 +74,12 @@ class StudiesPage:
 
     def tune(self) -> None:
         seconds = self._seconds.value
-        self._start("Tuning", lambda: _headline(self._bench.tune(seconds)))
+
+        def tune() -> str:
+            result = self._bench.tune(seconds)
+            return "" if result.changes else _headline(result)  # or else it is the verdict now
+
+        self._start("Tuning", tune)
 
     def race_last_toggle(self) -> None:
         def race() -> str:

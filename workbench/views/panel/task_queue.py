@@ -234,6 +234,8 @@ class TaskQueue:
                 self._toggle(task)
             else:
                 self._act(task)
+                if self.in_callback:  # a second click has had to wait until now
+                    self._last_asked = task.label, time.monotonic()
         self._changed()
 
     def _act(self, task: Task) -> None:

@@ -22,13 +22,14 @@
       const ran = alike.find((cell) => `In [${cell.executionCount}]` === edit.name);
       const cell = ran ?? (alike.length === 1 ? alike[0] : null);
       if (!cell || found.has(cell)) {
-        return say(`${edit.name} is no longer as it was run, so no cell was edited.`);
+        return say(`${edit.name} is no longer as it was run, so no cell was edited. Copy this one.`);
       }
       found.set(cell, edit);
     }
     for (const [cell, edit] of found) cell.sharedModel.setSource(edit.after);
     const names = [...found.values()].map((edit) => edit.name).join(", ");
-    say(`Edited in your notebook: ${names}. Ctrl+Z in a cell takes its edit back.`);
+    const undo = "Ctrl+Z in a cell takes its edit back.";
+    say(`Edited in your notebook: ${names}. ${target.dataset.next} ${undo}`);
     target.classList.add("wb-applied");
   }
 
