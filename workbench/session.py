@@ -188,7 +188,7 @@ class Session:
         overview, gpus = self.job.overview(knobs), self.pool.reported_gpus
         *details, device = overview.details.split(" · ")
         if guard := self.pool.guard.in_force:
-            details.append(f"files guarded by {guard}")
+            details.append(f"your files are protected ({guard})")
         if gpus is not None and (gpus or self.hardware.gpu):
             names = " and ".join(dict.fromkeys(gpu.name for gpu in gpus))
             device = names or f"CPU only: the {self.hardware.gpu} is not used"

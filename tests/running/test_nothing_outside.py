@@ -57,7 +57,7 @@ def test_the_users_traces_are_not_pruned_and_the_guard_is_named(machine):
     assert len([*machine.cache.glob("traces/*/run.pb")]) == 2
     assert [*machine.cache.glob("tuning-workbench-*/traces/*/**/*.xplane.pb")]
     (study,) = machine.cache.glob("tuning-workbench-*/studies/*.json")
-    assert f"guarded by {machine.mechanism} + seccomp" in study.read_text()
+    assert f"protected ({machine.mechanism} + seccomp" in study.read_text()
 
 
 def test_nothing_is_uploaded_and_the_tuning_goes_on(machine):

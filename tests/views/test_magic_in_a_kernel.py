@@ -1,5 +1,6 @@
 import os
 
+import pytest
 from jupyter_client.manager import start_new_kernel
 
 CELLS = [
@@ -13,6 +14,7 @@ CELLS = [
 TRAINING = "model.fit(x, y, epochs=50, callbacks=[keras.callbacks.CSVLogger('log.csv')])"
 
 
+@pytest.mark.long
 def test_a_cell_is_measured_and_comes_back_edited(tmp_path):
     manager, client = start_new_kernel(cwd=tmp_path)
 

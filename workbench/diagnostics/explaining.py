@@ -103,7 +103,7 @@ def _in_program(
         cause += _costliest_stage(time, loop, diagnosis)
         if shared > pipeline / 2:
             cause += ". It slows the steps, as they share the CPU"
-        of_steps = replace(of_steps, cause=cause)
+        of_steps = replace(of_steps, cause=cause, is_minor=pipeline < steps - shared)
     return found, of_steps, diagnosis
 
 
@@ -220,6 +220,7 @@ def _leading(
         return Limit("limited by other code", 0.0, text, UNKNOWN, beats_knobs=True)
     if not group or spent < least or (spent < rival / 2 and group[0].verdict != diagnosis.verdict):
         return None
+    group.sort(key=lambda each: -sum(x.seconds for x in group if x.key == each.key))
     first, share = group[0], spent / time.total
     text = f"at {time.place(first.line)}, {first.text}"
     if others := [each.line for each in group[1:] if each.seconds >= 0.1 * spent]:

@@ -59,9 +59,12 @@ class Limit:
     cause: str
     remedy: str = ""
     beats_knobs: bool = False  # the remedy is worth naming beside any knob
+    is_minor: bool = False  # it is the most that can be avoided, but other work takes longer
 
     @property
     def summary(self) -> str:
+        if self.is_minor:
+            return f"The largest cost that can be avoided: {self.cause}."
         return f"{self.verdict.capitalize()}: {self.cause}."
 
     @property

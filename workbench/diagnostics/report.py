@@ -88,9 +88,7 @@ class Profile(Result):
         if not (least and most):
             return ""
         if most < 1.1:
-            return (
-                "By estimate, faster hardware would hardly help: little of the time is computing."
-            )
+            return "By estimate, a faster GPU would hardly help: little of the time is arithmetic."
         if most < 1.1 * least:
             return (
                 f"By estimate, faster computing alone would make this at most {most:.1f}x faster."

@@ -38,8 +38,9 @@ class ScalingPoint:
         if self.efficiency is not None:
             text += f", {self.efficiency:.0%} efficient"
         if self.communication is not None:
-            text += f"; {self.communication:.0%} of a step is communication, and replica "
-            text += f"{self.slowest} is the slowest, by {self.slowest_lag:.0%}"
+            text += f"; {self.communication:.0%} of a step is communication"
+        if self.slowest_lag and self.slowest_lag >= 0.01:
+            text += f", and replica {self.slowest} is the slowest, by {self.slowest_lag:.0%}"
         return f"{text}."
 
 

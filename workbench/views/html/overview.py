@@ -6,14 +6,22 @@ from workbench.common.masking import mask
 from workbench.diagnostics.program_time import Line
 from workbench.measure import sentences
 from workbench.measure.results import Run
-from workbench.measure.time_parts import PIPELINE, REST, largest_parts
+from workbench.measure.time_parts import BETWEEN, PIPELINE, REST, largest_parts
 from workbench.outline import parts
 from workbench.views.html.markup import FAINT_INK, heading, joined
 
 MOST_PARTS = 6
 # Mid-tones that read on light and dark. A part that most programs have keeps its colour.
-COLOURS = {parts.STEPS: "#3584e4", PIPELINE: "#e08a1e", parts.SET_UP: "#8d96a0", REST: "#c4c9cf"}
-MORE_COLOURS = ("#1fa27e", "#a06cd5", "#e0564a", "#b8a830", "#45b5c9", "#c9709b")
+COLOURS = {
+    parts.STEPS: "#3584e4",
+    PIPELINE: "#e08a1e",
+    BETWEEN: "#1fa27e",
+    parts.VALIDATION: "#a06cd5",
+    parts.COMPILING: "#e0564a",
+    parts.SET_UP: "#8d96a0",
+    REST: "#c4c9cf",
+}
+MORE_COLOURS = ("#c9709b", "#45b5c9", "#b8a830", "#9c6b3f", "#5c62b5", "#6f9a3b")
 
 
 def time_bar(run: Run) -> Markup:

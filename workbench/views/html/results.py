@@ -45,7 +45,8 @@ def result_html(result: Result, with_chart: bool = True) -> Markup:
         return _inference_html(result, svg)
     parts = [heading(headline)]
     for is_table, lines in itertools.groupby(rest, lambda line: line.startswith(" ")):
-        parts += [code("\n".join(lines))] if is_table else map(note, lines)
+        text = "\n".join(lines)
+        parts += [code(text)] if is_table else map(note, text.splitlines())
     parts.append(svg)
     if isinstance(result, Comparison) and result.diff:
         parts.append(folded("Code", code(result.diff, diff=True)))

@@ -10,12 +10,13 @@ from workbench.diagnostics.suggestions import Suggestion
 from workbench.knobs.checklist import any_changes_learning
 from workbench.measure import sentences
 from workbench.measure.results import Run
-from workbench.views.html.markup import heading, warnings
+from workbench.views.html.markup import warnings
 from workbench.views.html.overview import line_html, time_bar
 from workbench.views.panel import markup
 from workbench.views.panel.parts import button, close_all, styled
 from workbench.views.panel.snapshot import PanelState
 
+ON_A_COPY = "Try and Tune work on a copy."
 NOT_YET = "Where the time goes appears here, once the program has been run with these knobs."
 
 
@@ -38,7 +39,10 @@ class OverviewPage:
         if not (run := now.run) or not run.lines:
             return [widgets.HTML(markup.faint(NOT_YET))]
         old = markup.before_edit() if now.overview.edited else Markup()
-        parts = [widgets.HTML(old + heading(sentences.of_program(run)) + time_bar(run))]
+        top = Markup("<p><b>{}</b> {}</p>").format(
+            sentences.of_program(run), markup.faint(ON_A_COPY)
+        )
+        parts = [widgets.HTML(old + top + time_bar(run))]
         advice, explained = {each.knob: each for each in now.suggestions}, set()
         for line in run.lines[: sentences.LINES_SHOWN]:
             parts.append(widgets.HTML(line_html(line, run)))
