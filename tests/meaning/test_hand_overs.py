@@ -58,7 +58,7 @@ def test_the_hand_over_names_the_edit_that_rounds(bench_for, capsys):
     words = ["export", "train.py", "--set", "xla=True", "--set", "steps_per_execution=2"]
     assert main([*words, "--patch", "fast.patch"]) == 0
     said = " ".join("".join(capsys.readouterr()).split())
-    assert "xla rounds differently" in said and "steps_per_execution round" not in said
+    assert "xla rounds numbers differently" in said and "steps_per_execution round" not in said
 
 
 def test_an_exact_tuning_allows_no_change_to_learning(bench_for):

@@ -151,4 +151,5 @@ def test_a_large_folder_gets_its_patch(machine):
 
 def test_the_doctor_names_the_guard(machine):
     code = "from workbench.diagnostics import doctor as d; print(d._guard(d.OWN))"
-    assert f"status='ok', detail=\"{machine.mechanism} + seccomp" in machine.python("-c", code)
+    said = machine.python("-c", code).replace('"', "'")
+    assert f"status='ok', detail='{machine.mechanism} + seccomp" in said
