@@ -91,7 +91,10 @@ def test_a_gate_on_a_script_needs_something_to_compare(command, tmp_path):
         (("lr", "--steps", 20), "rates", 20),
         (("race", "--set", "batch_size=4", "--seeds", 1, "--epochs", 1), "changes", 1),
         pytest.param(
-            ("scaling", "--replicas", 2, "--seconds", 0.2), "points", 4, marks=pytest.mark.long
+            ("scaling", "--replicas", 2, "--seconds", 0.2, "--set", "batch_size=4"),
+            "points",
+            4,
+            marks=pytest.mark.long,
         ),
     ],
 )

@@ -12,6 +12,7 @@ import workbench as wb
 from tests.diagnostics.test_h100 import FOLDER
 from workbench.diagnostics.diagnosis import Diagnosis, diagnose
 from workbench.diagnostics.evidence import Evidence
+from workbench.diagnostics.explaining import explained
 from workbench.diagnostics.program_time import ProgramTime
 from workbench.diagnostics.report import Profile, build_profile
 from workbench.diagnostics.stages import rank_stages
@@ -24,7 +25,7 @@ from workbench.measure.profiling import Profiler
 from workbench.measure.time_parts import BETWEEN, PIPELINE, every_part
 from workbench.measure.whole_run import with_program
 from workbench.outline import parts
-from workbench.outline.whole_run import Activity, Timesheet
+from workbench.outline.whole_run import Activity, Count, Event, Timesheet
 from workbench.studies.storage.study import Study
 from workbench.studies.tuning.result import Trial, Tuning
 from workbench.studies.verification import Verification
@@ -35,6 +36,7 @@ from workbench.views.panel import markup
 
 ON_GPU = read_trace(FOLDER / "jax-float32.xplane.pb")
 LOOP = (("train.py", 9),)
+PROGRAM = Program(None, (), None, lambda file, line: (file, line, ""), LOOP)
 CONFIG = {"tf_function": True, "xla": False, "steps_per_execution": 1, "batch_size": 32}
 IN_EPOCHS = (parts.INPUT, parts.VALIDATION, parts.EPOCH_START, parts.STALLS, "callback Plot")
 INPUT_KNOBS = frozenset({"cache", "prefetch", "num_parallel_calls", "tfrecords"})
@@ -75,8 +77,7 @@ def program_run(breakdown, profile=None):
         else Activity((("train.py", n),), part): x
         for n, (part, x) in enumerate(breakdown.items(), 10)
     }
-    program = Program(None, (), None, lambda file, line: (file, line, ""), LOOP)
-    time = ProgramTime(Timesheet(own, {}, 0, 0), program)
+    time = ProgramTime(Timesheet(own, {}, 0, 0), PROGRAM)
     rate = 100.0 if profile else None
     return with_program(wb.Run(CONFIG, rate, profile=profile, unit="examples"), time, LOOP)
 
@@ -129,6 +130,26 @@ def test_a_programs_cause_gives_the_share_that_its_bar_has(breakdown, profile):
     most = run.run_seconds / (run.run_seconds - in_epochs)
     assert all((each.expected_gain or 1) <= most for each in diagnosis.suggestions)
     assert not re.search(r"\bis other\b|for other\b|at most 1\.0x", str(run.profile))
+
+
+def test_a_small_input_cost_is_not_called_the_largest_beside_a_larger_one():
+    profile = build_profile(None, evidence=Evidence(100, input_wait=0.3, config=CONFIG))
+    calls = (("train.py", 30),)
+    seconds = {
+        Activity(LOOP, parts.COMPILING, LOOP): 50.0,
+        Activity(LOOP, parts.STEPS, LOOP): 5.0,
+    }
+
+    def summary(predicting, waiting=2.0):
+        seconds[Activity(LOOP, parts.INPUT, LOOP)] = waiting
+        own = seconds | {Activity(calls, parts.PREDICT, call="predict", fixed=True): predicting}
+        sheet = Timesheet(own, {Count(Event.CALL, calls): 90}, 0, 0)
+        return explained(ProgramTime(sheet, PROGRAM), profile, LOOP)[1].diagnosis.summary
+
+    assert summary(1.0).startswith("The largest cost that can be avoided: the input pipeline")
+    assert summary(8.0).startswith("Limited by small calls: at train.py:30")
+    assert summary(1.0, waiting=0.1).startswith("Compute-bound")
+    assert summary(8.0, waiting=0.1).startswith("Limited by small calls")
 
 
 def test_a_knob_that_was_found_no_faster_is_not_offered_at_a_line():

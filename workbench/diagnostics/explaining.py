@@ -103,7 +103,9 @@ def _in_program(
         cause += _costliest_stage(time, loop, diagnosis)
         if shared > pipeline / 2:
             cause += ". It slows the steps, as they share the CPU"
-        of_steps = replace(of_steps, cause=cause, is_minor=pipeline < steps - shared)
+        others = time.by(lambda x: None if x.call == IMPORT or x.part == parts.INPUT else x.part)
+        others |= {None: 0.0, parts.STEPS: others[parts.STEPS] - shared}
+        of_steps = replace(of_steps, cause=cause, is_minor=pipeline < max(others.values()))
     return found, of_steps, diagnosis
 
 
@@ -218,6 +220,11 @@ def _leading(
         text = f"code outside the training loops takes {outside / time.total:.0%} of the program"
         text += f", most of all at {places}" if places else ""
         return Limit("limited by other code", 0.0, text, UNKNOWN, beats_knobs=True)
+    # Where the profiled steps are a small part, what limits them is not what limits the program.
+    stepping = time.seconds(lambda each: _is_stepping(each, loop))
+    least = min(least, max(stepping, least / 2))
+    if diagnosis._limit.is_minor:  # it must not be called the largest beside a larger one
+        least = min(least, diagnosis.input_seconds or 0.0)
     if not group or spent < least or (spent < rival / 2 and group[0].verdict != diagnosis.verdict):
         return None
     group.sort(key=lambda each: -sum(x.seconds for x in group if x.key == each.key))
