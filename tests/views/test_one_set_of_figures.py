@@ -152,6 +152,17 @@ def test_a_small_input_cost_is_not_called_the_largest_beside_a_larger_one():
     assert summary(8.0, waiting=0.1).startswith("Limited by small calls")
 
 
+def test_the_kind_of_call_that_costs_most_in_all_leads():
+    profile = build_profile(None, evidence=Evidence(100, input_wait=0.0, config=CONFIG))
+    seconds, counts = {Activity(LOOP, parts.STEPS, LOOP): 1.0}, {}
+    for number, call, spent in ((30, "fit", 13.0), (31, "predict", 11.0), (32, "predict", 10.0)):
+        line = (("train.py", number),)
+        seconds[Activity(line, parts.PREDICT, call=call, fixed=True)] = spent
+        counts[Count(Event.CALL, line)] = 90
+    time = ProgramTime(Timesheet(seconds, counts, 0, 0), PROGRAM)
+    assert "at train.py:31, predict is" in explained(time, profile, LOOP)[1].diagnosis.summary
+
+
 def test_a_knob_that_was_found_no_faster_is_not_offered_at_a_line():
     evidence = Evidence(100, input_wait=0.6, config=CONFIG, available=frozenset({"cache"}))
     profile, profiler = build_profile(None, evidence=evidence), Profiler()

@@ -227,7 +227,7 @@ def _leading(
         least = min(least, diagnosis.input_seconds or 0.0)
     if not group or spent < least or (spent < rival / 2 and group[0].verdict != diagnosis.verdict):
         return None
-    group.sort(key=lambda each: -sum(x.seconds for x in group if x.key == each.key))
+    group = sorted(group, key=lambda each: -sum(x.seconds for x in group if x.key == each.key))
     first, share = group[0], spent / time.total
     text = f"at {time.place(first.line)}, {first.text}"
     if others := [each.line for each in group[1:] if each.seconds >= 0.1 * spent]:
