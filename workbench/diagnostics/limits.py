@@ -68,11 +68,6 @@ class Limit:
         return f"{self.verdict.capitalize()}: {self.cause}."
 
     @property
-    def is_of_steps(self) -> bool:
-        """Whether it is about the steps and their input, and not what lies around them."""
-        return self.verdict not in ("limited by a callback", "limited by each epoch's start")
-
-    @property
     def in_the_step(self) -> bool:
         return self.verdict in ("compute-bound", "overhead-bound", "not input-bound")
 

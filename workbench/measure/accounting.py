@@ -31,6 +31,13 @@ class Account:
     notes: tuple[str, ...] = ()
 
 
+def training_seconds(block: Block) -> float:
+    """Return the seconds of the steps and their input, without an epoch's other parts."""
+    if block.epoch is None:
+        return block.seconds
+    return block.epoch.parts[STEPS] + block.epoch.parts.get(INPUT, 0.0)
+
+
 def epoch_parts(blocks: Sequence[Block]) -> dict[str, float]:
     """Return the mean seconds of each part of an epoch."""
     parts: dict[str, float] = defaultdict(float)

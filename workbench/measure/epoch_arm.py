@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from workbench.jobs.plan import Plan
-from workbench.measure.accounting import epoch_parts, with_stalls, with_start
+from workbench.measure.accounting import epoch_parts, training_seconds, with_stalls, with_start
 from workbench.measure.arm import CEILING_BLOCK_SECONDS, CEILING_BLOCKS, Arm
-from workbench.outline.parts import INPUT, STEPS
 from workbench.outline.script import Script
 from workbench.outline.user_script import UserScript
 from workbench.runtime import requests
@@ -77,7 +76,7 @@ def only_steps(block: Block) -> Block:
     """Return the block without what an epoch spends around its steps."""
     if block.epoch is None:
         return with_start(block, 0.0)
-    seconds = block.epoch.parts[STEPS] + block.epoch.parts.get(INPUT, 0.0)
+    seconds = training_seconds(block)
     return replace(block, seconds=seconds, cpu_seconds=block.cpu_seconds * seconds / block.seconds)
 
 

@@ -12,10 +12,9 @@ from workbench.jobs.plan import Plan
 from workbench.knobs.checklist import changes_between
 from workbench.knobs.knob import Config
 from workbench.measure import sentences
-from workbench.measure.accounting import account_for, account_from_steps
+from workbench.measure.accounting import account_for, account_from_steps, training_seconds
 from workbench.measure.statistics import bounded, throughput
 from workbench.measure.version_gain import Round
-from workbench.outline.parts import INPUT, STEPS
 from workbench.outline.whole_run import Lines
 from workbench.runtime.protocol import Block, Failure, FailureKind, Started, Warmup
 
@@ -209,17 +208,12 @@ def run_from_blocks(
     seconds = sum(block.seconds for block in blocks)
     stepping = seconds - sum(block.start_seconds for block in blocks)
     waits = [block.input_seconds for block in blocks if block.input_seconds is not None]
-    # An epoch also has validation and callbacks, in which no step waits.
-    training = sum(
-        x.epoch.parts[STEPS] + x.epoch.parts.get(INPUT, 0.0) if x.epoch else x.seconds
-        for x in blocks
-    )
     return Run(
         plan.config,
         rate,
         low,
         high,
-        input_wait=sum(waits) / training if waits else None,
+        input_wait=sum(waits) / sum(map(training_seconds, blocks)) if waits else None,
         disk_bytes_per_second=sum(block.disk_bytes for block in blocks) / seconds,
         cpu_utilization=min(1.0, sum(block.cpu_seconds for block in blocks) / stepping / cores),
         loss=blocks[-1].loss,

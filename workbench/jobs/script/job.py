@@ -26,7 +26,6 @@ from workbench.jobs.overview import CodeView, EditedCells
 from workbench.jobs.plan import Plan, ProgramLoop
 from workbench.jobs.script import handing_back, review
 from workbench.jobs.script.differences import differences_between
-from workbench.jobs.script.handing_back import folder_of
 from workbench.jobs.script.judging import IN_TIME, Judge, Judgement
 from workbench.jobs.script.loops import EditableLoops
 from workbench.jobs.script.modules import imported_beside
@@ -317,7 +316,7 @@ class ScriptJob(Job):
         return {"inference": NO_MODEL, "patch": no_file, "apply": no_file}
 
     def own_folder(self) -> Path:
-        return folder_of(self._main.path)
+        return handing_back.folder_of(self._main.path)
 
     def code(self, start: Config, knobs: Config, context: JobContext) -> CodeView:
         script, sources = self._script(self.config(knobs)), self._known.sources

@@ -14,14 +14,11 @@ def breakdown_figure(after: Run, before: Run | None = None) -> Figure | None:
     """Draw where a whole run's time goes. None if the job has no whole run to account for."""
     if not after.breakdown:
         return None
-    both = [before, after] if before and before.breakdown else [after]
-    alike = all(run.profile for run in both)  # or else only one would show its hidden input
-    sides = [
-        (name, every_part(run, alike), colour)
-        for name, run, colour in zip(
-            ("after", "before"), both[::-1], (chart.AFTER, chart.BEFORE), strict=False
-        )
-    ][::-1]
+    drawn = [("after", after, chart.AFTER)]
+    if before and before.breakdown:
+        drawn.insert(0, ("before", before, chart.BEFORE))
+    alike = all(run.profile for _, run, _ in drawn)  # or else only one would show its hidden input
+    sides = [(name, every_part(run, alike), colour) for name, run, colour in drawn]
     longest = {name: max(s.get(name, 0) for _, s, _ in sides) for _, s, _ in sides for name in s}
     least = SMALLEST_PART * sum(after.breakdown.values())
     names = sorted((n for n in longest if longest[n] >= least), key=lambda name: -longest[name])
