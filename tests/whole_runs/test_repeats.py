@@ -25,6 +25,11 @@ class Machine:
         self.ledger.add(activity, seconds)
         self.ledger.add(Count(Event.STEP))
 
+    def stall(self, seconds):
+        since = self.ledger.mark()
+        self.work(seconds)
+        self.ledger.count_as_stall(since)
+
     def loop(self, length, body, may_stop_early=False):
         repeat = Repeat(self.ledger, length, lambda: self.memory)
         for turn in range(length):
@@ -105,3 +110,16 @@ def test_only_steady_growth_is_a_finding(seconds, grows, expected):
 
     growth = machine.loop(31, turn).growth((), "epoch")
     assert (growth and growth.bytes_a_turn) == expected and not (growth and growth.seconds)
+
+
+@given(st.sampled_from([0, 0.15]), st.dictionaries(st.integers(0, 13), st.floats(0.1, 5)))
+def test_stalls_neither_hide_a_trend_nor_make_one(slope, stalls):
+    machine = Machine(math.inf)
+
+    def turn(number):
+        machine.work(0.1)
+        machine.work(slope * number, OTHER)
+        machine.stall(stalls.get(number, 0))
+
+    growth = machine.loop(14, turn).growth((), "epoch")
+    assert (growth and growth.growing) == (OTHER.lines if slope else None)

@@ -7,6 +7,7 @@ from itertools import pairwise
 from statistics import fmean
 from typing import NamedTuple
 
+from workbench.outline.parts import STALLS
 from workbench.outline.whole_run import Activity, Count, Event, Growth, Lines
 from workbench.runtime.whole.ledger import Ledger, Mark
 
@@ -78,8 +79,7 @@ class Repeat:
 
         It compares neighbours, so a trend is no noise.
         """
-        clocks = [turn.mark.clock - turn.mark.stalled for turn in self.turns]
-        spans = [end - start for start, end in pairwise(clocks)]
+        spans = [_unstalled(*pair) for pair in pairwise(self.turns)]
         if len(spans) < 2:
             return 0.0
         each = fmean((later - earlier) ** 2 for earlier, later in pairwise(spans)) / 2
@@ -94,7 +94,8 @@ class Repeat:
         doubt = min(max(DRIFT, spread), 0.5)
         most = flat
         if self._slows(by=0):
-            slope = (thirds[2] - thirds[0]) / (2 / 3 * (self.done - 1))
+            first, _, last = self._trend()
+            slope = (last - first) / (2 / 3 * (self.done - 1))
             most = skipped * (thirds[2] + slope * (self.done / 6 + skipped / 2))
             seconds = most if self._slows() else flat
         times, share = (skipped / (end.done - each.done) for each in (start, self.turns[0]))
@@ -118,8 +119,8 @@ class Repeat:
             return Growth(loop, turn, None, (), each) if leaks else None
         more = self._by_line(*thirds[2:])
         more.subtract(self._by_line(*thirds[:2]))
-        seconds = _mean(*thirds[:2]), _mean(*thirds[2:])
-        return Growth(loop, turn, seconds, max(more, key=more.__getitem__, default=()), each)
+        first, _, last = self._trend()
+        return Growth(loop, turn, (first, last), max(more, key=more.__getitem__, default=()), each)
 
     @property
     def _steady(self) -> Turn:
@@ -131,10 +132,14 @@ class Repeat:
             return ()
         return [self.turns[round(count * third / 3)] for third in range(4)]
 
+    def _trend(self) -> list[float]:
+        """Return a turn's seconds in each third, without stalls, which can hide or fake a trend."""
+        return [_unstalled(a, b) / (b.done - a.done) for a, b in pairwise(self._thirds())]
+
     def _slows(self, by: float = SURE_SECONDS) -> bool:
         if not (thirds := self._thirds()):
             return False
-        first, middle, last = (_mean(*pair) for pair in pairwise(thirds))
+        first, middle, last = self._trend()
         excess = (last - first) * (thirds[3].done - thirds[2].done)
         evenly = min(middle - first, last - middle) > (last - first) / 4  # unlike a busy spell
         return last > SLOWING * first and excess > by and evenly
@@ -142,7 +147,7 @@ class Repeat:
     def _by_line(self, start: Turn, end: Turn) -> Counter[Lines]:
         lines = Counter[Lines]()
         for key, seconds in self._ledger.totals(start.mark, end.mark).items():
-            if isinstance(key, Activity):
+            if isinstance(key, Activity) and key.part != STALLS:
                 lines[key.lines] += seconds / (end.done - start.done)  # type: ignore[assignment]
         return lines
 
@@ -179,3 +184,7 @@ class Allowance:
 
 def _mean(start: Turn, end: Turn) -> float:
     return (end.mark.clock - start.mark.clock) / (end.done - start.done)
+
+
+def _unstalled(start: Turn, end: Turn) -> float:
+    return end.mark.clock - start.mark.clock - (end.mark.stalled - start.mark.stalled)
