@@ -22,6 +22,7 @@ from workbench.jobs.plan import Program
 from workbench.measure import sentences
 from workbench.measure.history import gains_since_start
 from workbench.measure.profiling import Profiler
+from workbench.measure.statistics import estimate
 from workbench.measure.time_parts import BETWEEN, PIPELINE, every_part
 from workbench.measure.whole_run import with_program
 from workbench.outline import parts
@@ -115,6 +116,7 @@ def test_a_programs_cause_gives_the_share_that_its_bar_has(breakdown, profile):
         "limited by validation": parts.VALIDATION,
         "limited by each epoch's start": BETWEEN,
         "limited by a callback": "callback Plot",
+        "limited by compiling": parts.COMPILING,
     }.get(diagnosis.verdict)
     if part:
         said = int(re.search(r"(\d+)% of the program", diagnosis.summary)[1])
@@ -136,7 +138,7 @@ def test_a_small_input_cost_is_not_called_the_largest_beside_a_larger_one():
     profile = build_profile(None, evidence=Evidence(100, input_wait=0.3, config=CONFIG))
     calls = (("train.py", 30),)
     seconds = {
-        Activity(LOOP, parts.COMPILING, LOOP): 50.0,
+        Activity(LOOP, parts.FIT_START, LOOP): 50.0,
         Activity(LOOP, parts.STEPS, LOOP): 5.0,
     }
 
@@ -150,6 +152,22 @@ def test_a_small_input_cost_is_not_called_the_largest_beside_a_larger_one():
     assert summary(8.0).startswith("Limited by small calls: at train.py:30")
     assert summary(1.0, waiting=0.1).startswith("Compute-bound")
     assert summary(8.0, waiting=0.1).startswith("Limited by small calls")
+
+
+@pytest.mark.parametrize(
+    ("steps", "waiting", "verdict"),
+    [
+        (15.0, 0.1, "limited by compiling"),
+        (10.0, 4.0, "limited by compiling"),
+        (50.0, 0.1, "compute-bound"),
+        (5.0, 40.0, "input-bound"),
+    ],
+)
+def test_compiling_leads_where_it_outlasts_the_epochs(steps, waiting, verdict):
+    wait = waiting / (waiting + steps)
+    profile = build_profile(None, evidence=Evidence(100, input_wait=wait, config=CONFIG))
+    run = program_run({parts.STEPS: steps, parts.INPUT: waiting, parts.COMPILING: 35.0}, profile)
+    assert run.profile.diagnosis.verdict == verdict
 
 
 def test_the_kind_of_call_that_costs_most_in_all_leads():
@@ -269,6 +287,13 @@ def test_a_report_sets_runs_side_by_side_only_if_they_were_timed_together(count,
     report.report_html(Study({}, {}, {"k": count}, "", (*history, later), history, {}))
     pairs = [(after, before) for after, before in drawn if before]
     assert pairs == ([(history[0].after, history[0].before)] if count == 1 else [])
+
+
+@given(st.lists(st.tuples(seconds, seconds), min_size=1, max_size=9))
+def test_what_more_time_buys_gives_no_range_of_its_own(pairs):
+    sides = ([(32, each) for each in side] for side in zip(*pairs, strict=True))
+    text = sentences.what_more_time_buys(estimate(*sides), 4.0)
+    assert re.search(r"\d s more", text) and not re.search(r"%|\dx", text)
 
 
 def test_the_next_step_names_the_knob_for_the_cause_that_was_given():

@@ -27,6 +27,7 @@ MOST_LINES, SMALLEST_LINE = 10, 0.01  # of the program
 LEADING = 0.2  # of what follows the import, which a cause must cost to lead the diagnosis
 MOST_NAMED = 4
 UNKNOWN = "The workbench does not know why: look at those lines."
+PAID_ONCE = "More epochs do not repeat that. If your real runs are longer, measure one of those."
 OF_INPUT = ("input-bound", "limited by storage")
 
 
@@ -50,7 +51,7 @@ def explained(
             own = of_steps if of_epoch.verdict == "limited by a callback" else of_epoch
             texts.setdefault(main, own.summary)
         diagnosis = replace(diagnosis, _limit=of_epoch)
-        limit = _leading(time, causes, diagnosis, loop) or of_epoch
+        limit = _leading(time, causes, diagnosis, loop) or _compiling(time, of_epoch) or of_epoch
         diagnosis = replace(diagnosis, verdict=limit.verdict, summary=limit.summary, _limit=limit)
         diagnosis = advised_again(diagnosis, evidence, found)
         if limit is of_epoch and diagnosis.by_hand and main not in causes:
@@ -211,7 +212,7 @@ def _leading(
         alike[cause.verdict].append(cause)
     group = max(alike.values(), key=lambda each: sum(x.seconds for x in each), default=[])
     spent, rival = sum(each.seconds for each in group), diagnosis._limit.cost * time.in_epochs(loop)
-    least = LEADING * time.seconds(lambda each: each.call != IMPORT)
+    least = _least_to_lead(time)
     unexplained = time.by(lambda x: x.lines[:1] if _is_unexplained(x, causes) else ())
     unexplained.pop((), None)
     training = time.seconds(lambda each: each.loop)
@@ -240,13 +241,30 @@ def _leading(
     return Limit(first.verdict, cost, text, first.remedy, beats_knobs=not has_knob)
 
 
+def _compiling(time: ProgramTime, of_epoch: Limit) -> Limit | None:
+    """Return compiling as the limit, if it outlasts all the epochs and they have no large fault."""
+    spent = time.seconds(lambda each: each.part == parts.COMPILING)
+    epochs = time.seconds(lambda each: each.loop and parts.is_in_epochs(each.part))
+    if not (of_epoch.in_the_step or of_epoch.is_minor) or spent < max(epochs, _least_to_lead(time)):
+        return None
+    text = (
+        f"tracing and compiling take {spent / time.total:.0%} of the program, and all its epochs "
+        f"only {epochs / time.total:.0%}"
+    )
+    return Limit("limited by compiling", 0.0, text, PAID_ONCE, beats_knobs=True)
+
+
+def _least_to_lead(time: ProgramTime) -> float:
+    return LEADING * time.seconds(lambda each: each.call != IMPORT)
+
+
 def _is_stepping(activity: Activity, loop: Lines) -> bool:
     return activity.loop == loop and activity.part in (parts.STEPS, parts.INPUT, parts.VALIDATION)
 
 
 def _is_unexplained(activity: Activity, causes: Mapping[Lines, Cause]) -> bool:
-    is_ours = activity.call == IMPORT or activity.part == parts.EXIT
-    return not (activity.loop or is_ours or activity.lines[:1] in causes)
+    is_known = activity.call == IMPORT or activity.part in (parts.EXIT, parts.COMPILING)
+    return not (activity.loop or is_known or activity.lines[:1] in causes)
 
 
 def _listed(time: ProgramTime, lines: list[Lines]) -> str:

@@ -21,6 +21,7 @@ Verdict = Literal[
     "limited by validation",
     "limited by a callback",
     "limited by each epoch's start",
+    "limited by compiling",
     "limited by recompiling",
     "limited by small calls",
     "limited by padding",

@@ -263,19 +263,14 @@ def of_equivalence(equivalence: "Equivalence") -> str:
 
 
 def what_more_time_buys(estimate: Estimate, seconds: float) -> str:
-    for times in (1.5, 2, 3, 4, 6, 8):
-        later = estimate.after_more(times)
-        if later.verdict != "unresolved" and estimate.pairs > 2:
-            return (
-                f"About {math.ceil(seconds * (times - 1))} s more would narrow the range to "
-                f"±{later.half_width():.0%}, enough for a verdict if the estimate holds."
-            )
+    """Say how long a verdict may take. It gives no range, as a program's is not its epochs'."""
     if estimate.pairs <= 2:
         return f"A verdict needs about {math.ceil(seconds * (6 / estimate.pairs - 1))} s more."
-    return (
-        f"Another {math.ceil(3 * seconds)} s would narrow the range to "
-        f"±{estimate.after_more(4).half_width():.0%}, which may still not settle it."
-    )
+    for times in (1.5, 2, 3, 4, 6, 8):
+        if estimate.after_more(times).verdict != "unresolved":
+            more = math.ceil(seconds * (times - 1))
+            return f"About {more} s more would give a verdict, if the estimate holds."
+    return f"Even {math.ceil(7 * seconds)} s more may not give a verdict."
 
 
 def is_bounded(low: float | None, high: float | None) -> bool:

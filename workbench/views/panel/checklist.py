@@ -72,7 +72,7 @@ class ChecklistView:
                 if group not in self._headings:
                     self._headings[group] = widgets.HTML(markup.group(group))
                 in_view += [self._headings[group], *rows]
-        self.root.children = [*in_view, *folded, self._legend]
+        self.root.children = [self._legend, *in_view, *folded]
         for name in self._rows.keys() - overview.config.keys():
             close_all(self._rows.pop(name).root)
 
