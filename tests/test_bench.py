@@ -115,7 +115,7 @@ def test_a_pipeline_that_waits_is_timed_from_empty_buffers():
         return tf.data.Dataset.range(10**6).map(read, num_parallel_calls=8).batch(batch_size)
 
     with wb.Workbench(dataset=sleepy, num_classes=2, data_threads=10) as bench:
-        result = bench.compare({}, {"prefetch": 4}, seconds=3)
+        result = bench.compare({}, {"prefetch": 4}, seconds=6)
     assert any("empty buffers" in note for note in result.notes)
     assert result.after.examples_per_second < 1.1 * 8 / 0.04  # what the sleeps allow at best
     assert result.after.profile.diagnosis.verdict == "limited by storage"

@@ -60,6 +60,7 @@ def test_a_job_past_its_time_limit_fails():
     with wb.Workbench(dataset=faulty, model=tiny_model, time_limit=6) as bench:
         result = bench.toggle({"dataset.fault": "hang"})
         assert "time limit" in result.error and result.error_kind == "timeout"
+        bench._session.time_limit = 300
         assert bench.compare({}, {}, seconds=0.3).pairs > 0
 
 

@@ -10,6 +10,7 @@ from unittest import mock
 
 from workbench.measure import arm, paired, profiling, rounds, single, whole_run
 from workbench.studies.inference import study
+from workbench.workers import worker
 
 SHORT_WINDOWS = {
     single: {"SHORTEST_SECONDS": 0.2, "LONGEST_SECONDS": 0.4},
@@ -20,6 +21,7 @@ SHORT_WINDOWS = {
     whole_run: {"QUICK_SECONDS": 0},
     rounds: {"USUAL_ROUNDS": 1},
     study: {"TRAIN_SECONDS": 1},
+    worker: {"STACK_SECONDS": 5},  # a wait for an answer, which other load makes longer
 }
 STEP_SECONDS, INPUT_SECONDS = 0.001, 0.002
 

@@ -56,6 +56,7 @@ def test_a_reload_in_mid_run_loses_nothing_with_subshells_on_and_off(folder):
         assert not used[-1]
 
 
+@pytest.mark.long
 def test_two_browsers_see_the_same_toggles_and_results(folder):
     require(lab.COLLABORATION.is_dir(), "no jupyter-collaboration: run the tests by `make test`")
     with lab.jupyterlab(folder, collaboration=True) as address, lab.browser_page() as page:

@@ -24,6 +24,7 @@ bench.measure_longer(seconds=300)
 """
 CLICKS = """
 import random, time
+from tests.faults.leftovers import eventually
 panel, dice = bench._panel, random.Random(0)
 knobs = ("tfrecords", "prefetch", "num_parallel_calls", "cache", "data_defaults", "interleave")
 boxes = {name: panel._checklist._rows[name]._control.parts[0] for name in knobs}
@@ -34,8 +35,7 @@ for _ in range(50):
 while panel._tasks.busy:
     bench.stop()
     time.sleep(0.5)
-time.sleep(0.5)
-print(all(box.value == bool(bench.config[name]) for name, box in boxes.items()))
+print(eventually(lambda: all(x.value == bool(bench.config[name]) for name, x in boxes.items())))
 print("workbench failed" in panel._verdict.value, any(each.error for each in bench.history))
 """
 
@@ -94,9 +94,10 @@ def test_an_interrupt(kernel):
     assert_it_carries_on(kernel)
 
 
-def test_the_panels_cell_run_20_times(kernel):
+@pytest.mark.parametrize("times", [4, pytest.param(20, marks=pytest.mark.long)])
+def test_the_panels_cell_run_again_and_again(kernel, times):
     kernel.run("first = bench; bench")
-    for _ in range(20):
+    for _ in range(times):
         assert kernel.run("other = make()\nother") == ""
     kernel.run("other._session.background.wait()")
     assert eventually(lambda: len(kernel.family()) == 3)  # the fork server and the last one's two

@@ -167,6 +167,8 @@ def test_prefetching_leaves_results_identical(judged):
 )
 def test_an_iterator_that_is_kept_is_read_from_an_epochs_start(judged, old, new):
     text = HEAD + textwrap.dedent("""
+        from workbench.runtime.lockstep import schedule
+        schedule.SLOW_READING_SECONDS = 60  # so that the last epoch is read under any load
         rows = tf.data.Dataset.from_tensor_slices((x, y)).shuffle(256).batch(16)
         build().fit({}, epochs=6, verbose=0)
     """)

@@ -43,7 +43,11 @@ def run_until_known(before, after):
 
 @pytest.mark.parametrize(
     "world",
-    [{}, {"drift": 0.03}, {"tails": True}, {"bursts": 0.3}, {"noise": 0.002}],
+    [
+        {"bursts": 0.3},
+        {"noise": 0.002},
+        *(pytest.param(x, marks=pytest.mark.long) for x in ({}, {"drift": 0.03}, {"tails": True})),
+    ],
     ids=str,
 )
 def test_identical_jobs_are_rarely_called_different_however_often_one_looks(world):

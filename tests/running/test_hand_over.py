@@ -27,7 +27,7 @@ def test_ctrl_c_shows_the_best_so_far_and_changes_nothing(machine):
 def test_a_script_that_is_edited_meanwhile_is_refused(machine):
     script = machine.case("edited_during_tune.py")
     edited = script.read_text().replace("sleep(0.002)", "sleep(0)")
-    output, status = while_tuning(machine, script, 8, lambda _: script.write_text(edited))
+    output, status = while_tuning(machine, script, 15, lambda _: script.write_text(edited))
     assert status == 1 and "has changed since it was measured" in output
     assert script.read_text() == edited and os.listdir(machine.project) == [script.name]
 
@@ -101,7 +101,7 @@ def test_a_script_that_waits_after_training_gets_its_patch(machine):
 
 
 def test_a_time_out_names_the_line_and_the_flag(machine):
-    output = machine.export(machine.case("slow_setup.py"), "--time-limit", 2, status=2)
+    output = machine.export(machine.case("slow_setup.py"), "--time-limit", 6, status=2)
     assert "It was running slow_setup.py:5." in output and "--time-limit" in output
 
 

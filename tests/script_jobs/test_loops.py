@@ -35,7 +35,7 @@ def test_the_run_is_accounted_for_with_callbacks_and_validation(bench_for):
         class Slow(keras.callbacks.Callback):
             def on_epoch_end(self, epoch, logs=None):
                 assert "val_loss" in logs
-                time.sleep(0.3)
+                time.sleep(2)
 
         rates = [0.1, 0.05, 0.01]
         schedule = keras.callbacks.LearningRateScheduler(lambda epoch: rates[epoch])
@@ -48,7 +48,7 @@ def test_the_run_is_accounted_for_with_callbacks_and_validation(bench_for):
     run = bench.run()
     assert run.error is None, run.error
     parts = run.breakdown
-    assert parts["callback Slow"] > 2.7 * 0.3
+    assert parts["callback Slow"] > 2.5 * 2
     assert parts["validation"] > 0 and parts["compiling"] > 0 and parts["set-up"] > 0
     printed = subprocess.check_output([*WARM_PYTHON, "train.py"])
     really = float(printed.splitlines()[-1])

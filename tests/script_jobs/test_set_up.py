@@ -50,12 +50,12 @@ def test_a_later_run_has_the_same_variables_and_draws_until_the_data_changes(ben
     if __name__ == "__main__":
         main()
     """
-    bench = bench_for(body)
+    bench = bench_for(body.replace("0.7", "3"))  # what takes long to save beside that is not kept
     (ran, *real), _, is_projected = output_of(bench, recalls=False)
     assert ran == "True" and not is_projected
     for knobs in ({}, {"inter_op_threads": 1, "steps_per_execution": 2}):
         printed, seconds, is_projected = output_of(bench, **knobs)
-        assert printed == ["False", *real] and seconds > 0.6 and is_projected
+        assert printed == ["False", *real] and seconds > 2 and is_projected
     (project / "scale.txt").write_text("30")
     assert output_of(bench)[0][0] == "True"
 

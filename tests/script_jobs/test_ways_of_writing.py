@@ -63,13 +63,13 @@ def test_validation_in_some_epochs_counts_by_its_share(bench_for):
                 return 1
 
             def __getitem__(self, index):
-                time.sleep(0.2)
+                time.sleep(0.5)
                 return x, y
 
         build().fit(x, y, 256, epochs=8, validation_data=HeldOut(), validation_freq=[4, 8])
     """)
     parts = quick_run(bench).breakdown
-    assert 2 * 0.2 <= parts["validation"] < 8 * 0.2
+    assert 2 * 0.5 <= parts["validation"] < 8 * 0.5
     assert parts["compiling"] > 0  # although an epoch has just one step
 
 

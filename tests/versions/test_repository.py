@@ -23,7 +23,7 @@ import data
 config = json.load(open("config.json"))
 model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(8), keras.layers.Dense(1)])
 model.compile(keras.optimizers.SGD(config["rate"]), "mse")
-model.fit(data.batches(config["pause"]), epochs=3, verbose=0)
+model.fit(data.batches(config["pause"]), epochs=6, verbose=0)
 model.save("model.keras")
 
 import report
@@ -42,14 +42,14 @@ def batches(pause):
     return dataset.shuffle(512).batch(16)
 """,
     "report.py": "import time\n",
-    "config.json": '{"rate": 0.01, "pause": 1.2}',
+    "config.json": '{"rate": 0.01, "pause": 2.5}',
 }
 QUICK = ("data.py", "time.sleep(pause)", "pass")
 COMMITS = {
     "reformat": ([("train.py", '"mse")', "'mse',\n)  # squares")], "same", "same", ""),
     "rename": ([("data.py", "dataset", "pairs")], "same unresolved", "same", ""),
     "wait less": ([QUICK], "faster", "same", "data.py:8"),
-    "set no pause": ([("config.json", "1.2", "0")], "faster", "same", "data.py:8"),
+    "set no pause": ([("config.json", "2.5", "0")], "faster", "same", "data.py:8"),
     "run eagerly": (
         [("train.py", '"mse"', '"mse", run_eagerly=True')],
         "slower",
@@ -96,7 +96,7 @@ COMMITS = {
 }
 
 
-LONG = ("rename", "set no pause", "report slowly", "change the rate", "break the end")
+ALWAYS = ("reformat", "wait less", "report slowly", "drop data")
 
 
 @pytest.fixture(scope="module")
@@ -125,7 +125,7 @@ def checked_out(repository, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "message", [pytest.param(x, marks=[pytest.mark.long] * (x in LONG)) for x in COMMITS]
+    "message", [pytest.param(x, marks=[pytest.mark.long] * (x not in ALWAYS)) for x in COMMITS]
 )
 def test_each_commit_gets_both_answers(checked_out, message, capsys, tmp_path):
     (folder, first), (_, speeds, training, named) = checked_out(message), COMMITS[message]

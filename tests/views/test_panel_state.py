@@ -6,6 +6,7 @@ import re
 import threading
 import time
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -189,10 +190,13 @@ def test_work_can_run_in_the_callback(make):
     assert len(ui.bench.history) == 1 and "cache: 2.0x faster" in ui.banner
 
 
-def test_a_double_click_that_has_waited_for_its_first_half_asks_once(make):
+def test_a_double_click_that_has_waited_for_its_first_half_asks_once(make, monkeypatch):
     ui, ran = make(in_callback=True), []
+    start = time.monotonic() + 60
+    clock = SimpleNamespace(monotonic=lambda: start + 0.7 * len(ran), sleep=time.sleep)
+    monkeypatch.setattr("workbench.views.panel.task_queue.time", clock)
     for _ in range(2):
-        ui.panel._tasks.do("study", "Sweeping", lambda: ran.append(time.sleep(0.7)))
+        ui.panel._tasks.do("study", "Sweeping", lambda: ran.append(None))
     assert len(ran) == 1
 
 

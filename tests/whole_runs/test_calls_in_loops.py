@@ -27,7 +27,8 @@ RETRACING = """\
 """
 
 
-def test_calls_on_one_batch_are_advised_edited_and_judged(bench_for):
+def test_calls_on_one_batch_are_advised_edited_and_judged(bench_for, monkeypatch):
+    monkeypatch.setattr("workbench.diagnostics.suggestions.SHOWN", 99)  # their order is by time
     bench = bench_for(AGENT)
     advised = {each.knob for each in bench.run().profile.diagnosis.suggestions}
     assert advised >= {"predict_on_batch", "train_on_batch"}

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from types import SimpleNamespace
 
 import pytest
 
@@ -9,7 +10,7 @@ import workbench as wb
 from benchmarks import slow_cases
 from benchmarks.whole_runs import SCRIPTS
 from tests.whole_runs.test_programs import LINE, timed
-from workbench.diagnostics.causes import warnings_on
+from workbench.diagnostics.causes import causes_in, warnings_on
 from workbench.diagnostics.diagnosis import diagnose
 from workbench.diagnostics.evidence import Evidence
 from workbench.diagnostics.explaining import explained
@@ -18,19 +19,27 @@ from workbench.diagnostics.program_time import ProgramTime
 from workbench.diagnostics.report import Profile
 from workbench.jobs.plan import Program, ProgramLoop
 from workbench.knobs.proposal import Findings
-from workbench.outline.code import Site
+from workbench.outline.code import Call, Site
 from workbench.outline.job import CustomLoop, JobFacts, PipelineFacts
 from workbench.outline.outline import Outline
 from workbench.outline.parts import EPOCH_START, STALLS, STEPS
 from workbench.outline.stages import Stage
-from workbench.outline.whole_run import Activity, Timesheet
+from workbench.outline.whole_run import Activity, Count, Event, Growth, Timesheet
 
 
 def causes(run):
     return {line.line - LINE: line.cause for line in run.lines}
 
 
-def test_work_that_is_repeated_for_nothing(bench_for):
+@pytest.fixture
+def every_line(monkeypatch):
+    """Explain each line, whatever share of the program other load leaves it."""
+    monkeypatch.setattr("workbench.diagnostics.explaining.SMALLEST_LINE", 0)
+    monkeypatch.setattr("workbench.diagnostics.explaining.MOST_LINES", 99)
+    monkeypatch.setattr("workbench.diagnostics.causes.LONGEST_FIXED_COST", 30)
+
+
+def test_work_that_is_repeated_for_nothing(bench_for, every_line):
     found = causes(
         timed(
             bench_for("""\
@@ -61,7 +70,7 @@ def test_work_that_is_repeated_for_nothing(bench_for):
     assert f"compiled anew at train.py:{LINE + 15}, and traced 4 times" in found[16]
 
 
-def test_arguments_that_cost_the_time(bench_for):
+def test_arguments_that_cost_the_time(bench_for, every_line):
     run = timed(
         bench_for("""\
             import time
@@ -123,26 +132,53 @@ def test_an_unknown_cause_shows_the_lines(bench_for):
     assert f"most of all at train.py:{LINE + 4}" in diagnosis.summary
 
 
-def test_what_grows_and_memory_that_is_mostly_labels_are_findings(bench_for):
-    run = bench_for("""\
+def test_memory_that_grows_or_is_mostly_labels_is_a_finding(bench_for):
+    bench = bench_for("""\
         import time
         kept = []
 
         def log(epoch, logs):
             kept.append(np.ones(2_500_000))
-            time.sleep(0.15 * epoch)
+            time.sleep(0.03)  # quicker epochs are not told apart
 
         labels = keras.utils.to_categorical(np.arange(2000), 8000)
         model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(8000)])
         model.compile("sgd", "categorical_crossentropy")
         model.fit(np.ones((2000, 1)), labels, steps_per_epoch=1, verbose=0)
         callback = keras.callbacks.LambdaCallback(on_epoch_end=log)
-        build().fit(x, y, 256, epochs=14, callbacks=[callback], verbose=0)
-    """).run()
-    warnings = "\n".join(run.warnings)
-    assert re.search(rf"epochs of the loop at \S+ grow slower.* train.py:{LINE + 6}\.", warnings)
+        build().fit(x, y, 256, epochs=20, callbacks=[callback], verbose=0)
+    """)
+    warnings = "\n".join(timed(bench).warnings)
     assert re.search(r"Memory grows by \d\d MB with each of the epochs", warnings)
     assert re.search(r"mostly labels: 128 MB.* one-hot over 8,000 classes", warnings)
+
+
+def test_epochs_that_grow_slower_are_a_finding_at_the_users_own_line():
+    def as_written(lines):
+        return tuple((file, line - 2) for file, line in lines)
+
+    growth = Growth((("train.py", 9),), "epoch", (0.3, 1.7), (("train.py", 6),), None)
+    program = Program(None, (), as_written, lambda file, line: (file, line, ""), ())
+    time = ProgramTime.of(Timesheet({}, {}, 0, 0, growth=(growth,)), 0, program)
+    assert list(warnings_on(time)) == [
+        "The epochs of the loop at train.py:7 grow slower, from 300 ms to 1.7 s. Most of that is "
+        "at train.py:4."
+    ]
+
+
+@pytest.mark.long
+@pytest.mark.alone
+def test_real_epochs_that_grow_slower_are_found(bench_for):
+    bench = bench_for("""\
+        import time
+
+        def log(epoch, logs):
+            time.sleep(0.3 * epoch)
+
+        callback = keras.callbacks.LambdaCallback(on_epoch_end=log)
+        build().fit(x, y, 256, epochs=14, callbacks=[callback], verbose=0)
+    """)
+    assert re.search(rf"grow slower.* train.py:{LINE + 4}\.", "\n".join(timed(bench).warnings))
 
 
 @pytest.mark.parametrize(
@@ -170,6 +206,17 @@ def test_the_start_of_epochs_is_blamed_only_if_the_real_ones_bear_it_out(stalled
     program = Program(None, (), None, lambda file, line: (file, line, ""), ())
     _, profile = explained(ProgramTime(Timesheet(seconds, {}, 0, 0), program), profile, line)
     assert ("epoch's start" in profile.diagnosis.summary) == blamed
+
+
+@pytest.mark.parametrize(("seconds", "blamed"), [(0.1, True), (2.0, False)])
+def test_only_a_short_start_of_epochs_is_called_keras_fixed_cost(seconds, blamed):
+    line = (("train.py", 3),)
+    facts = JobFacts(fit=Call("fit"), train=PipelineFacts((Stage("arrays"),)))
+    loop = ProgramLoop(line, facts, SimpleNamespace(outline=None), {})
+    spent = {Activity(line, EPOCH_START, line, fixed=True): 40 * seconds}
+    sheet = Timesheet(spent, {Count(Event.EPOCH, line): 40, Count(Event.RUN, line): 1}, 0, 0)
+    program = Program(None, (loop,), None, lambda file, line: (file, line, ""), ())
+    assert (line in causes_in(ProgramTime(sheet, program))) == blamed
 
 
 @pytest.mark.parametrize("classes", [None, 8000])

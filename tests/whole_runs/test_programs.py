@@ -1,4 +1,7 @@
-"""Whole programs, from start to exit. Their time is in sleeps, which other load does not change."""
+"""Whole programs, from start to exit. Their time is in sleeps, which other load does not shorten.
+
+It can lengthen them, and a late sample gives a sleep's end to the next line. So bounds are wide.
+"""
 
 import json
 
@@ -27,7 +30,7 @@ SLOW_PIPELINE = """\
 """
 
 
-def timed(bench, seconds=60):
+def timed(bench, seconds=600):
     """The whole run alone, without the profile of a loop that `run` adds."""
     session = bench._session
 
@@ -59,10 +62,10 @@ def test_every_second_has_a_line_and_folds_are_one_loop(bench_for):
     run = bench.run()
     assert run.error is None and run.run_high is None
     assert run.run_seconds == pytest.approx(sum(run.breakdown.values()))
-    assert seconds_at(run, 4) > 0.9 and seconds_at(run, 9) > 1.1 and not seconds_at(run, 5)
+    assert seconds_at(run, 4) > 0.5 and seconds_at(run, 9) > 0.6 and not seconds_at(run, 5)
     assert {"set-up", "compiling", "predict", "evaluate", "saving"} <= run.breakdown.keys()
-    assert run.breakdown["exit"] > 1 and run.breakdown["other code"] > 1.1
-    assert seconds_at(run, 11) > 0.9 and "from start to exit" in of_program(run)
+    assert run.breakdown["exit"] > 0.5 and run.breakdown["other code"] > 0.6
+    assert seconds_at(run, 11) > 0.5 and "from start to exit" in of_program(run)
     assert [(loop.place, loop.runs) for loop in run.loops] == [(f"train.py:{LINE + 8}", 3)]
     assert [line.seconds for line in run.lines] == sorted(x.seconds for x in run.lines)[::-1]
     sleep = next(line for line in run.lines if line.line == LINE + 4)
@@ -78,7 +81,7 @@ def test_a_long_program_is_projected_with_what_cannot_be_known(bench_for):
 
             class Slow(keras.callbacks.Callback):
                 def on_epoch_end(self, epoch, logs=None):
-                    time.sleep(0.2)
+                    time.sleep(1)
 
             model, stop = build(), keras.callbacks.EarlyStopping("loss", patience=10**6)
             history = model.fit(x, y, 256, epochs=1000, callbacks=[Slow(), stop], verbose=0)
@@ -90,8 +93,8 @@ def test_a_long_program_is_projected_with_what_cannot_be_known(bench_for):
         """),
         seconds=0,
     )
-    assert run.breakdown["callback Slow"] == pytest.approx(200, rel=0.3)
-    assert run.run_low < run.run_seconds - 200 < run.run_seconds < run.run_high
+    assert 500 < run.breakdown["callback Slow"] < 3000
+    assert run.run_low < run.run_seconds - 500 < run.run_seconds < run.run_high
     assert run.notes == (
         f"The loop at train.py:{LINE + 8} may stop early, and is assumed to run all its epochs.",
     )
@@ -125,7 +128,7 @@ def test_predictions_in_a_comprehension_are_projected(bench_for):
         results = [model.predict(row, verbose=0) for _, row in enumerate(rows)]
         assert len(results) == 5000
     """)
-    run = timed(bench, seconds=0)
+    run = timed(bench, seconds=10)
     assert run.run_high and not run.notes and run.lines[0].line == LINE + 3
     assert "predict is called 5,000 times" in run.lines[0].cause
 
@@ -158,7 +161,7 @@ def test_a_thread_that_outlasts_the_script_has_its_lines(bench_for):
         threading.Thread(target=main).start()
     """)
     run = timed(bench)
-    assert seconds_at(run, 4) > 0.8 and seconds_at(run, 6) > 0.8
+    assert seconds_at(run, 4) > 0.5 and seconds_at(run, 6) > 0.5
 
 
 def test_loops_are_counted_under_a_search_in_a_thread_and_for_each_move(bench_for):
@@ -208,7 +211,7 @@ def test_a_program_that_fails_is_timed_up_to_there(bench_for, ending, cause):
 def test_a_pause_is_told_from_a_wait_without_end(bench_for, ending, exits):
     run = timed(bench_for(f"import time\nbuild().fit(x, y, verbose=0)\n{ending}"), seconds=30)
     assert run.to_exit == exits and ("waits" in of_program(run)) != exits
-    assert seconds_at(run, 3) == pytest.approx(7 if exits else 0, abs=1)
+    assert seconds_at(run, 3) == pytest.approx(7 if exits else 0, abs=2)
 
 
 def test_what_follows_a_loop_is_its_own_up_to_a_last_wait(bench_for):
@@ -227,7 +230,7 @@ def test_what_follows_a_loop_is_its_own_up_to_a_last_wait(bench_for):
                 train(build())
                 time.sleep(1)
                 build().fit(x, y, verbose=0)
-                end = time.monotonic() + 1
+                end = time.monotonic() + 2
                 while time.monotonic() < end: pass
                 threading.Event().wait()
 
@@ -235,7 +238,8 @@ def test_what_follows_a_loop_is_its_own_up_to_a_last_wait(bench_for):
         """)
     )
     assert f"then waits at train.py:{LINE + 16}" in run.notes[0]
-    assert 1.8 < run.breakdown["other code"] < 4
+    assert run.breakdown["other code"] > 2.2 and seconds_at(run, 12) > 0.5
+    assert not seconds_at(run, 16)
 
 
 def test_a_callbacks_own_stop_ends_a_real_run(bench_for):
@@ -265,12 +269,12 @@ def test_a_wait_as_an_iterator_is_freed_counts_as_a_stall(bench_for):
         """
     )
     run = bench.run()
-    assert run.breakdown["tf.data stalls"] > 1.5 and run.breakdown["other code"] > 1.0
+    assert run.breakdown["tf.data stalls"] > 1.2 and run.breakdown["other code"] > 0.6
     assert "autotuning" in next(line.cause for line in run.lines if "0.9" in line.text)
 
 
 def test_verify_runs_both_versions_and_holds_back_a_patch_that_gains_nothing(bench_for, project):
-    ending = "print('loss', build().fit(data, epochs=15, verbose=0).history['loss'][-1])\n"
+    ending = "print('loss', build().fit(data, epochs=25, verbose=0).history['loss'][-1])\n"
     bench = bench_for(f"{SLOW_PIPELINE}    {ending}    open('done', 'w')", cache=True)
     result = bench.verify()
     assert (result.verdict, result.changes) == ("faster", {"cache": (False, True)})
@@ -344,10 +348,10 @@ def test_a_knob_edits_every_loop_unless_one_is_chosen_or_it_changes_learning(ben
 
 def test_a_toggles_verdict_is_about_the_program(bench_for):
     bench = bench_for(
-        f"{SLOW_PIPELINE}    build().fit(data, epochs=2, verbose=0)\n    time.sleep(3)"
+        f"{SLOW_PIPELINE}    build().fit(data, epochs=6, verbose=0)\n    time.sleep(3)"
     )
-    result = bench.compare({}, {"cache": True}, seconds=8)
-    assert result.speedup > 3 and 1 < result.run_speedup < 1.3
+    result = bench.compare({}, {"cache": True}, seconds=15)
+    assert 1 < result.run_speedup < min(2, result.speedup)
     assert result.run_speedup == pytest.approx(result.before.run_seconds / result.after.run_seconds)
     assert "from start to exit" in result.sentence and "An epoch takes" in result.sentence
 

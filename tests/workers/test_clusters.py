@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 import workbench as wb
+from tests.faults.leftovers import eventually
 from tests.hosts import two_hosts
 from tests.loading import tiny_model
 from workbench.generate.snippets.local_cluster import local_configs
@@ -47,8 +48,9 @@ def test_a_sides_processes_pause_together_and_listen_on_loopback_only(job):
     def look(progress):
         if progress.phase == "timing":
             pids = cluster_of(job).pids
-            time.sleep(0.05)
-            states.add(tuple(psutil.Process(pid).status() for pid in pids))
+            tasks = [psutil.Process(pid) for pid in pids]
+            eventually(lambda: all(each.status() == "stopped" for each in tasks))
+            states.add(tuple(each.status() for each in tasks))
             for line in subprocess.check_output(["ss", "-ltnpH"], text=True).splitlines():
                 if any(f"pid={pid}," in line for pid in pids):
                     listeners.add(line.split()[3])

@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 import workbench as wb
+from tests.faults.leftovers import eventually
 from tests.loading import TINY_MODEL, tiny_model
 from workbench.workers import launcher
 
@@ -33,7 +34,7 @@ def test_a_plain_script_is_quiet_and_its_suspended_workers_die_with_it(photos, t
         assert kernel.stdout.readline() == b"True False\n"
         family = psutil.Process(kernel.pid).children(recursive=True)
         scratch = Path(family[0].cmdline()[-2])
-        assert [worker.status() for worker in family[0].children()] == [psutil.STATUS_STOPPED] * 2
+        assert eventually(lambda: [x.status() for x in family[0].children()] == ["stopped"] * 2)
         kernel.kill()
         assert kernel.stderr.read() == b""
     _, alive = psutil.wait_procs(family, timeout=10)
