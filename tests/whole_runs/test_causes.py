@@ -10,7 +10,7 @@ import workbench as wb
 from benchmarks import slow_cases
 from benchmarks.whole_runs import SCRIPTS
 from tests.whole_runs.test_programs import LINE, timed
-from workbench.diagnostics.causes import causes_in, warnings_on
+from workbench.diagnostics.causes import causes_in, plain_causes, warnings_on
 from workbench.diagnostics.diagnosis import diagnose
 from workbench.diagnostics.evidence import Evidence
 from workbench.diagnostics.explaining import explained
@@ -217,6 +217,16 @@ def test_only_a_short_start_of_epochs_is_called_keras_fixed_cost(seconds, blamed
     sheet = Timesheet(spent, {Count(Event.EPOCH, line): 40, Count(Event.RUN, line): 1}, 0, 0)
     program = Program(None, (loop,), None, lambda file, line: (file, line, ""), ())
     assert (line in causes_in(ProgramTime(sheet, program))) == blamed
+
+
+@pytest.mark.parametrize("source", ["arrays", "from_tensor_slices"])
+def test_only_who_has_a_dataset_is_told_of_its_options(source):
+    line = (("train.py", 3),)
+    loop = ProgramLoop(line, JobFacts(train=PipelineFacts((Stage(source),))), None, {})
+    sheet = Timesheet({Activity(line, STALLS, line): 9.0}, {}, 0, 0)
+    program = Program(None, (loop,), None, lambda file, line: (file, line, ""), ())
+    text = plain_causes(ProgramTime(sheet, program))[line]
+    assert ("options.autotune" in text) == (source != "arrays")
 
 
 @pytest.mark.parametrize("classes", [None, 8000])

@@ -25,6 +25,9 @@ STALLS = (
     "At the end of some epochs, tf.data waits for its autotuning thread to wake. A dataset with "
     "options.autotune.enabled = False has no such thread."
 )
+STALLS_ON_ARRAYS = (
+    "Keras makes a tf.data pipeline of the arrays, which is slow to end after some epochs."
+)
 ON_ONE_BATCH = {
     "predict": "Predict on all rows at once, or call predict_on_batch.",
     "evaluate": "Evaluate all rows at once, or call test_on_batch.",
@@ -79,6 +82,7 @@ def plain_causes(time: ProgramTime) -> dict[Lines, str]:
     """Say what the lines do whose time is no fault of the script's."""
     texts, seconds = {}, time.by_line
     over_data = {loop.line for loop in time.program.loops if loop.facts.train.loop}
+    on_arrays = {loop.line for loop in time.program.loops if _fits_arrays(loop)}
     for (line, part, call), spent in time.by(lambda x: (x.lines[:1], x.part, x.call)).items():
         if spent <= seconds[line] / 2:
             continue
@@ -87,7 +91,7 @@ def plain_causes(time: ProgramTime) -> dict[Lines, str]:
         elif part == parts.COMPILING:
             texts[line] = "Tracing and compiling the model, before its first step."
         elif part == parts.STALLS:
-            texts[line] = STALLS
+            texts[line] = STALLS_ON_ARRAYS if line in on_arrays else STALLS
         elif part in (parts.EPOCH_START, parts.VALIDATION) and line in over_data:
             texts[line] = "Starting and ending a pass over the dataset, in each epoch."
     return texts
@@ -223,8 +227,7 @@ def _cost_of_epochs(time: ProgramTime, loop: ProgramLoop) -> Iterator[Cause]:
     around = (parts.EPOCH_START, parts.VALIDATION)
     seconds = time.seconds(lambda x: x.lines[:1] == loop.line and x.fixed and x.part in around)
     # For other data, starting the pipeline is the pipeline's own work.
-    on_arrays = [stage.kind for stage in loop.facts.train.stages] == ["arrays"]
-    if on_arrays and seconds < LONGEST_FIXED_COST * epochs:
+    if _fits_arrays(loop) and seconds < LONGEST_FIXED_COST * epochs:
         steps = time.count(Event.STEP, loop.line) / epochs
         validates = " and each validation" if loop.facts.validation.stages else ""
         text = (
@@ -303,6 +306,10 @@ def _dense_updates(
 _OF_LOOPS: tuple[Callable[[ProgramTime, ProgramLoop], Iterator[Cause]], ...] = (
     _eager_steps, _cost_of_epochs, _callbacks, _validation, _padding,
 )  # fmt: skip
+
+
+def _fits_arrays(loop: ProgramLoop) -> bool:
+    return [stage.kind for stage in loop.facts.train.stages] == ["arrays"]
 
 
 def _is_step_of(activity: Activity, loop: ProgramLoop) -> bool:

@@ -245,7 +245,8 @@ def _compiling(time: ProgramTime, of_epoch: Limit) -> Limit | None:
     """Return compiling as the limit, if it outlasts all the epochs and they have no large fault."""
     spent = time.seconds(lambda each: each.part == parts.COMPILING)
     epochs = time.seconds(lambda each: each.loop and parts.is_in_epochs(each.part))
-    if not (of_epoch.in_the_step or of_epoch.is_minor) or spent < max(epochs, _least_to_lead(time)):
+    is_plain = of_epoch.is_minor or (of_epoch.in_the_step and not of_epoch.beats_knobs)
+    if not is_plain or spent < max(epochs, _least_to_lead(time)):
         return None
     text = (
         f"tracing and compiling take {spent / time.total:.0%} of the program, and all its epochs "

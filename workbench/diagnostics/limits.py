@@ -137,7 +137,10 @@ def _epoch_start(share: float, found: Findings, outline: Outline | None) -> Limi
         cause = f"{found.in_words(share)} passes between epochs, or in their first steps"
         remedy = "The workbench does not know why: look at the lines around the steps."
     elif source == "arrays":
-        cause = f"{found.in_words(share)} is Keras's fixed cost between epochs"
+        cause = (
+            f"{found.in_words(share)} passes between epochs, as Keras starts and ends a pipeline "
+            "over the arrays"
+        )
         remedy = EPOCH_COST_REMEDY
     elif source in NOT_TF_DATA:
         remedy = "Look at your generator's on_epoch_end, and at how long its first batches take."
