@@ -17,7 +17,7 @@ from workbench.measure.results import Comparison
 from workbench.measure.speedup import stall_share, stopping_alike
 from workbench.measure.turns import time_in_turns
 from workbench.measure.version_gain import Round, VersionGain
-from workbench.measure.whole_run import time_program, whole_run
+from workbench.measure.whole_run import SHORT_SECONDS, time_program, whole_run
 from workbench.outline.whole_run import Event
 
 RUN_SECONDS = 20  # a longer run is cut short, and the rest projected
@@ -27,6 +27,8 @@ ONE_AT_A_TIME = (
     "The two versions could not be loaded together, so they ran one after the other. The interval "
     "is wider for that."
 )
+END_UNSEEN = "One version was not seen to reach its end. Pass a larger seconds=, or --seconds."
+LEFT_OUT = f"A further run of both versions is left out. {END_UNSEEN}"
 C = TypeVar("C", bound=Comparison)
 
 
@@ -36,17 +38,21 @@ def in_rounds(
     """Yield the comparison of its two plans after each further round, while there is time."""
     now, in_turns = context.monitor.clock.now, True
     programs = [plan.program for plan in result._plans if plan.program]
-    allowance = max(seconds / 4, LEAST_RUN_SECONDS) if seconds else RUN_SECONDS
+    # A run that is cut short cannot show where training stops.
+    usual = SHORT_SECONDS if any_has(Trait.STOPS_EARLY, result.changes) else RUN_SECONDS
+    allowance = max(seconds / 4, LEAST_RUN_SECONDS) if seconds else usual
     began = now()
     for done in itertools.count(1):
         context.monitor.report("timing", "Running both versions", None, result)
         last, order = now(), -1 if len(result._rounds) % 2 else 1  # so that neither is always first
         times, in_turns = run_round(context, programs[::order], allowance, in_turns)
-        took = now() - last
+        took, pairs = now() - last, result.pairs
         result = with_round(result, Round(*times[::order]), took, learn_alike)
         if not in_turns:
             result = replace(result, notes=tuple(dict.fromkeys((*result.notes, ONE_AT_A_TIME))))
         yield result
+        if result.pairs == pairs:  # the next would be left out too
+            return
         is_late = now() - began + took > (seconds or USUAL_SECONDS)
         if is_late if seconds else (done >= USUAL_ROUNDS or (is_late and done > 1)):
             return
@@ -68,7 +74,10 @@ def run_round(
 
 
 def with_round(result: C, latest: Round, seconds: float, learn_alike: bool) -> C:
-    """Return the comparison with one more round, which took so many seconds."""
+    """Return the comparison with one more round, which took so many seconds.
+
+    A round that gives no speed-up is left out, if earlier ones gave one.
+    """
     _check_endings(latest)
     rounds = (*result._rounds, latest)
     old, new = (list(side) for side in zip(*rounds, strict=True))
@@ -76,6 +85,8 @@ def with_round(result: C, latest: Round, seconds: float, learn_alike: bool) -> C
     may_stop = any(each.sheet.stops_early for each in (*old, *new))
     if may_stop and any_has(Trait.STOPS_EARLY, result.changes):
         alike = None  # where it stops is the very question
+    if result.speedup and not alike:
+        return replace(result, notes=tuple(dict.fromkeys((*result.notes, LEFT_OUT))))
     old, new = alike or (old, new)
     old, new, notes = _with_equal_luck(old, new, learn_alike)
     means = ProgramTime.mean_of(old), ProgramTime.mean_of(new)
@@ -86,8 +97,7 @@ def with_round(result: C, latest: Round, seconds: float, learn_alike: bool) -> C
         _rounds=rounds, _means=Round(*means),
     )  # fmt: skip
     if not alike:
-        remark = "One version was not seen to reach its end. Pass a larger seconds=, or --seconds."
-        return replace(result, verdict="unresolved", remark=remark)
+        return replace(result, verdict="unresolved", remark=END_UNSEEN)
     gain = VersionGain.of(list(map(Round, old, new)))
     return replace(
         result, verdict=gain.verdict, speedup=gain.speedup, low=gain.low, high=gain.high,
