@@ -4,7 +4,7 @@ import dataclasses
 
 import pytest
 
-from workbench.diagnostics.diagnosis import diagnose
+from workbench.diagnostics.diagnosis import advised_again, diagnose
 from workbench.diagnostics.evidence import Evidence
 from workbench.measure.lessons import Lessons
 from workbench.measure.results import Comparison, Run
@@ -12,7 +12,7 @@ from workbench.outline.code import Site
 from workbench.outline.hardware import Hardware
 from workbench.outline.job import JobFacts, PipelineFacts
 from workbench.outline.outline import Outline
-from workbench.outline.parts import EPOCH_START, INPUT, STEPS, VALIDATION, callback_part
+from workbench.outline.parts import EPOCH_START, INPUT, PAST_BEST, STEPS, VALIDATION, callback_part
 from workbench.outline.stages import Stage
 
 STEADY = Evidence(
@@ -38,6 +38,15 @@ def test_the_largest_part_around_the_steps_is_named(part, verdict, remedy):
     assert diagnosis.verdict == verdict and "50%" in diagnosis.summary
     assert remedy in diagnosis.by_hand and not diagnosis.suggestions
     assert diagnosed({STEPS: 9, part: 1}).verdict == "compute-bound"
+
+
+def test_stopping_early_is_suggested_after_a_knob_that_trains_the_same_model():
+    available = frozenset({"cache", "early_stopping"})
+    evidence = dataclasses.replace(STEADY, input_wait=0.5, available=available)
+    diagnosis = diagnose(None, evidence)
+    found = dataclasses.replace(diagnosis._findings, avoidable={PAST_BEST: 0.4})
+    suggestions = advised_again(diagnosis, evidence, found).suggestions
+    assert [each.knob for each in suggestions] == ["cache", "early_stopping"]
 
 
 def test_gains_are_about_the_epoch():

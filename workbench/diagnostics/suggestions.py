@@ -98,8 +98,9 @@ def suggest(
             remedied |= bears
             suggestion = replace(suggestion, for_the_cause=bears)
             # It changes what is learnt, so a knob that does not comes first.
-            retunes = Trait.SETS_THE_RATE in checklist[knob].traits
-            weight = 0.25 if retunes and (batch_size or 0) > TINY_BATCH else 1.0
+            traits = checklist[knob].traits
+            retunes = Trait.SETS_THE_RATE in traits and (batch_size or 0) > TINY_BATCH
+            weight = 0.25 if retunes or Trait.STOPS_EARLY in traits else 1.0
             ranked.append((weight * proposal.saving * _scope(knob, found), suggestion))
     ranked.sort(key=lambda each: -each[0])
     by_hand = "" if remedied else " ".join([limit.remedy, *obstacles[:1]]).strip()
