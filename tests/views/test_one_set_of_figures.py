@@ -121,6 +121,10 @@ def test_a_programs_cause_gives_the_share_that_its_bar_has(breakdown, profile):
     if part:
         said = int(re.search(r"(\d+)% of the program", diagnosis.summary)[1])
         assert said == pytest.approx(100 * drawn.get(part, 0) / run.run_seconds, abs=0.51)
+    if part and part != parts.COMPILING:
+        ahead = max(x for name, x in drawn.items() if name != part) - drawn.get(part, 0)
+        is_called_minor = diagnosis.summary.startswith("The largest cost that can be avoided")
+        assert is_called_minor == (ahead > 0) or abs(ahead) < 1e-6
     training = drawn.get(PIPELINE, 0) + drawn.get(parts.STEPS, 0)
     assert diagnosis.input_cost == pytest.approx(drawn.get(PIPELINE, 0) / training, abs=0.011)
     assert diagnosis.verdict != "compute-bound" or diagnosis.input_cost < 0.5
@@ -132,6 +136,14 @@ def test_a_programs_cause_gives_the_share_that_its_bar_has(breakdown, profile):
     most = run.run_seconds / (run.run_seconds - in_epochs)
     assert all((each.expected_gain or 1) <= most for each in diagnosis.suggestions)
     assert not re.search(r"\bis other\b|for other\b|at most 1\.0x", str(run.profile))
+
+
+@pytest.mark.parametrize("part", [parts.STALLS, parts.EPOCH_START])
+def test_time_between_epochs_is_put_down_to_stalls_only_if_it_is_those(part):
+    profile = build_profile(None, evidence=Evidence(100, input_wait=0.0, config=CONFIG))
+    summary = program_run({parts.STEPS: 40.0, part: 16.0}, profile).profile.diagnosis.summary
+    assert ("autotuning" in summary) == (part == parts.STALLS) != ("started again" in summary)
+    assert summary.endswith("The training steps themselves take longer still.")
 
 
 def test_a_small_input_cost_is_not_called_the_largest_beside_a_larger_one():
@@ -305,5 +317,6 @@ def test_the_next_step_names_the_knob_for_the_cause_that_was_given():
         return markup.diagnosed(replace(found, suggestions=suggestions), True)[1].strip()
 
     assert said(onednn, cache).startswith("Try cache for that. For the rest, try onednn")
-    assert said(onednn).startswith("Do y. For the rest") and said() == "Do y."
+    assert said(onednn).startswith("That needs your own edit. Do y. For the rest")
+    assert said() == "Do y."
     assert said(xla, cache).startswith("Try xla off first")

@@ -205,7 +205,7 @@ def test_the_start_of_epochs_is_blamed_only_if_the_real_ones_bear_it_out(stalled
     seconds = {Activity(line, STEPS, line): 20.0, Activity(line, STALLS, line): stalled}
     program = Program(None, (), None, lambda file, line: (file, line, ""), ())
     _, profile = explained(ProgramTime(Timesheet(seconds, {}, 0, 0), program), profile, line)
-    assert ("epoch's start" in profile.diagnosis.summary) == blamed
+    assert (profile.diagnosis.verdict == "limited by each epoch's start") == blamed
 
 
 @pytest.mark.parametrize(("seconds", "blamed"), [(0.1, True), (2.0, False)])

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from workbench.diagnostics.limits import EPOCH_COST_REMEDY, Verdict
+from workbench.diagnostics.limits import EPOCH_COST_REMEDY, WITHOUT_STALLS, Verdict
 from workbench.diagnostics.operations import Operation
 from workbench.diagnostics.program_time import IMPORT, ProgramTime
 from workbench.errors import format_bytes
@@ -22,8 +22,7 @@ MOSTLY_PADDING = 0.6
 COSTLY_OPTIMIZER = 0.4  # of the operations' time
 LARGE_LABELS = 100_000_000  # bytes
 STALLS = (
-    "At the end of some epochs, tf.data waits for its autotuning thread to wake. A dataset with "
-    "options.autotune.enabled = False has no such thread."
+    f"At the end of some epochs, tf.data waits for its autotuning thread to wake. {WITHOUT_STALLS}"
 )
 STALLS_ON_ARRAYS = (
     "Keras makes a tf.data pipeline of the arrays, which is slow to end after some epochs."
@@ -160,8 +159,8 @@ def _rebuilt(time: ProgramTime, line: Lines, times: float, job: JobFacts) -> tup
     if (models := time.count(Event.MODEL, line)) >= MANY_TRACES:
         return (
             f"the model{_at(time, job.model.made)} is built and traced {models:,.0f} times",
-            "Where it is the same model each time, build it once, and go on training it or set "
-            "its weights.",
+            "If each turn only trains the same model further, build it once, ahead of the loop. "
+            "Its optimizer then keeps its state too.",
         )
     if times <= time.count(Event.RUN, line):
         return (

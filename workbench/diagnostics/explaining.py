@@ -45,7 +45,7 @@ def explained(
     diagnosis, evidence = (profile.diagnosis, profile.evidence) if profile else (None, None)
     if profile and diagnosis and diagnosis._again and evidence:
         found, of_steps, diagnosis = _in_program(time, loop, diagnosis._again, evidence)
-        of_epoch = main_limit(of_steps, found, evidence)
+        of_epoch = _among_parts(main_limit(of_steps, found, evidence), time, diagnosis)
         main = _main_line(time, loop)
         if main:
             own = of_steps if of_epoch.verdict == "limited by a callback" else of_epoch
@@ -90,7 +90,9 @@ def _in_program(
     assert diagnosis and diagnosis._findings and diagnosis._limit_of_steps
     avoidable, of_steps = avoidable_in(time), diagnosis._limit_of_steps
     share = time.in_epochs(loop) / time.total
-    found = replace(diagnosis._findings, avoidable=avoidable, program_share=share)
+    stalls = time.seconds(lambda each: each.loop == loop and each.part == parts.STALLS)
+    stalled = stalls and stalls / time.in_epochs(loop)
+    found = replace(diagnosis._findings, avoidable=avoidable, program_share=share, stalled=stalled)
     pipeline = time.seconds(lambda each: each.part == parts.INPUT) - first + shared
     diagnosis = replace(
         diagnosis,
@@ -104,10 +106,27 @@ def _in_program(
         cause += _costliest_stage(time, loop, diagnosis)
         if shared > pipeline / 2:
             cause += ". It slows the steps, as they share the CPU"
-        others = time.by(lambda x: None if x.call == IMPORT or x.part == parts.INPUT else x.part)
-        others |= {None: 0.0, parts.STEPS: others[parts.STEPS] - shared}
-        of_steps = replace(of_steps, cause=cause, is_minor=pipeline < max(others.values()))
+        of_steps = replace(of_steps, cause=cause, part=parts.INPUT)
     return found, of_steps, diagnosis
+
+
+def _among_parts(limit: Limit, time: ProgramTime, diagnosis: Diagnosis) -> Limit:
+    """Mark the limit as minor, if another part of the program takes longer than its own."""
+    drawn = _seconds_by_part(time, diagnosis)
+    largest = max(drawn, key=drawn.__getitem__)
+    if limit.part in ("", largest):
+        return limit
+    more = ". The training steps themselves take longer still" if largest == parts.STEPS else ""
+    return replace(limit, cause=limit.cause + more, is_minor=True)
+
+
+def _seconds_by_part(time: ProgramTime, diagnosis: Diagnosis) -> dict[str, float]:
+    """Return the parts as the program's bar has them, but without TensorFlow's import."""
+    seconds = defaultdict(float, time.by(lambda each: "" if each.call == IMPORT else each.part))
+    first, pipeline = diagnosis.first_batch_seconds, diagnosis.input_seconds or 0.0
+    seconds[parts.EPOCH_START] += seconds.pop(parts.STALLS, 0.0) + first
+    seconds[parts.STEPS] += seconds[parts.INPUT] - first - pipeline
+    return {**seconds, parts.INPUT: pipeline, "": 0.0}
 
 
 def _epoch_in(time: ProgramTime, loop: Lines, timed: Evidence) -> tuple[dict[str, float], float]:
@@ -225,7 +244,7 @@ def _leading(
     stepping = time.seconds(lambda each: _is_stepping(each, loop))
     least = min(least, max(stepping, least / 2))
     if diagnosis._limit.is_minor:  # it must not be called the largest beside a larger one
-        least = min(least, diagnosis.input_seconds or 0.0)
+        least = min(least, _seconds_by_part(time, diagnosis)[diagnosis._limit.part])
     if not group or spent < least or (spent < rival / 2 and group[0].verdict != diagnosis.verdict):
         return None
     group = sorted(group, key=lambda each: -sum(x.seconds for x in group if x.key == each.key))

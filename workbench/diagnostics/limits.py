@@ -50,6 +50,8 @@ EPOCH_COST_REMEDY = (
     "Pass the arrays as a tf.data.Dataset, which is built once, or validate less often "
     "(validation_freq=)."
 )
+STALLING = "mostly idle, until tf.data's autotuning thread wakes"
+WITHOUT_STALLS = "A dataset with options.autotune.enabled = False has no such thread."
 COMPUTE_REMEDY = "What is left is the model's arithmetic: use a smaller model or input."
 
 
@@ -60,6 +62,7 @@ class Limit:
     cause: str
     remedy: str = ""
     beats_knobs: bool = False  # the remedy is worth naming beside any knob
+    part: str = ""  # of the breakdown, where it is about one
     is_minor: bool = False  # it is the most that can be avoided, but other work takes longer
 
     @property
@@ -79,19 +82,15 @@ def limits_around_steps(found: Findings, outline: Outline | None) -> Iterator[Li
             remedy = (
                 "Validate less often (validation_freq=), on fewer examples, or in larger batches."
             )
-            yield Limit(
-                "limited by validation",
-                share,
-                f"validating takes {found.in_words(share)}",
-                remedy,
-            )
+            cause = f"validating takes {found.in_words(share)}"
+            yield Limit("limited by validation", share, cause, remedy, part=part)
         elif part == EPOCH_START and share >= COSTLY_PART:
-            yield _epoch_start(share, found, outline)
+            yield replace(_epoch_start(share, found, outline), part=part)
         elif part.startswith(CALLBACK) and share >= COSTLY_PART:
             name = part.removeprefix(CALLBACK)
             cause = f"{name} takes {found.in_words(share)}"
             remedy = f"Have {name} do its work less often, such as every few epochs, or do less."
-            yield Limit("limited by a callback", share, cause, remedy)
+            yield Limit("limited by a callback", share, cause, remedy, part=part)
 
 
 def recompiling(share: float) -> Limit:
@@ -132,16 +131,18 @@ def _epoch_start(share: float, found: Findings, outline: Outline | None) -> Limi
         return Limit("input-bound", share, cause, remedy)
     job = outline.job if outline else None
     source = job.train.stages[0].kind if job and job.train.stages else ""
-    cause = f"{found.in_words(share)} passes between epochs, as the data is started again"
-    if job and job.step:
-        cause = f"{found.in_words(share)} passes between epochs, or in their first steps"
+    is_stalling = found.stalled > share / 2
+    why = STALLING if is_stalling else "as the data is started again"
+    if job and job.step and is_stalling:
+        remedy = WITHOUT_STALLS
+    elif job and job.step:
+        why = "or in their first steps"
         remedy = "The workbench does not know why: look at the lines around the steps."
     elif source == "arrays":
-        cause = (
-            f"{found.in_words(share)} passes between epochs, as Keras starts and ends a pipeline "
-            "over the arrays"
-        )
-        remedy = EPOCH_COST_REMEDY
+        why, remedy = "as Keras starts and ends a pipeline over the arrays", EPOCH_COST_REMEDY
+    elif source in NOT_TF_DATA and is_stalling:
+        why += ". Keras reads your generator through tf.data"
+        remedy = "Give fit a tf.data.Dataset that repeats, and pass steps_per_epoch=."
     elif source in NOT_TF_DATA:
         remedy = "Look at your generator's on_epoch_end, and at how long its first batches take."
     elif outline and outline.endless:
@@ -150,4 +151,5 @@ def _epoch_start(share: float, found: Findings, outline: Outline | None) -> Limi
         remedy = (
             "Keep one iterator for all epochs: .repeat() the dataset, and pass steps_per_epoch=."
         )
+    cause = f"{found.in_words(share)} passes between epochs, {why}"
     return Limit("limited by each epoch's start", share, cause, remedy)

@@ -25,6 +25,7 @@ class Findings:
     pipeline_bound: float | None = None  # the most while the pipeline does the same work
     # Where the job defines an epoch: its parts' shares, by the names in `outline.parts`.
     epoch_shares: Mapping[str, float] = field(default_factory=dict)
+    stalled: float = 0.0  # the share of an epoch, within its start, that is tf.data's stalls
     steps: int | None = None  # in an epoch
     step_seconds: float | None = None  # of one batch, however many run in a call
     convolutions: float | None = None  # their share of the operations' time, where it was traced

@@ -63,9 +63,7 @@ def account_for(first: FirstEpoch | None, blocks: Sequence[Block]) -> Account:
         once[CACHE_FILL] = max(0.0, first.seconds - once[COMPILING] - epoch)
     breakdown = once | {name: seconds * (first.epochs or 1) for name, seconds in parts.items()}
     if not all(block.epoch and block.epoch.whole for block in blocks):
-        notes.append(
-            "An epoch's time is projected: only its start, some of its steps and its end were run."
-        )
+        notes.append("Throughput is projected from an epoch's start, its end and some steps.")
     return Account(epoch, breakdown, tuple(notes))
 
 

@@ -314,7 +314,7 @@ def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
     refill = start_share(found) if ends_refill else 0.0
     reason = (
         "This knob keeps the prepared examples in memory, so epochs after the first do not "
-        "prepare them again."
+        "prepare them again. Shuffling and augmentation stay random."
     )
     if share >= 0.2:
         reason = (

@@ -77,7 +77,8 @@ def _next_step(diagnosis: Diagnosis) -> str:
     fitting = next((each for each in diagnosis.suggestions if each.for_the_cause), None)
     if fitting is best:
         return f"Try {action_of(best)} first, or let Tune search."
-    first = f"Try {action_of(fitting)} for that." if fitting else diagnosis.by_hand
+    by_hand = diagnosis.by_hand and f"That needs your own edit. {diagnosis.by_hand}"
+    first = f"Try {action_of(fitting)} for that." if fitting else by_hand
     return f"{first} For the rest, try {action_of(best)}, or let Tune search."
 
 
