@@ -143,7 +143,13 @@ def test_time_between_epochs_is_put_down_to_stalls_only_if_it_is_those(part):
     profile = build_profile(None, evidence=Evidence(100, input_wait=0.0, config=CONFIG))
     summary = program_run({parts.STEPS: 40.0, part: 16.0}, profile).profile.diagnosis.summary
     assert ("autotuning" in summary) == (part == parts.STALLS) != ("started again" in summary)
-    assert summary.endswith("The training steps themselves take longer still.")
+    assert summary.startswith("The largest cost that can be avoided: 29% of the program")
+
+
+def test_a_part_that_only_the_profile_saw_does_not_limit_the_program():
+    evidence = Evidence(100, config=CONFIG, epoch_parts={parts.STEPS: 1.0, "callback Plot": 9.0})
+    run = program_run({parts.COMPILING: 5.0}, build_profile(None, evidence=evidence))
+    assert run.profile.diagnosis.verdict == "limited by compiling"
 
 
 def test_a_small_input_cost_is_not_called_the_largest_beside_a_larger_one():

@@ -113,20 +113,17 @@ def _in_program(
 def _among_parts(limit: Limit, time: ProgramTime, diagnosis: Diagnosis) -> Limit:
     """Mark the limit as minor, if another part of the program takes longer than its own."""
     drawn = _seconds_by_part(time, diagnosis)
-    largest = max(drawn, key=drawn.__getitem__)
-    if limit.part in ("", largest):
-        return limit
-    more = ". The training steps themselves take longer still" if largest == parts.STEPS else ""
-    return replace(limit, cause=limit.cause + more, is_minor=True)
+    return replace(limit, is_minor=bool(limit.part) and drawn[limit.part] < max(drawn.values()))
 
 
-def _seconds_by_part(time: ProgramTime, diagnosis: Diagnosis) -> dict[str, float]:
+def _seconds_by_part(time: ProgramTime, diagnosis: Diagnosis) -> defaultdict[str, float]:
     """Return the parts as the program's bar has them, but without TensorFlow's import."""
     seconds = defaultdict(float, time.by(lambda each: "" if each.call == IMPORT else each.part))
     first, pipeline = diagnosis.first_batch_seconds, diagnosis.input_seconds or 0.0
     seconds[parts.EPOCH_START] += seconds.pop(parts.STALLS, 0.0) + first
     seconds[parts.STEPS] += seconds[parts.INPUT] - first - pipeline
-    return {**seconds, parts.INPUT: pipeline, "": 0.0}
+    seconds |= {parts.INPUT: pipeline, "": 0.0}
+    return seconds
 
 
 def _epoch_in(time: ProgramTime, loop: Lines, timed: Evidence) -> tuple[dict[str, float], float]:
