@@ -23,6 +23,7 @@ from workbench.studies import toggling
 from workbench.studies.inference.result import Inference, Variant
 from workbench.studies.storage.journal import Journal
 from workbench.views.panel import inference, studies, tabs, task_queue
+from workbench.views.panel.code import CodePage
 from workbench.views.panel.panel import Panel
 from workbench.views.panel.snapshot import PanelState
 
@@ -182,6 +183,11 @@ def test_a_click_does_not_end_a_call_from_a_cell(ui):
         ui.tick(name)
         time.sleep(0.05)
     assert ", ".join(ui.settle()) == "cache, data_defaults" and results[0].verdict == "faster"
+
+
+def test_the_code_tab_offers_no_way_to_edit_before_it_is_drawn(ui):
+    toolbar = CodePage(ui.bench, lambda label, work: None).root.children[0]
+    assert [x.description for x in toolbar.children if x.layout.display != "none"] == ["Export"]
 
 
 def test_work_can_run_in_the_callback(make):

@@ -38,6 +38,8 @@ class CodePage:
             action("Apply", self._edit_cells, "Check the edits, and make them in your cells"),
             "wb-apply-cells",
         )
+        for each in (self._patch, self._apply, self._apply_cells):
+            set_visible(each, False)  # a browser shows the tab before `show` has chosen among them
         buttons = toolbar(self._patch, self._apply_cells, self._export, self._apply)
         self.root = widgets.VBox([buttons, self._exported, self._page])
 
