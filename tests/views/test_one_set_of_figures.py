@@ -152,6 +152,15 @@ def test_a_part_that_only_the_profile_saw_does_not_limit_the_program():
     assert run.profile.diagnosis.verdict == "limited by compiling"
 
 
+def test_the_loops_line_is_not_called_input_bound_under_a_larger_callback():
+    profile = build_profile(None, evidence=Evidence(100, input_wait=0.5, config=CONFIG))
+    seconds = {Activity(LOOP, part, LOOP): 10.0 for part in (parts.STEPS, parts.INPUT)}
+    seconds[Activity((("train.py", 4),), "callback Plot", LOOP)] = 30.0
+    lines, profile = explained(ProgramTime(Timesheet(seconds, {}, 0, 0), PROGRAM), profile, LOOP)
+    assert profile.diagnosis.verdict == "limited by a callback"
+    assert "the input pipeline" in lines[1].cause and "Input-bound" not in lines[1].cause
+
+
 def test_a_small_input_cost_is_not_called_the_largest_beside_a_larger_one():
     profile = build_profile(None, evidence=Evidence(100, input_wait=0.3, config=CONFIG))
     calls = (("train.py", 30),)

@@ -48,6 +48,7 @@ def explained(
         of_epoch = _among_parts(main_limit(of_steps, found, evidence), time, diagnosis)
         main = _main_line(time, loop)
         if main:
+            of_steps = _among_parts(of_steps, time, diagnosis)
             own = of_steps if of_epoch.verdict == "limited by a callback" else of_epoch
             texts.setdefault(main, own.summary)
         diagnosis = replace(diagnosis, _limit=of_epoch)
