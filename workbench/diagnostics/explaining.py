@@ -45,14 +45,16 @@ def explained(
     diagnosis, evidence = (profile.diagnosis, profile.evidence) if profile else (None, None)
     if profile and diagnosis and diagnosis._again and evidence:
         found, of_steps, diagnosis = _in_program(time, loop, diagnosis._again, evidence)
-        of_epoch = _among_parts(main_limit(of_steps, found, evidence), time, diagnosis)
+        drawn = _seconds_by_part(time, diagnosis)
+        of_steps = _among_parts(of_steps, drawn)
+        of_epoch = _among_parts(main_limit(of_steps, found, evidence), drawn)
         main = _main_line(time, loop)
         if main:
-            of_steps = _among_parts(of_steps, time, diagnosis)
             own = of_steps if of_epoch.verdict == "limited by a callback" else of_epoch
             texts.setdefault(main, own.summary)
         diagnosis = replace(diagnosis, _limit=of_epoch)
-        limit = _leading(time, causes, diagnosis, loop) or _compiling(time, of_epoch) or of_epoch
+        leading = _leading(time, causes, diagnosis, loop, drawn)
+        limit = leading or _compiling(time, of_epoch) or of_epoch
         diagnosis = replace(diagnosis, verdict=limit.verdict, summary=limit.summary, _limit=limit)
         diagnosis = advised_again(diagnosis, evidence, found)
         if limit is of_epoch and diagnosis.by_hand and main not in causes:
@@ -111,20 +113,16 @@ def _in_program(
     return found, of_steps, diagnosis
 
 
-def _among_parts(limit: Limit, time: ProgramTime, diagnosis: Diagnosis) -> Limit:
+def _among_parts(limit: Limit, drawn: Mapping[str, float]) -> Limit:
     """Mark the limit as minor, if another part of the program takes longer than its own."""
-    drawn = _seconds_by_part(time, diagnosis)
-    return replace(limit, is_minor=bool(limit.part) and drawn[limit.part] < max(drawn.values()))
+    is_smaller = drawn.get(limit.part, 0.0) < max(drawn.values())
+    return replace(limit, is_minor=bool(limit.part) and is_smaller)
 
 
-def _seconds_by_part(time: ProgramTime, diagnosis: Diagnosis) -> defaultdict[str, float]:
+def _seconds_by_part(time: ProgramTime, diagnosis: Diagnosis) -> dict[str, float]:
     """Return the parts as the program's bar has them, but without TensorFlow's import."""
-    seconds = defaultdict(float, time.by(lambda each: "" if each.call == IMPORT else each.part))
-    first, pipeline = diagnosis.first_batch_seconds, diagnosis.input_seconds or 0.0
-    seconds[parts.EPOCH_START] += seconds.pop(parts.STALLS, 0.0) + first
-    seconds[parts.STEPS] += seconds[parts.INPUT] - first - pipeline
-    seconds |= {parts.INPUT: pipeline, "": 0.0}
-    return seconds
+    seconds = time.by(lambda each: "" if each.call == IMPORT else each.part) | {"": 0.0}
+    return parts.regrouped(seconds, diagnosis.first_batch_seconds, diagnosis.input_seconds or 0.0)
 
 
 def _epoch_in(time: ProgramTime, loop: Lines, timed: Evidence) -> tuple[dict[str, float], float]:
@@ -220,7 +218,11 @@ def _knobs_by_line(
 
 
 def _leading(
-    time: ProgramTime, causes: Mapping[Lines, Cause], diagnosis: Diagnosis, loop: Lines
+    time: ProgramTime,
+    causes: Mapping[Lines, Cause],
+    diagnosis: Diagnosis,
+    loop: Lines,
+    drawn: Mapping[str, float],
 ) -> Limit | None:
     """Return what costs the program more than the limit of this loop's epochs does."""
     assert diagnosis._limit
@@ -242,7 +244,7 @@ def _leading(
     stepping = time.seconds(lambda each: _is_stepping(each, loop))
     least = min(least, max(stepping, least / 2))
     if diagnosis._limit.is_minor:  # it must not be called the largest beside a larger one
-        least = min(least, _seconds_by_part(time, diagnosis)[diagnosis._limit.part])
+        least = min(least, drawn.get(diagnosis._limit.part, 0.0))
     if not group or spent < least or (spent < rival / 2 and group[0].verdict != diagnosis.verdict):
         return None
     group = sorted(group, key=lambda each: -sum(x.seconds for x in group if x.key == each.key))

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from workbench.outline.parts import EPOCH_START, INPUT, STALLS, STEPS
+from workbench.outline.parts import EPOCH_START, INPUT, STEPS, regrouped
 
 if TYPE_CHECKING:
     from workbench.measure.results import Run
@@ -17,16 +17,16 @@ def every_part(run: "Run", with_profile: bool = True) -> dict[str, float]:
     A pipeline that shares the model's cores slows the steps, and keeps none of them waiting. Only
     a profile shows that.
     """
-    seconds = dict(run.breakdown or {})
-    waited, steps = seconds.pop(INPUT, 0.0), seconds.get(STEPS, 0.0)
-    between, pipeline = seconds.pop(EPOCH_START, 0.0) + seconds.pop(STALLS, 0.0), waited
+    breakdown = run.breakdown or {}
+    waited, steps = breakdown.get(INPUT, 0.0), breakdown.get(STEPS, 0.0)
+    first, pipeline = 0.0, waited
     if with_profile and run.profile and (diagnosis := run.profile.diagnosis):
         first = min(diagnosis.first_batch_seconds, waited)
-        between, waited = between + first, waited - first
+        waited -= first
         cost = diagnosis.input_seconds if run.lines else diagnosis.input_cost * (waited + steps)
         pipeline = min(max(waited, cost or 0.0), waited + steps)
-    seconds |= {STEPS: steps + waited - pipeline, PIPELINE: pipeline, BETWEEN: between}
-    return {name: spent for name, spent in seconds.items() if spent > 0}
+    names, seconds = {INPUT: PIPELINE, EPOCH_START: BETWEEN}, regrouped(breakdown, first, pipeline)
+    return {names.get(part, part): spent for part, spent in seconds.items() if spent > 0}
 
 
 def largest_parts(run: "Run", most: int = 9) -> dict[str, float]:

@@ -1,5 +1,7 @@
 """The names of the parts that a run's time is divided into. They are keys of `Run.breakdown`."""
 
+from collections.abc import Mapping
+
 SET_UP = "set-up"  # all that comes ahead of the first training loop
 COMPILING = "compiling"
 CACHE_FILL = "filling the cache"
@@ -26,6 +28,18 @@ PATIENCE = 5  # epochs without a lower validation loss, after which the rest cou
 def is_in_epochs(part: str) -> bool:
     """Tell whether a training loop spends this part anew in each epoch."""
     return part in (EPOCH_START, STALLS, INPUT, STEPS, VALIDATION) or part.startswith(CALLBACK)
+
+
+def regrouped(breakdown: Mapping[str, float], first: float, pipeline: float) -> dict[str, float]:
+    """Return the parts with the input's whole cost as one, and the time between epochs as one.
+
+    `first` is the wait for each epoch's first batch. What the `pipeline` costs beyond the other
+    waits comes out of the steps.
+    """
+    seconds = dict(breakdown)
+    between = seconds.pop(EPOCH_START, 0.0) + seconds.pop(STALLS, 0.0) + first
+    training = seconds.get(STEPS, 0.0) + (seconds.pop(INPUT, 0.0) - first)
+    return seconds | {STEPS: training - pipeline, INPUT: pipeline, EPOCH_START: between}
 
 
 def callback_part(name: str) -> str:
