@@ -7,11 +7,12 @@ import importlib
 import os
 from typing import TYPE_CHECKING, Any
 
-from workbench.common.logs import debug_log
+from workbench.common.system import check_system
 from workbench.errors import WorkbenchError
 
 if TYPE_CHECKING:
     from workbench.bench import Workbench
+    from workbench.common.logs import debug_log
     from workbench.diagnostics.callback import ProfileCallback as ProfileCallback
     from workbench.diagnostics.report import Profile
     from workbench.measure.results import Comparison, Run
@@ -37,6 +38,7 @@ _MODULE_OF = {
     "Run": "workbench.measure.results",
     "Study": "workbench.studies.storage.study",
     "Workbench": "workbench.bench",
+    "debug_log": "workbench.common.logs",
     "load": "workbench.studies.storage.journal",
 }
 
@@ -47,6 +49,7 @@ def profile(path: str | os.PathLike[str]) -> "Profile":
     Args:
         path: An .xplane.pb file, a log directory (its newest trace is read), or an nvidia-smi log.
     """
+    check_system()
     from workbench.diagnostics.report import open_recording
 
     return open_recording(path)
@@ -57,6 +60,7 @@ def load_ipython_extension(shell: Any) -> None:
 
     If the kernel's TensorFlow has not used the GPU yet, it will now take memory only as needed.
     """
+    check_system()
     from workbench.views.magic import WorkbenchMagics
 
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
@@ -65,6 +69,7 @@ def load_ipython_extension(shell: Any) -> None:
 
 def __getattr__(name: str) -> Any:
     if name in _MODULE_OF:
+        check_system()
         return getattr(importlib.import_module(_MODULE_OF[name]), name)
     raise AttributeError(f"module 'workbench' has no attribute {name!r}")
 

@@ -136,7 +136,7 @@ def test_the_authors_alias_is_used(imports, name):
 
 
 def with_a_function(text):
-    patch = Patches({FILE: text, "/scripts/helpers.py": ""})[FILE]
+    patch = Patches({FILE: text, "/scripts/helpers.py": ""}, JobFacts())[FILE]
     patch.header.settings.append("setting()")
     patch.define(CACHE_FILE)
     return patch.text()

@@ -18,6 +18,7 @@ from workbench.errors import WorkbenchError
 from workbench.jobs.script.editable import EditableScript
 from workbench.knobs.model_work import frozen_features
 from workbench.outline.code import Call
+from workbench.outline.job import JobFacts
 
 START = BARE_START.replace("as tf\n", "as tf; from keras.layers import Dense\n")
 HELPER, CONFIG = "/scripts/pack/settings.py", "/scripts/config.yaml"
@@ -68,7 +69,7 @@ def test_functions_have_the_variables_that_python_gives_them(folder):
     ],
 )
 def test_a_call_has_the_name_that_its_imports_give_it(code, name):
-    names = Patches({FILE: code}).names
+    names = Patches({FILE: code}, JobFacts()).names
     assert [names.called(call) for call in names.files[0].calls] == [name]
 
 
@@ -145,7 +146,7 @@ def test_a_size_that_is_shared_or_may_be_overridden_changes_only_in_the_call(def
 def test_a_layer_that_divides_by_the_size_keeps_its_width():
     text = f"{START}SIZE = 32\nDense(512 // SIZE)\nds = ds.batch(SIZE)\n{END}"
     script = editable(text)
-    site = Patches({FILE: text}).main.source.site(ast.parse(text).body[3].value)
+    site = Patches({FILE: text}, JobFacts()).main.source.site(ast.parse(text).body[3].value)
     model = replace(script.job.model, layers=(Call("Dense", (site,)),))
     assert with_files(text, model=model).texts({"batch_size": 64})[FILE] == text.replace(
         "batch(SIZE)", "batch(64)"
@@ -290,7 +291,7 @@ SETTINGS = [
 def test_no_library_is_imported_above_the_users_environment_settings(settings, loading):
     helper = {HELPER: 'import os\nos.environ["OMP_NUM_THREADS"] = "1"\n'}
     helper["/scripts/pack/tools.py"] = "import os\ndef use_gpu(n):\n    os.environ['GPU'] = n\n"
-    patch = Patches({FILE: settings + loading + PIPELINE, **helper}).main
+    patch = Patches({FILE: settings + loading + PIPELINE, **helper}, JobFacts()).main
     patch.define(frozen_features.SNIPPET)
     above, found, below = patch.text().partition(settings)
     assert found and "import numpy as np\n" in below and "import tensorflow as tf\n" in below
@@ -319,7 +320,7 @@ def test_a_name_that_the_user_has_bound_is_never_bound_again(taken, name):
 
 
 def test_a_snippet_gets_another_name_for_a_module_whose_own_is_taken():
-    patch = Patches({FILE: "import keras\nfrom rich import inspect\n"}).main
+    patch = Patches({FILE: "import keras\nfrom rich import inspect\n"}, JobFacts()).main
     patch.define(frozen_features.SNIPPET)
     text = patch.text()
     assert "import inspect as inspect_2\n" in text and "inspect_2.signature(" in text

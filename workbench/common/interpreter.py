@@ -12,9 +12,11 @@ from dataclasses import dataclass
 from importlib import machinery, metadata, util
 from pathlib import Path
 
+from workbench.common.backend import other_backend
 from workbench.errors import WorkbenchError
 
-OLDEST = {"python": (3, 10), "tensorflow": (2, 17), "keras": (3, 5)}
+OLDEST = {"python": (3, 10), "tensorflow": (2, 10), "keras": (2, 10)}
+OLDEST_FOR_GENERATED = {"tensorflow": (2, 16), "keras": (3, 5)}
 PROBE_SECONDS = 60
 _MARK = "interpreter: "
 # Any Python can run this, so that one which is too old can be told so.
@@ -87,6 +89,8 @@ class Interpreter:
         for module in ("tensorflow", "keras", "numpy"):
             if version := self.version_of(module) or self._version_providing(module):
                 found[module] = version
+        if version := self.version_of("tf_keras"):
+            found["tf_keras"] = version
         return found
 
     def check(self) -> None:
@@ -104,6 +108,19 @@ class Interpreter:
                     f"{oldest(package)} or later. Upgrade it, or name another Python with python= "
                     "or --python."
                 )
+
+    def check_for_generated_jobs(self) -> None:
+        """Refuse an environment in which only the user's own scripts can run."""
+        versions = self.versions()
+        for package, least in OLDEST_FOR_GENERATED.items():
+            if package in versions and release(versions[package]) < least:
+                raise WorkbenchError(
+                    f"{self.executable} has {package} {versions[package]}, and a job made from "
+                    f"model= or data= needs {'.'.join(map(str, least))} or later. There, measure "
+                    "your own script instead: script=FILE, or `workbench run FILE`."
+                )
+        if advice := other_backend():
+            raise WorkbenchError(advice)
 
     def _search_path(self) -> list[str]:
         return list(sys.path if self.import_path is None else self.import_path)
@@ -139,7 +156,8 @@ def find_interpreter(python: str | os.PathLike[str] | None) -> Interpreter:
     if release(version) < OLDEST["python"]:
         raise WorkbenchError(
             f"python: {executable} is Python {version}, and the workbench needs "
-            f"{oldest('python')} or later."
+            f"{oldest('python')} or later. Make an environment with a later Python and the same "
+            f"TensorFlow, if that is {oldest('tensorflow')} or later, and name that one."
         )
     if os.path.realpath(prefix) == os.path.realpath(sys.prefix) and version == OWN.version:
         return OWN

@@ -10,11 +10,13 @@ from workbench.edit.patch import Patch
 from workbench.outline.code import Call, Code, Obstacle
 
 LINE_LENGTH = 100
+_ALSO_CALLED = {("fit_generator", "x"): "generator"}
 
 
 def written(node: ast.Call, call: Call, name: str) -> Any:
     """Return the expression that gives this argument, where the call spells it out."""
-    return given_arguments(node, call.parameters).get(name)
+    given = given_arguments(node, call.parameters)
+    return given.get(name) or given.get(_ALSO_CALLED.get((call.name, name), name))
 
 
 def given_arguments(node: ast.Call, parameters: Sequence[str]) -> dict[str | None, Any]:

@@ -40,7 +40,7 @@ def set_batch_size(patches: Patches, job: JobFacts, calls: list[tuple[Call, int]
     for name, data in (("steps_per_epoch", job.train), ("validation_steps", job.validation)):
         if (fit := job.fit) and fit.arguments.get(name):
             advice = f"Change the batch size and {name} together, by hand."
-            given = written(patches.call(fit.site, "fit", advice)[1], fit, name)
+            given = written(patches.fit(job, advice)[1], fit, name)
             origin = given and flow.sources(names, given, fit.stack)[-1][0]
             # A length that equals the number of examples may be that of the examples.
             is_length = names.called(origin) == "builtins.len"

@@ -19,13 +19,15 @@ CONDITIONAL = (ast.Lambda, ast.IfExp, ast.BoolOp, ast.ListComp, ast.DictComp, as
 def edit_fed_data(
     patches: Patches, job: JobFacts, before: Outline, after: Outline
 ) -> dict[str, Any]:
-    """Add the stages that go there, and set workers. Return `fit`'s arguments that are code."""
+    """Add the stages that go there, and set workers. Return `fit`'s arguments for that."""
     pairs = ((before.train, after.train), (before.validation, after.validation))
     arguments: dict[str, Any] = {}
     threaded: dict[int, list[str]] = {}
     for name, (old, new) in zip(_ARGUMENTS, pairs, strict=True):
         stages = [stage for stage in new if stage.at_use]
         workers = _workers(new) if _workers(new) != _workers(old) else None
+        if workers and job.dialect.workers_in_fit:
+            arguments["workers"], workers = workers if workers != 1 else None, None
         if not (stages or workers):
             continue
         patch, fit, node = _argument(patches, job, name)
@@ -58,7 +60,7 @@ def _argument(patches: Patches, job: JobFacts, name: str) -> tuple[Patch, ast.Ca
         "Pass the data directly here, without * or **, so that it can be changed.",
     )
     assert fit
-    patch, call = patches.call(fit.site, "fit", advice)
+    patch, call = patches.fit(job, advice)
     node = written(call, fit, name)
     if node is None:
         raise Obstacle(advice, fit.site)

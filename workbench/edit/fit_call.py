@@ -6,15 +6,18 @@ from typing import Any
 from workbench.edit.parsed import callee
 from workbench.edit.patch import Patch, Patches
 from workbench.outline.code import Obstacle
+from workbench.outline.dialect import FITS
 from workbench.outline.job import JobFacts
 
 
 def fit_through(patches: Patches, job: JobFacts, function: str) -> Patch:
     advice = f"Call {function}(model, ...) in place of model.fit(...)."
-    patch, node = patches.call(job.fit.site if job.fit else None, "fit", advice)
+    patch, node = patches.fit(job, advice)
     source, model = patch.source, getattr(node.func, "value", None)
     arguments: list[Any] = [*node.args, *node.keywords]
-    if model is None or callee(node) != "fit" or callee(model) == "super" or not arguments:
+    # Only the first argument of fit_generator stands where that of fit does, under another name.
+    is_like_fit = callee(node) == "fit" or (callee(node) in FITS and len(node.args) == 1)
+    if model is None or not is_like_fit or callee(model) == "super" or not arguments:
         raise Obstacle(advice, source.site(node))
     start = source.span(node)[0]
     opened = source.tokens[source.token_index(source.span(node.func)[1])][1]

@@ -15,14 +15,13 @@ from workbench.edit.model import MODELS
 from workbench.edit.parsed import callee
 from workbench.edit.patch import Patches
 from workbench.outline.code import Call, Obstacle
+from workbench.outline.dialect import FITS
 from workbench.outline.job import JobFacts
 from workbench.outline.outline import Outline
 from workbench.outline.snippets import shared_snippet
 
 NAME, GROUP_STEPS = "steps_per_execution", "group_steps"
 COMMENT = "  # for this fit alone"
-ENDS_WITH_DATA = (3, 7)  # earlier, Keras takes a part of one more step where the data ends
-READS_IT_ANEW = (3, 16)  # in each call, and not once as it traces
 _SNIPPET = shared_snippet(GROUP_STEPS)
 _PARAMETERS = ("model", NAME)
 _STEPS = {"steps_per_epoch", "validation_steps"}
@@ -45,7 +44,7 @@ def set_steps_per_execution(patches: Patches, after: Outline, count: int) -> boo
         _restate(patches, stated, None if count == compiled else count)
         return True
     advice = f"Give compile {NAME}={count} by hand, since this fit is not Keras's own."
-    patch, fit = patches.call(job.fit.site if job.fit else None, "fit", advice)
+    patch, fit = patches.fit(job, advice)
     source, model = patch.source, getattr(fit.func, "value", None)
     if model is None or callee(model) == "super" or patches.names.qualified(model) in MODELS:
         raise Obstacle(advice, source.site(fit))
@@ -56,7 +55,7 @@ def set_steps_per_execution(patches: Patches, after: Outline, count: int) -> boo
     is_named = not any(isinstance(each, ast.Call) for each in ast.walk(model))
     is_plain = is_named and not any(isinstance(x, CONDITIONAL) for x in source.ancestors(fit))
     goes_on = isinstance(statement, ast.Expr | ast.Assign)
-    if is_safe and is_plain and goes_on and compiled == 1 and job.keras_version >= READS_IT_ANEW:
+    if is_safe and is_plain and goes_on and compiled == 1 and job.dialect.regroups:
         patch.before(statement, f"{name}.{NAME} = {count}{COMMENT}")
         patch.after(statement, f"{name}.{NAME} = 1")
         return True
@@ -83,8 +82,10 @@ def _is_safe_on_any_data(after: Outline) -> bool:
     calls = [x for x in job.source.calls if x.name != "keras.callbacks.CSVLogger"]
     words = [name for name, _ in job.source.functions]
     words += [word for call in calls for word in (call.name, *call.arguments)]
+    sources = {each.stages[0].kind for each in (job.train, job.validation) if each.stages}
+    is_sized = sources <= {"arrays", "sequence"} and not any("_on_batch" in x for x in words)
     return (
-        job.keras_version >= ENDS_WITH_DATA
+        (job.dialect.groups_any_data or (job.dialect.groups_sized_data and is_sized))
         and not _STEPS & after.fit.keys()
         and not any(each.is_own for each in job.callbacks)
         and not any(each.when == "fit" for each in after.statements)
@@ -94,7 +95,7 @@ def _is_safe_on_any_data(after: Outline) -> bool:
 
 def _is_only_fitted(job: JobFacts) -> bool:
     """Tell whether the model is never saved, and runs only here and in a whole evaluation."""
-    others = (".fit", ".predict", "fit_on_features")
+    others = (".fit", ".predict", "fit_on_features", ".fit_generator", ".predict_generator")
     counts = any(call.name in others or "steps" in call.arguments for call in job.source.calls)
     return not (counts or job.saves_model)
 
@@ -125,7 +126,7 @@ def _assigns(statement: ast.stmt) -> bool:
 def _stated(patches: Patches, job: JobFacts) -> Any:
     """Return the call of `group_steps`, or the assignment, between this `fit` and any before it."""
     for at, site in enumerate(job.fit.stack if job.fit else ()):
-        if not (node := patches.find(site, "" if at else "fit")):
+        if not (node := patches.find(site, "" if at or not job.fit else job.fit.name)):
             continue
         if callee(model := getattr(node.func, "value", None)) == GROUP_STEPS:
             return model
@@ -136,6 +137,6 @@ def _stated(patches: Patches, job: JobFacts) -> Any:
                 return earlier.value
             if _assigns(earlier):  # unless it ends the grouping of an earlier fit
                 return None if ast.unparse(earlier.value) == "1" else earlier
-            if any(callee(each) in ("fit", "fit_on_features") for each in ast.walk(earlier)):
+            if any(callee(each) in (*FITS, "fit_on_features") for each in ast.walk(earlier)):
                 break
     return None

@@ -9,23 +9,25 @@ from typing import Any
 
 from workbench.common import syntax
 from workbench.edit.environment import settings_in
-from workbench.edit.names import FRAMEWORKS, Names
+from workbench.edit.names import Names
 from workbench.edit.parsed import FUNCTIONS, ParsedFile
 from workbench.edit.scopes import bound_name
 from workbench.outline.code import Obstacle
+from workbench.outline.dialect import FRAMEWORKS, Dialect
 
 IMPORTS = (ast.Import, ast.ImportFrom)
 USUAL_IMPORTS = ("import tensorflow as tf", "import keras")
+_BUNDLED = "tensorflow.keras"
 
 
 class Header:
     """The additions to the top of one file. None goes above the user's environment settings."""
 
-    def __init__(self, source: ParsedFile, names: Names) -> None:
+    def __init__(self, source: ParsedFile, names: Names, dialect: Dialect) -> None:
         self.variables: list[str] = []  # lines that must precede TensorFlow's import
         self.settings: list[str] = []  # lines that must precede its first use
         self.definitions: dict[str, None] = {}
-        self._source, self._names = source, names
+        self._source, self._names, self._keras = source, names, dialect.modules
         self._imports: dict[str, None] = {}
         self._body: list[Any] = source.tree.body
         self._start = self._first_line()
@@ -44,10 +46,13 @@ class Header:
         at_hand = dict(self._modules_above(above or self._end + 1))
         if found := at_hand.get(alias.name):
             return found
-        if alias.name == "keras" and "tensorflow" in at_hand:
-            return f"{at_hand['tensorflow']}.keras"
+        module = alias.name
+        if module == "keras":
+            if _BUNDLED in self._keras and ("tensorflow" in at_hand or self._keras == (_BUNDLED,)):
+                return f"{self.name_for(USUAL_IMPORTS[0], above)}.keras"
+            alias = _alias(f"import {self._keras[0]}")
         spellings = (bound_name(alias), alias.name, self._source.fresh_name(bound_name(alias)))
-        name = next(each for each in spellings if self._meanings(each) <= {alias.name})
+        name = next(each for each in spellings if self._meanings(each) <= {module})
         self._imports[f"import {alias.name}" + ("" if name == alias.name else f" as {name}")] = None
         return name
 
@@ -89,7 +94,9 @@ class Header:
 
     def _module(self, alias: ast.alias) -> str:
         name = ".".join(self._names.imported(alias))
-        return "keras" if name == "tensorflow.keras" else name
+        if name in self._keras:
+            return "keras"
+        return "another Keras" if name == "keras" else name
 
     def _first_line(self) -> int:
         """Return the line of the first statement, past a docstring and `__future__` imports."""

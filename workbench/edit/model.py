@@ -74,7 +74,8 @@ def set_learning_rate(patches: Patches, job: JobFacts, rate: float) -> None:
     own_step = job.model.custom_step  # which may ignore the optimizer that Keras made
     advice = f"Give the optimizer learning_rate={rate}."
     if optimizer and optimizer.site:
-        given = optimizer.arguments.get("learning_rate")
+        name = "lr" if job.model.takes_lr and "lr" in optimizer.arguments else "learning_rate"
+        given = optimizer.arguments.get(name)
         if isinstance(given, float) and not math.isclose(
             given, job.model.learning_rate or 0, rel_tol=1e-4
         ):
@@ -82,7 +83,7 @@ def set_learning_rate(patches: Patches, job: JobFacts, rate: float) -> None:
                 "This learning rate is replaced before training. Change it where that happens.",
                 optimizer.site,
             )
-        NumberEdit(patches, job, optimizer, "learning_rate").make(rate)
+        NumberEdit(patches, job, optimizer, name).make(rate)
     elif optimizer and compiled and ("optimizer" in compiled.arguments or not own_step):
         patch, node = patches.call(compiled.site, "compile", advice)
         code = Code(f"keras.optimizers.{optimizer.name}(learning_rate={rate})")

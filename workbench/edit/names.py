@@ -12,9 +12,9 @@ from typing import Any
 
 from workbench.edit.parsed import ParsedFile
 from workbench.edit.scopes import bound_name
+from workbench.outline.dialect import FRAMEWORKS
 
-FRAMEWORKS = ("tensorflow", "keras")
-_SYNONYM = re.compile(r"^tensorflow(\.compat\.v[12])?\.(keras\b)?")
+_SYNONYM = re.compile(r"^tensorflow(\.compat\.v[12])?\.(keras\b)?|^tf_(keras)\b")
 
 
 class Names:
@@ -76,8 +76,8 @@ class Names:
     def qualified(self, node: Any) -> str:
         """Return an expression's full name, such as "keras.layers.Dense" or "builtins.len".
 
-        tf.keras counts as keras, and tf.compat.v1 as tensorflow. A function or class of the
-        user's has its bare name, an attribute of any other object is ".name", and the rest "".
+        tf.keras and tf_keras count as keras, and tf.compat.v1 as tensorflow. A function or class
+        of the user's has its bare name, an attribute of another object is ".name", and the rest "".
         """
         node, path, seen = self.value(node), list[str](), set()
         while isinstance(node, ast.Attribute) and not self.definition(node) and node not in seen:
@@ -94,7 +94,9 @@ class Names:
             module = (*owners[-1], node.id) if owners else ()
         if not module:
             return f".{path[-1]}" if path else ""
-        return _SYNONYM.sub(lambda found: found[2] or "tensorflow.", ".".join([*module, *path]))
+        return _SYNONYM.sub(
+            lambda found: found[2] or found[3] or "tensorflow.", ".".join([*module, *path])
+        )
 
     def called(self, node: Any) -> str:
         """Return the full name of what a call calls, and "" for any other node."""

@@ -13,18 +13,20 @@ from workbench.edit.names import Names, names_of
 from workbench.edit.parsed import ParsedFile, Span, parsed
 from workbench.edit.unused import without_unused
 from workbench.outline.code import Code, Obstacle, Site
+from workbench.outline.dialect import Dialect
+from workbench.outline.job import JobFacts
 from workbench.outline.snippets import Snippet
 from workbench.outline.stages import AUTOTUNE
 
 
 class Patch:
-    def __init__(self, source: ParsedFile, names: Names) -> None:
-        self.source, self.names = source, names
+    def __init__(self, source: ParsedFile, names: Names, dialect: Dialect) -> None:
+        self.source, self.names, self.dialect = source, names, dialect
         self._splices: list[tuple[int, int, str]] = []
 
     @functools.cached_property
     def header(self) -> Header:
-        return Header(self.source, self.names)
+        return Header(self.source, self.names, self.dialect)
 
     @property
     def is_touched(self) -> bool:
@@ -95,12 +97,13 @@ class Patch:
 
     def styled(self, code: str, imports: Iterable[str] = ()) -> str:
         """Return code with the author's names for modules, their quotes and their indentation."""
-        code, quote = self.header.renamed(code, imports), self.source.quote
+        code, quote = self.header.renamed(self.dialect.spelled(code), imports), self.source.quote
         code = re.sub(r"""(?<![\w"'])(["'])([\w ./{}-]+)\1(?!["'])""", rf"{quote}\2{quote}", code)
         return re.sub(r"(?m)^(    )+", lambda x: self.source.indent * (len(x[0]) // 4), code)
 
     def define(self, snippet: Snippet) -> None:
         """Copy a snippet into the file, unless it is there."""
+        snippet = self.dialect.own(snippet)
         if {getattr(node, "name", None) for node in self.source.tree.body} >= snippet.defines:
             return
         if clash := sorted(snippet.defines & {name for _, name in self.source.scopes.bindings}):
@@ -123,7 +126,7 @@ class Patch:
         except SyntaxError as error:
             advice = "This line is laid out in a way that cannot be edited. Give each call a line."
             raise Obstacle(advice, Site(source.file, error.lineno or 1)) from None
-        return without_unused(source, result, unused)
+        return without_unused(source, result, map(self.dialect.own, unused))
 
     def _is_plain_if(self, node: Any) -> bool:
         if not isinstance(node, ast.If) or node.orelse or self.source.code(node).startswith("elif"):
@@ -153,14 +156,16 @@ class Patch:
 class Patches:
     """A patch for each of the script's files, the main one first, and edits of its config files."""
 
-    def __init__(self, texts: Mapping[str, str], config_files: Iterable[str] = ()) -> None:
-        self.configs = {file: text for file, text in texts.items() if file in config_files}
+    def __init__(self, texts: Mapping[str, str], job: JobFacts) -> None:
+        self.configs = {file: text for file, text in texts.items() if file in job.config_files}
         self.config_edits: dict[str, dict[Span, str]] = collections.defaultdict(dict)
         self.unused: list[Snippet] = []  # to be taken out if nothing calls them any more
         self.edited_calls: set[tuple[ast.Call, str]] = set()
         code = (parsed(file, text) for file, text in texts.items() if file not in self.configs)
         self.names = names_of(tuple(code))
-        self._patches = {each.file: Patch(each, self.names) for each in self.names.files}
+        self._patches = {
+            each.file: Patch(each, self.names, job.dialect) for each in self.names.files
+        }
 
     def __getitem__(self, file: str) -> Patch:
         if file not in self._patches:
@@ -190,6 +195,12 @@ class Patches:
         if (node := self.find(site, name)) is None:
             raise Obstacle(advice, site)
         return self.of(node), node
+
+    def fit(self, job: JobFacts, advice: str) -> tuple[Patch, Any]:
+        """Return the job's call of `fit`, likewise."""
+        if not job.fit:
+            raise Obstacle(advice)
+        return self.call(job.fit.site, job.fit.name, advice)
 
     def function_at(self, site: Site | None) -> str:
         """Return the name of the top-level function that a site lies in."""

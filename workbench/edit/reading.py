@@ -10,7 +10,7 @@ from workbench.edit.environment import settings_in
 from workbench.edit.grouping import without_grouping_frames
 from workbench.edit.names import Names
 from workbench.edit.patch import Patches
-from workbench.edit.settings import ATTRIBUTES, stated_settings
+from workbench.edit.settings import attributes, stated_settings
 from workbench.outline.code import Call, Opaque, Site
 from workbench.outline.job import JobFacts, PipelineFacts, SourceFacts
 from workbench.outline.outline import Optimizer, Outline, Storage
@@ -25,11 +25,12 @@ def read_outline(
     by_name = {stage.name: stage for stage in wrappers}
     train, validation = (_folded(patches, each, by_name) for each in (job.train, job.validation))
     job = replace(job, train=train, validation=validation, source=_source_facts(patches, job))
-    compiled: dict[str, Any] = dict(ATTRIBUTES)
+    compiled = attributes(job)
     if job.step and not job.step.on_batch:
         compiled = {"jit_compile": job.step.jit_compile, "run_eagerly": job.step.traced is None}
     else:
-        compiled |= job.compile.arguments if job.compile else {}
+        given = job.compile.arguments if job.compile else {}
+        compiled |= {name: value for name, value in given.items() if value is not None}
         compiled |= stated_settings(patches, job)
     if compiled["jit_compile"] == "auto" and not job.hardware.gpu:
         compiled["jit_compile"] = False
@@ -50,7 +51,7 @@ def read_outline(
 
 def _source_facts(patches: Patches, job: JobFacts) -> SourceFacts:
     names, calls, functions, environment = patches.names, [], [], {}
-    own = patches.find(job.fit.site, "fit") if job.fit else None
+    own = patches.find(job.fit.site, job.fit.name) if job.fit else None
     for file in names.files:
         for node in (each for each in file.calls if each is not own):
             arguments = {each.arg: _value(names, each.value) for each in node.keywords if each.arg}

@@ -7,6 +7,7 @@ from typing import Any
 from workbench.edit.parsed import callee
 from workbench.edit.patch import Patches
 from workbench.outline.code import Obstacle
+from workbench.outline.dialect import FITS
 
 _HISTORY = "This reads the History that fit returns. Read the logs of train_on_batch by hand."
 _LABELS = "This may need the labels one-hot. Change it by hand to take class numbers."
@@ -72,4 +73,4 @@ def _is_given_as_labels(patches: Patches, use: Any) -> bool:
         and not isinstance(parent.slice, ast.Tuple)
     ):
         use, parent = parent, patches.names.parent(parent)
-    return isinstance(parent, ast.Call) and callee(parent) in ("fit", "evaluate", "len")
+    return isinstance(parent, ast.Call) and callee(parent) in (*FITS, "evaluate", "len")

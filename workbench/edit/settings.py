@@ -7,17 +7,20 @@ from workbench.edit.grouping import stated_count
 from workbench.edit.model import add_statement
 from workbench.edit.parsed import callee
 from workbench.edit.patch import Patches
+from workbench.outline.dialect import FITS
 from workbench.outline.job import JobFacts
 from workbench.outline.outline import Statement
 
-# The arguments of `compile` that can also be assigned, with Keras's defaults.
-ATTRIBUTES = {"jit_compile": "auto", "run_eagerly": False}
+
+def attributes(job: JobFacts) -> dict[str, Any]:
+    """Return the arguments of `compile` that can also be assigned, with Keras's defaults."""
+    return {"jit_compile": job.dialect.usual_jit, "run_eagerly": False}
 
 
 def stated_settings(patches: Patches, job: JobFacts) -> dict[str, Any]:
     """Return the settings whose statements override the arguments of `compile`."""
     nodes = {"steps_per_execution": stated_count(patches, job)}
-    for name in ATTRIBUTES:
+    for name in attributes(job):
         if assignment := _assignment(patches, job, name):
             nodes[name] = assignment.value
     values = {name: patches.names.value(node) for name, node in nodes.items()}
@@ -26,7 +29,8 @@ def stated_settings(patches: Patches, job: JobFacts) -> dict[str, Any]:
 
 def set_attribute(patches: Patches, job: JobFacts, name: str, value: bool | str) -> bool:
     """Assign to the model's attribute where it may be saved. Tell whether that settles it."""
-    written = (job.compile.arguments if job.compile else {}).get(name, ATTRIBUTES[name])
+    written = (job.compile.arguments if job.compile else {}).get(name)
+    written = attributes(job)[name] if written is None else written
     as_compiled = value == written or (written, value, job.hardware.gpu) == ("auto", False, None)
     if assignment := _assignment(patches, job, name):
         if as_compiled or value == "auto":  # which only `compile` understands
@@ -35,6 +39,8 @@ def set_attribute(patches: Patches, job: JobFacts, name: str, value: bool | str)
         patches.replace(assignment.value, repr(value))
         return True
     if value == "auto" or not job.compile or not job.saves_model:
+        return False
+    if name == "jit_compile" and not job.dialect.assigns_jit:  # nor does it save the argument
         return False
     add_statement(patches, job, Statement("compiled", f"{{model}}.{name} = {value}"))
     return True
@@ -51,6 +57,6 @@ def _assignment(patches: Patches, job: JobFacts, name: str) -> ast.Assign | None
     for later in block[block.index(statement) + 1 :]:
         if isinstance(later, ast.Assign) and ast.unparse(later.targets[0]) == f"{model}.{name}":
             return later
-        if any(callee(each) in ("compile", "fit", "fit_on_features") for each in ast.walk(later)):
+        if any(callee(each) in ("compile", *FITS, "fit_on_features") for each in ast.walk(later)):
             break
     return None

@@ -69,7 +69,7 @@ class PipelineEditor:
         )
         node: Any = None
         if fit:
-            patch, call = self._patches.call(fit.site, "fit", advice)
+            patch, call = self._patches.call(fit.site, fit.name, advice)
             node, site = written(call, fit, "x" if self._training else "validation_data"), fit.site
         elif site:
             patch = self._patches[site.file]

@@ -7,6 +7,7 @@ from typing import Any
 
 from workbench.edit.parsed import ParsedFile, names_in, parsed
 from workbench.edit.scopes import bound_name
+from workbench.outline.dialect import FRAMEWORKS
 from workbench.outline.snippets import Snippet
 
 
@@ -30,7 +31,7 @@ def without_unused(before: ParsedFile, after: ParsedFile, snippets: Iterable[Sni
 
 def _is_plain_import(node: Any) -> bool:
     """Tell whether it imports only modules that are not imported for their effects."""
-    plain = {*sys.stdlib_module_names, "numpy", "keras", "tensorflow"}
+    plain = {*sys.stdlib_module_names, "numpy", *FRAMEWORKS}
     return isinstance(node, ast.Import) and all(alias.name in plain for alias in node.names)
 
 

@@ -15,7 +15,7 @@ from workbench.edit.parsed import callee
 from workbench.edit.patch import Patches
 from workbench.edit.records import set_records
 from workbench.edit.reordering import as_reordered, reorder
-from workbench.edit.settings import ATTRIBUTES, set_attribute
+from workbench.edit.settings import attributes, set_attribute
 from workbench.edit.splitting import split_functions
 from workbench.edit.stages import PipelineEditor, cut_link, same
 from workbench.edit.step import set_tracing
@@ -34,7 +34,7 @@ def edited(texts: Mapping[str, str], *loops: tuple[Outline, Outline]) -> dict[st
 
     Each loop is given by its outlines before and after. An edit that several want is made once.
     """
-    patches = Patches(texts, loops[0][0].job.config_files)
+    patches = Patches(texts, loops[0][0].job)
     for before, after in loops:
         _edit_loop(patches, before, after)
     return patches.changed()
@@ -81,7 +81,7 @@ def _edit_compile(patches: Patches, after: Outline, changes: dict[str, Any]) -> 
     job, count = after.job, changes.get("steps_per_execution")
     if count and set_steps_per_execution(patches, after, count):
         del changes["steps_per_execution"]
-    for name in ATTRIBUTES:
+    for name in attributes(job):
         if name in changes and set_attribute(patches, job, name, changes[name]):
             del changes[name]
     _give(patches, job, job.compile, _without_defaults(changes, job))
@@ -93,7 +93,7 @@ def _changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, Any]:
 
 def _without_defaults(changes: dict[str, Any], job: JobFacts) -> dict[str, Any]:
     """Return the changes, with None for an argument that returns to Keras's default."""
-    defaults = {**ATTRIBUTES, "steps_per_execution": 1}
+    defaults = {**attributes(job), "steps_per_execution": 1}
     if not job.hardware.gpu and changes.get("jit_compile") is False:
         defaults["jit_compile"] = False  # which is what "auto" comes to on a CPU
     return {k: None if k in defaults and v == defaults[k] else v for k, v in changes.items()}

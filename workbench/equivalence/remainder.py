@@ -6,8 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from workbench.common import syntax
 from workbench.outline.code import Site
+from workbench.outline.dialect import FITS
 
-TRAINS = ("fit", "train_on_batch", "GradientTape", "apply_gradients")
+TRAINS = (*FITS, "train_on_batch", "GradientTape", "apply_gradients")
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 Texts = Mapping[str, str]
 

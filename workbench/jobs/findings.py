@@ -58,6 +58,17 @@ def _in_pipeline(job: JobFacts, stages: Pipeline, training: bool) -> Iterator[Co
 
 
 def _in_model(model: ModelFacts, has_gpu: bool) -> Iterator[CodeWarning]:
+    given = model.optimizer.arguments if model.optimizer else {}
+    if (
+        model.optimizer
+        and not model.takes_lr
+        and given.get("lr") not in (None, model.learning_rate)
+    ):
+        text = (
+            f"This optimizer ignores lr=, and trains at {model.learning_rate}. Write "
+            "learning_rate= instead."
+        )
+        yield model.optimizer.site, text
     for call, arguments in model.without_cudnn:
         where = "" if has_gpu else " on a GPU"
         yield call.site, f"With {arguments}, this layer cannot use cuDNN's fast kernel{where}."

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from workbench.outline.code import Call, Site
+from workbench.outline.dialect import Dialect
 from workbench.outline.hardware import Hardware
 from workbench.outline.stages import NOT_TF_DATA, Pipeline, has_stage
 
@@ -96,6 +97,7 @@ class ModelFacts:
     compiled: bool = False
     optimizer: Call | None = None  # with no site where Keras made it from a name
     learning_rate: float | None = 0.01  # None where it follows a schedule
+    takes_lr: bool = False  # whether the optimizer reads `lr=`
     jit_compile: bool = False
     run_eagerly: bool = False
     steps_per_execution: int = 1
@@ -218,8 +220,7 @@ class JobFacts:
     config_files: tuple[str, ...] = ()  # that it has read
     source: SourceFacts = SourceFacts()
     repeated_calls: tuple[RepeatedCall, ...] = ()  # in the whole script. Its first loop has them
-    keras_version: tuple[int, ...] = ()
-    batch_logs: bool = False  # whether train_on_batch reports its own batch, and no running mean
+    dialect: Dialect = field(default_factory=Dialect)
 
     @property
     def cores(self) -> str:

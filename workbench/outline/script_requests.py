@@ -38,6 +38,8 @@ class Survey:
     files: tuple[str, ...]  # the user's, the script first
     error: str | None = None
     set_up: SetUpTime = SetUpTime()
+    needs: tuple[tuple[str, str], ...] = ()  # variables with which another worker must start
+    refusal: str | None = None  # why the script's way of training cannot be measured
 
     @property
     def captured(self) -> list[SurveyedLoop]:
@@ -55,6 +57,11 @@ class Capture(Request[Survey]):
     script: UserScript
     seconds: float = math.inf  # after which it answers with the loops that it has found
     only: int | None = None  # the one loop to capture, by place, from 1. -1 is the last
+
+    @property
+    def environment(self) -> tuple[tuple[str, str], ...]:
+        """The variables that must be set before its worker imports TensorFlow."""
+        return self.script.environment
 
 
 @dataclass(frozen=True)

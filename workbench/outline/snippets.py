@@ -19,6 +19,7 @@ class Snippet:
 
     file: str
     name: str = ""
+    variants: str = ""  # a folder of shared snippets, whose functions replace their namesakes
 
     @property
     def text(self) -> str:
@@ -33,11 +34,10 @@ class Snippet:
     def defines(self) -> set[str]:
         return set(re.findall(r"(?m)^(?:def|class) (\w+)", self.text))
 
-    def load(self, *needed: "Snippet") -> dict[str, Any]:
+    def load(self) -> dict[str, Any]:
         """Run it, and return what it defines. This is for workers, which have TensorFlow."""
         names: dict[str, Any] = {}
-        for each in (*needed, self):
-            exec("\n".join([*each.imports, each.text]), names)
+        exec("\n".join([*self.imports, self.text]), names)
         return names
 
 
@@ -56,6 +56,9 @@ def _read(snippet: Snippet) -> tuple[tuple[str, ...], str]:
         nodes = [n for n in syntax.parse(source).body if isinstance(n, ast.Import | ast.ImportFrom)]
         body = "\n".join(source.split("\n")[nodes[-1].end_lineno :])
         head = source.removesuffix(body)
+    variant = shared_snippet(f"{snippet.variants}/{snippet.name or Path(snippet.file).stem}")
+    if snippet.variants and Path(variant.file).exists():
+        head, body = "\n".join([head, *variant.imports]), _replaced(body, variant.text)
     code = re.sub(r'(?s)""".*?"""|#[^\n]*', "", body)
     imports = []
     for line in _IMPORT.findall(head):
@@ -66,4 +69,19 @@ def _read(snippet: Snippet) -> tuple[tuple[str, ...], str]:
             bound = name.rpartition(" as ")[2].partition(".")[0]
             if re.search(rf"(?<![\w.]){bound}\b", code):
                 imports.append(f"{start}import {name}")
-    return tuple(imports), body.strip()
+    return tuple(dict.fromkeys(imports)), body.strip()
+
+
+def _replaced(text: str, others: str) -> str:
+    """Replace functions by their namesakes, and drop those that only the replaced ones used."""
+    old, new = _functions(text), _functions(text) | _functions(others)
+
+    def is_used(name: str, functions: dict[str, str]) -> bool:
+        return any(f"{name}(" in code for other, code in functions.items() if other != name)
+
+    return "\n\n\n".join(code for x, code in new.items() if is_used(x, new) or not is_used(x, old))
+
+
+def _functions(text: str) -> dict[str, str]:
+    parts = re.split(r"(?m)^(?=def )", text)[1:]
+    return {part[4:].partition("(")[0]: part.strip() for part in parts}

@@ -7,6 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from workbench.runtime.protocol import GpuInUse
+from workbench.runtime.tf_compat import sync_device
 
 IN_USE = 0.01  # of the fullest GPU's peak. TensorFlow puts a few bytes on each one that it sees.
 
@@ -40,7 +41,7 @@ def wait_for(gpus: list[str]) -> None:
     """Wait until the GPUs' kernels have run. `sync_devices` would ask other tasks, and fail."""
     for name in gpus:
         with tf.device(name):
-            tf.raw_ops.SyncDevice()
+            sync_device()
 
 
 def gpus_in_use() -> tuple[GpuInUse, ...]:

@@ -12,13 +12,12 @@ from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-import keras
 import numpy as np
 import tensorflow as tf
 
 from workbench.runtime import clock
+from workbench.runtime.adapter import adapter, keras
 from workbench.runtime.fetching import Fetched, watched_step
-from workbench.runtime.keras_internals import unsupported
 from workbench.runtime.protocol import Failure
 
 STEP, LEAVE = "step", "leave"
@@ -117,7 +116,9 @@ class Fit(keras.callbacks.Callback):
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         if not (fetched := self._fetched).seen:
-            raise unsupported("`fit` took a step, and the workbench could not see it fetch a batch")
+            raise adapter.unsupported(
+                "`fit` took a step, and the workbench could not see it fetch a batch"
+            )
         step = Step(fetched.examples, fetched.seconds, loss_in(logs), self._novelty(fetched.shape))
         self._next_order = self._program.send(step)
         if self._next_order is not STEP:

@@ -15,7 +15,8 @@ from workbench.generate.snippets.as_dataset import as_dataset
 from workbench.generate.user_data import AS_IT_STANDS
 from workbench.outline.job import ModelFacts, PipelineFacts
 from workbench.outline.script import Script
-from workbench.runtime import keras_internals, losses, own_data, probing
+from workbench.runtime import losses, own_data, probing
+from workbench.runtime.adapter import adapter, is_keras
 from workbench.runtime.capture.calls import Calls
 from workbench.runtime.capture.models import describe_model
 from workbench.runtime.capture.pipelines import describe_data
@@ -169,10 +170,8 @@ def _input_shape(model: Any) -> tuple[int | None, ...] | None:
 
 def _why_fixed_layout(model: Any, custom_step: bool) -> str | None:
     is_graph = isinstance(model, keras.Sequential | keras.Function) and model.built
-    if custom_step or not is_graph or not keras_internals.is_keras(type(model)):
+    if custom_step or not is_graph or not is_keras(type(model)):
         return "This needs a functional model, or a sequential one with an Input; not a subclass."
     convolutions = (keras.layers.Conv2D, keras.layers.SeparableConv2D, keras.layers.DepthwiseConv2D)
-    formats = {
-        each.data_format for each in keras_internals.all_layers(model) if type(each) in convolutions
-    }
+    formats = {each.data_format for each in adapter.all_layers(model) if type(each) in convolutions}
     return None if "channels_last" in formats else "The model has no NHWC convolution to change."

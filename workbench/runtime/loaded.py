@@ -7,11 +7,11 @@ import os
 from pathlib import Path
 from typing import Any
 
-import keras
 import tensorflow as tf
 
 from workbench.outline.script import Script
-from workbench.runtime import devices, keras_internals, synthetic
+from workbench.runtime import devices, synthetic
+from workbench.runtime.adapter import adapter, keras
 from workbench.runtime.fitting import Fit
 from workbench.runtime.guard.imported_files import importing_users_files
 from workbench.runtime.guard_settings import GuardSettings
@@ -115,7 +115,7 @@ class LoadedJob:
                     traced = tf.function(self._to_inputs).get_concrete_function(*specs)
                     specs = traced.structured_outputs
                 batch = tf.nest.map_structure(_symbolic, specs)
-                keras_internals.build_for_training(self.model, batch)
+                adapter.private(self.model, "_symbolic_build")(data_batch=batch)
         self.remember_new_variables()
 
     def remember_new_variables(self) -> None:

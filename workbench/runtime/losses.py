@@ -2,11 +2,11 @@
 
 from typing import Any
 
-import keras
 import numpy as np
 import tensorflow as tf
 
 from workbench.errors import WorkbenchError
+from workbench.runtime.adapter import keras
 
 
 def is_whole(labels: Any) -> bool:

@@ -14,11 +14,15 @@ from pathlib import Path
 from typing import NoReturn
 
 from workbench.outline.user_script import UserScript
-from workbench.runtime import clock, devices, failures, generated
+from workbench.runtime import clock, devices, failures
+from workbench.runtime.adapter import adapter
 from workbench.runtime.kernel import Kernel
 from workbench.runtime.loop import serving
 from workbench.runtime.processes import report_stack_on_signal
 from workbench.runtime.requests import Configure
+
+if adapter.runs_generated_jobs:
+    from workbench.runtime import generated
 
 
 def main(descriptor: int) -> NoReturn:

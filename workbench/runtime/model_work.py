@@ -4,20 +4,23 @@ import math
 from dataclasses import replace
 from typing import Any
 
-import keras
 import numpy as np
 import tensorflow as tf
 
 from workbench.knobs.kernels import pointwise_matmul
 from workbench.knobs.model_work import fold_frozen, frozen_features
 from workbench.outline.job import FrozenBase, ModelFacts
-from workbench.runtime import keras_internals
+from workbench.runtime.adapter import adapter, is_keras, keras
 from workbench.runtime.capture import epoch_end, randomness
 
 # A knob's own code tells what it could do for a model.
-split_frozen = frozen_features.SNIPPET.load()["split_frozen"]
-foldable_pairs = fold_frozen.SNIPPET.load(*fold_frozen.PATCHING)["foldable_pairs"]
-is_pointwise = pointwise_matmul.SNIPPET.load()["is_pointwise"]
+_CODE = adapter.dialect.load(
+    keras,
+    *fold_frozen.PATCHING,
+    *(knob.SNIPPET for knob in (frozen_features, fold_frozen, pointwise_matmul)),
+)
+split_frozen, foldable_pairs = _CODE["split_frozen"], _CODE["foldable_pairs"]
+is_pointwise = _CODE["is_pointwise"]
 
 PARTLY_FROZEN = (
     "{name} is only partly frozen, and is called as one layer. Build the head on its .output, "
@@ -34,7 +37,7 @@ SAMPLE_SIZE = 96  # for an axis of any length
 
 def with_work(facts: ModelFacts, model: Any) -> ModelFacts:
     """Add what can be told of a model's work without running it."""
-    layers = model._flatten_layers()
+    layers = adapter.all_layers(model)
     loops = [x for x in layers if isinstance(x, keras.layers.RNN) and not x.unroll]
     folded = sum(_cost(conv) for conv, _ in foldable_pairs(model))
     convolutions = [x for x in layers if hasattr(x, "kernel_size")]
@@ -55,7 +58,7 @@ def with_bases(facts: ModelFacts, model: Any, data: Any) -> ModelFacts:
     try:
         if _holds_frozen(model):
             base, steady = _bases(model, data)
-        if not steady.obstacle and isinstance(data, keras.utils.PyDataset):
+        if not steady.obstacle and isinstance(data, adapter.sequence):
             unit = epoch_end.reordered_unit(data)
             base, steady = (replace(each, data_reorders=unit) for each in (base, steady))
     except Exception as error:  # whatever the user's layers raise must not end the survey
@@ -74,7 +77,9 @@ def _bases(model: Any, data: Any) -> tuple[FrozenBase, FrozenBase]:
         return FrozenBase(obstacle), FrozenBase(obstacle)
     base, steady = (split_frozen(model, keep)[0] for keep in (True, False))
     if not _total_cost(steady):
-        partly = [x for x in model.layers if x.trainable_weights and _holds_frozen(x)]
+        partly = [
+            x for x in model.layers if adapter.weights(x, trainable=True) and _holds_frozen(x)
+        ]
         base = FrozenBase(PARTLY_FROZEN.format(name=partly[0].name)) if partly else FrozenBase()
         return base, base
     sample = _sample(steady, shapes)
@@ -84,7 +89,7 @@ def _bases(model: Any, data: Any) -> tuple[FrozenBase, FrozenBase]:
         obstacle = "The frozen layers give a mask or a loss, which features alone would lose."
         return FrozenBase(obstacle), FrozenBase(obstacle)
     without_random = _described(model, steady, features)
-    drawing = next((x for x in steady._flatten_layers() if x._seed_generators), steady.layers[-1])
+    drawing = next((x for x in adapter.all_layers(steady) if adapter.draws(x)), steady.layers[-1])
     random = FrozenBase(RANDOM.format(name=drawing.name))
     if 2 * _total_cost(base) < _total_cost(steady):
         return random, without_random
@@ -100,20 +105,20 @@ def _bases(model: Any, data: Any) -> tuple[FrozenBase, FrozenBase]:
 
 def _own_layers_draw(base: Any, sample: Any) -> bool:
     """Tell from the graph whether a layer draws. A rare draw seldom shows in a sample."""
-    kinds = {type(layer) for layer in keras_internals.all_layers(base)}
-    if keras.layers.Lambda not in kinds and all(map(keras_internals.is_keras, kinds)):
+    kinds = {type(layer) for layer in adapter.all_layers(base)}
+    if keras.layers.Lambda not in kinds and all(map(is_keras, kinds)):
         return False
     graph = tf.function(lambda x: base(x, training=True)).get_concrete_function(sample).graph
     return randomness.draws(randomness.operations_in(graph))
 
 
 def _why_not_split(model: Any) -> str | None:
-    if not isinstance(getattr(model, "_functional", model), keras.Function):
+    if not adapter.graph_of(model):
         return "Only a functional or Sequential model can be split after its frozen layers."
     methods = ("call", "fit", "train_step", "test_step", "compute_loss", "compute_metrics")
     for name in methods:
         owner = next(each for each in type(model).__mro__ if name in vars(each))
-        if not keras_internals.is_keras(owner):
+        if not is_keras(owner):
             return f"The model has its own {name}, which may need the inputs themselves."
     if model.distribute_strategy.num_replicas_in_sync > 1:
         return "The model is distributed, and the features would be computed on one device."
@@ -129,7 +134,7 @@ def _described(model: Any, base: Any, features: Any) -> FrozenBase:
 def _input_shapes(data: Any) -> list[tuple[int | None, ...]]:
     if isinstance(data, tf.data.Dataset):
         data = data.element_spec[0]
-    elif isinstance(data, keras.utils.PyDataset):
+    elif isinstance(data, adapter.sequence):
         data = data[0][0]
     return [(None, *getattr(x, "shape", ())[1:]) for x in tf.nest.flatten(data)]
 
@@ -140,36 +145,36 @@ def _sample(base: Any, shapes: list[tuple[int | None, ...]]) -> Any:
         known = shapes[at] if None in tensor.shape[1:] and at < len(shapes) else ()
         shape = known if len(known) == len(tensor.shape) else tensor.shape
         values = random.uniform(0, 2, [2, *(size or SAMPLE_SIZE for size in shape[1:])])
-        made.append(tf.constant(values.astype(str if tensor.dtype == "string" else tensor.dtype)))
-    return keras.tree.pack_sequence_as(base.input, made)
+        dtype = tf.as_dtype(tensor.dtype)
+        made.append(tf.constant(values.astype(str if dtype == tf.string else dtype.as_numpy_dtype)))
+    return tf.nest.pack_sequence_as(base.input, made)
 
 
 def _is_frozen(layer: Any) -> bool:
-    return not layer.trainable and bool(layer.weights or not layer.built)
+    return not layer.trainable and bool(not layer.built or layer.weights)
 
 
 def _holds_frozen(layer: Any) -> bool:
-    return any(map(_is_frozen, layer._flatten_layers()))
+    return any(map(_is_frozen, adapter.all_layers(layer)))
 
 
 def _total_cost(model: Any) -> float:
-    return sum(map(_cost, model._flatten_layers()))
+    return sum(map(_cost, adapter.all_layers(model)))
 
 
 def _cost(layer: Any) -> float:
     """Estimate the multiplications for one example: each own weight, at each position."""
     if isinstance(layer, keras.layers.Embedding):  # it only looks them up
         return 0
-    own = [*layer._trainable_variables, *layer._non_trainable_variables]
-    weights = sum(math.prod(x.shape) for x in own if len(x.shape) > 1)
-    outputs = layer._inbound_nodes[0].outputs if weights and layer._inbound_nodes else ()
+    weights = sum(math.prod(x.shape) for x in adapter.own_weights(layer) if len(x.shape) > 1)
+    outputs = next((node.outputs for node in adapter.calls_of(layer) if weights), ())
     positions = math.prod(size or 8 for size in outputs[0].shape[1:-1]) if outputs else 1
     return weights * positions * (BACKWARD_COST if layer.trainable else 1)
 
 
 def _length(layer: Any) -> int | None:
     """Return the sequences' length: 0 where it varies, None where the layer is not built yet."""
-    shape = (layer._build_shapes_dict or {}).get("sequences_shape")
+    shape = adapter.sequences_shape(layer)
     if not (isinstance(shape, tuple | list) and shape[1:] and isinstance(shape[1], int | None)):
         return None
     return 0 if shape[1] is None else shape[1]

@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from workbench.runtime.keras_internals import all_layers, own_weights
+from workbench.runtime.adapter import adapter
 
 FLIP_TRIALS = 12
 
@@ -31,7 +31,9 @@ def scales_pixels(model: Any, shape: tuple[int, ...]) -> bool:
 
 def flips_images(model: Any, shape: tuple[int, ...]) -> bool:
     """Whether it mirrors its images at random while it trains."""
-    flips = (each for each in all_layers(model) if isinstance(each, keras.layers.RandomFlip))
+    flips = (
+        each for each in adapter.all_layers(model) if isinstance(each, keras.layers.RandomFlip)
+    )
     if any("horizontal" in layer.mode for layer in flips):
         return True
     images = np.zeros((2, *shape), np.float32) + np.linspace(60, 200, shape[1])[:, None]
@@ -62,7 +64,7 @@ def _kernel_input(model: Any, images: Any, training: bool = False) -> Any:
     with contextlib.ExitStack() as stack:
         stack.callback(tf.config.run_functions_eagerly, tf.config.functions_run_eagerly())
         tf.config.run_functions_eagerly(True)
-        for layer in filter(_has_kernel, all_layers(model)[1:]):
+        for layer in filter(_has_kernel, adapter.all_layers(model)[1:]):
             if "call" in vars(layer):
                 stack.callback(vars(layer).update, call=layer.call)
             else:
@@ -78,5 +80,5 @@ def _kernel_input(model: Any, images: Any, training: bool = False) -> Any:
 
 
 def _has_kernel(layer: Any) -> bool:
-    own = own_weights(layer)
+    own = adapter.own_weights(layer)
     return any(len(weight.shape) > 1 for weight in own)

@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from workbench.outline.script import Script
-from workbench.runtime import caches, clock, devices, keras_internals, placement, synthetic
+from workbench.runtime import caches, clock, devices, placement, synthetic
+from workbench.runtime.adapter import adapter
 from workbench.runtime.fetching import count_examples
 from workbench.runtime.fitting import LEAVE, STEP, Program, Step, first_batch_seconds
 from workbench.runtime.loaded import LoadedJob
@@ -126,7 +127,7 @@ def describe_start(model: Any, layers: dict[str, Any], warmup: Warmup, notes: li
     devices.forget_peak_memory()
     weights = sum(math.prod(weight.shape) for weight in getattr(model, "trainable_weights", ()))
     unaligned = [] if model is None else _unaligned_layers(model)
-    versions = keras_internals.versions()
+    versions = adapter.versions()
     return Started(warmup, bool(gpus), layers, unaligned, notes, weights, versions, gpus=gpus)
 
 
@@ -134,7 +135,7 @@ def placement_notes(model: Any) -> list[str]:
     """Say which parts of the step that has just run fell back from the GPU."""
     if not devices.own_gpus():
         return []
-    layers = keras_internals.all_layers(model) if model is not None else ()
+    layers = adapter.all_layers(model) if model is not None else ()
     return placement.notes_on_step({layer.name for layer in layers})
 
 
@@ -290,6 +291,6 @@ def _forget_peak_memory() -> None:
 def _unaligned_layers(model: Any) -> list[str]:
     widths = {
         layer.name: getattr(layer, "units", None) or getattr(layer, "filters", None)
-        for layer in keras_internals.all_layers(model)
+        for layer in adapter.all_layers(model)
     }
     return [f"{name} ({size})" for name, size in widths.items() if type(size) is int and size % 8]

@@ -128,8 +128,9 @@ def _leaf_layers(model: Any) -> Iterator[Any]:
 
 
 def _forward_flops(layer: Any) -> int | None:
-    from keras import layers
+    from workbench.runtime.adapter import keras
 
+    layers = keras.layers
     kernels = [weight.shape for weight in layer.weights if len(weight.shape) > 1]
     if not kernels or isinstance(layer, layers.Embedding):
         return 0

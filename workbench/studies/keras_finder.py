@@ -9,7 +9,7 @@ import keras
 import keras_lr_finder
 
 from workbench.errors import WorkbenchError
-from workbench.runtime.keras_internals import follows_schedule
+from workbench.runtime.adapter import adapter
 
 DIVERGED, WARM_BATCHES = 4, 5
 
@@ -75,7 +75,7 @@ class LRFinder(keras_lr_finder.LRFinder):
     def _restored(self, x_train: Any) -> Iterator[None]:
         model, optimizer = self.model, self.model.optimizer
         inner = getattr(optimizer, "inner_optimizer", optimizer)
-        if follows_schedule(inner):
+        if adapter.follows_schedule(inner):
             raise WorkbenchError(
                 "The optimizer follows a schedule, so its rate cannot be set. Compile the model "
                 "with a plain learning rate."

@@ -14,6 +14,7 @@ from multiprocessing import Pipe, reduction
 from multiprocessing.connection import Connection
 from pathlib import Path
 
+from workbench.common import backend
 from workbench.common.folders import cache_folder
 from workbench.common.interpreter import OWN, Interpreter
 from workbench.common.interrupts import uninterrupted
@@ -53,7 +54,7 @@ class Launcher:
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
-                env=self._environment | dict(settings),
+                env=self._environment | {backend.VARIABLE: "tensorflow", **dict(settings)},
                 start_new_session=True,  # a kernel interrupt goes to its whole process group
             )
         log.debug("Started the fork server %d, with %s", self._process.pid, settings)
@@ -74,7 +75,9 @@ class Launcher:
     def environment_changes(self) -> dict[str, str | None]:
         """Return the variables that the kernel has set or unset since the server started."""
         then, now = self._environment, _environment(self.python)
-        return {name: now.get(name) for name in then | now if then.get(name) != now.get(name)}
+        changed = [name for name in then | now if then.get(name) != now.get(name)]
+        # The server has its own backend, and a script is checked against the user's.
+        return {name: now.get(name) for name in (*changed, backend.VARIABLE)}
 
     def start_worker(self, output: Path) -> tuple[int, Connection]:
         ours, theirs = Pipe()
@@ -171,7 +174,7 @@ def log_tail(output: Path, lines: int = 12) -> str:
 
 def _environment(python: Interpreter) -> dict[str, str]:
     environment = {"TF_CPP_MIN_LOG_LEVEL": "2", **python.environment()}
-    environment.update(KERAS_BACKEND="tensorflow", MPLBACKEND="agg", PYTHONUNBUFFERED="1")
+    environment.update(MPLBACKEND="agg", PYTHONUNBUFFERED="1")
     return environment
 
 

@@ -59,6 +59,7 @@ class GeneratedJob(Job):
     validation_fix = ""  # what to do where there is no validation data
 
     def __init__(self, source: JobSource, preset: str | None, hardware: Hardware) -> None:
+        hardware.python.check_for_generated_jobs()
         super().__init__(source.folder, hardware, preset)
         self._begin(source)
 

@@ -25,7 +25,7 @@ class EditableScript:
         self.checklist = Checklist(BUILT_IN)
         wrappers = [stage for knob in self.checklist for stage in knob.wrappers]
         variables = [knob.variable for knob in self.checklist]
-        self._plain = read_outline(Patches(texts, job.config_files), job, wrappers, variables)
+        self._plain = read_outline(Patches(texts, job), job, wrappers, variables)
         self.job = self._plain.job
         self._written = self.checklist.read(self._plain)
         self._obstacles: dict[str, Obstacle | None] = {}

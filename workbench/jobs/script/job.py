@@ -458,7 +458,7 @@ class ScriptJob(Job):
             script,
             texts=texts,
             written={file: each.text for file, each in known.every_source.items()},
-            environment=tuple(outlines[0].environment.items()),
+            environment=(*script.environment, *outlines[0].environment.items()),
             has_cache=any(map(_has_cache, outlines)),
         )
 
@@ -467,19 +467,36 @@ class ScriptJob(Job):
     ) -> tuple[UserScript, Survey, FileStamps]:
         errors = []
         for folder in self._folders:
-            tried = replace(script, folder=folder)
-            request = Capture(tried, IN_TIME * context.time_limit, self._loop)
             try:
-                survey, stamps = context.inspect(request)
+                script, survey, stamps = self._on_its_keras(replace(script, folder=folder), context)
             except WorkbenchError as refusal:
                 raise WorkbenchError(self._with_places(str(refusal))) from None
             if survey.captured:
                 self._folders = [folder]
-                return tried, survey, stamps
+                return script, survey, stamps
             if survey.error is None:
                 raise WorkbenchError(self._no_such_loop(survey))
             errors.append(survey.error)
         raise Failure(self._with_places(errors[0]))
+
+    def _on_its_keras(
+        self, script: UserScript, context: JobContext
+    ) -> tuple[UserScript, Survey, FileStamps]:
+        """Survey the script, and again if it turns out to need a worker with another Keras."""
+        tried = set()
+        while script.environment not in tried:
+            tried.add(script.environment)
+            request = Capture(script, IN_TIME * context.time_limit, self._loop)
+            survey, stamps = context.inspect(request)
+            if survey.refusal:
+                raise WorkbenchError(survey.refusal)
+            if not survey.needs:
+                return script, survey, stamps
+            script = replace(script, environment=survey.needs)
+        raise WorkbenchError(
+            f"{self.name} makes optimizers of both keras and tf_keras, and the workbench can "
+            "follow only one. Import all of Keras from one of them."
+        )
 
     def _no_such_loop(self, survey: Survey) -> str:
         name = self._main.path.name

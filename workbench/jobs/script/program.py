@@ -11,7 +11,7 @@ from workbench.outline.script_requests import RunWhole, Survey
 from workbench.outline.user_script import UserScript
 from workbench.outline.whole_run import Lines
 
-_LOADS_TENSORFLOW = re.compile(r"\s*(from\s+|import\s+([\w. ]+,\s*)*)(tensorflow|keras)")
+_LOADS_TENSORFLOW = re.compile(r"\s*(from\s+|import\s+([\w. ]+,\s*)*)(tensorflow|(tf_)?keras)")
 
 
 def program_of(

@@ -41,7 +41,7 @@ def apply(outline: Outline, value: bool) -> Outline:
             dict.fromkeys(DROPPED),
             "train_on_batch",
             literals=("epochs",) if is_its_size else ("epochs", "batch_size"),
-            result="logs" if outline.job.batch_logs else "unused",
+            result="logs" if outline.job.dialect.batch_logs else "unused",
         )
 
     return outline.with_call_edits(*map(edit, single_steps(outline.job)))

@@ -25,15 +25,28 @@ def check(job: JobFacts) -> None:
     source = job.train.stages[0]
     if source.kind == "generator":
         advice = "A generator gives one batch at a time. Make it a keras.utils.PyDataset."
-        raise Obstacle(advice, job.loop_site)
+        raise Obstacle(job.dialect.spelled(advice), job.loop_site)
     if source.kind != "sequence":
         raise Obstacle("The data does not come from a Sequence or PyDataset.")
     if not job.fit:
         raise Obstacle("Only fit runs a Sequence on threads.")
-    if source.shared_state and source.arguments.get("workers", 1) <= 1:
-        site, what = source.shared_state
-        advice = f"Threads would share {what}. Make each batch from its index alone."
-        raise Obstacle(advice, site or source.site)
+    if source.arguments.get("workers", 1) > 1:
+        return
+    both = job.dialect.workers_in_fit  # one number then serves validation too
+    for stage in (source, *job.validation.stages[: int(both)]):
+        if stage.kind == "generator":
+            advice = "Threads would share the validation generator. Make it a Sequence."
+            raise Obstacle(advice, job.loop_site)
+        if stage.kind == "sequence" and stage.shared_state:
+            site, what = stage.shared_state
+            advice = f"Threads would share {what}. Make each batch from its index alone."
+            raise Obstacle(advice, site or stage.site)
+        if both and stage.kind == "sequence" and stage.varies == "state":
+            advice = (
+                f"With threads, {job.dialect.name} may call on_epoch_end twice in an epoch, and "
+                "this Sequence keeps a count or another state."
+            )
+            raise Obstacle(advice, stage.site)
 
 
 def apply(outline: Outline, value: int) -> Outline:

@@ -38,6 +38,9 @@ def check(job: JobFacts) -> None:
     if fit.arguments.get("validation_steps") or validation.endless:
         advice = "validation_steps counts batches. Change it and their size together, by hand."
         raise Obstacle(advice, fit.site)
+    if validation.is_tf_data and not job.dialect.rebatches:
+        advice = "This TensorFlow has no Dataset.rebatch. Raise the size of these batches by hand."
+        raise Obstacle(advice, validation.stages[-1].site or fit.site)
     if validation.varying_shapes:
         raise Obstacle(
             "The validation batches may differ in shape, so they cannot be joined into larger ones."

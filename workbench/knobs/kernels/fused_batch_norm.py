@@ -24,6 +24,8 @@ STATEMENT = Statement(
 
 
 def check(job: JobFacts) -> None:
+    if job.dialect.fuses_batch_norm:
+        raise Obstacle(f"{job.dialect.name} runs each batch norm as one kernel already.")
     if not job.model.has_batch_norm:
         raise Obstacle(
             "The model has no batch norm to fuse: one on images, trainable, and made before "

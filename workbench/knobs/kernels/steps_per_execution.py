@@ -23,6 +23,11 @@ def check(job: JobFacts) -> None:
         if callback.each_batch:
             advice = f"{callback.name} acts on each batch, so steps_per_execution must stay 1."
             raise Obstacle(advice, callback.site or fit.site)
+    for data, steps in ((job.train, "steps_per_epoch"), (job.validation, "validation_steps")):
+        is_sized = not data.stages or data.batches or fit.arguments.get(steps)
+        if job.dialect.groups_sized_data and not is_sized:
+            advice = f"{job.dialect.name} must know the data's length for this. Give fit {steps}."
+            raise Obstacle(advice, fit.site)
 
 
 def apply(outline: Outline, value: int) -> Outline:

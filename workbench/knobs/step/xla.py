@@ -19,6 +19,9 @@ def check(job: JobFacts) -> None:
 
 
 def apply(outline: Outline, value: Any) -> Outline:
+    job = outline.job
+    if value == "auto" and job.dialect.usual_jit != "auto":  # a word that this Keras lacks
+        value = bool(job.hardware.gpu)
     return outline.with_compile(jit_compile=value)
 
 

@@ -3,11 +3,10 @@
 import functools
 from typing import Any
 
-import keras
 import tensorflow as tf
 
+from workbench.runtime.adapter import adapter, is_keras, keras
 from workbench.runtime.capture import randomness, sampling
-from workbench.runtime.keras_internals import is_keras
 
 SAMPLE = 7  # unlike the usual lengths of an axis, so that a wrong broadcast fails
 _OVER_THE_BATCH = ("Dice", "Tversky", "Circle", "dice", "tversky", "circle")
@@ -62,28 +61,28 @@ def needs_batch_size(model: Any) -> str | None:
         return "your test_step"
     if type(model).compute_loss is not keras.Model.compute_loss:
         return "your compute_loss"
-    for layer in model._flatten_layers():
+    for layer in adapter.all_layers(model):
         if getattr(layer, "stateful", False) or getattr(layer, "activity_regularizer", None):
             return f"the layer {layer.name!r}"
         call = getattr(type(layer).call, "__code__", None)
         if call and not is_keras(type(layer)) and "add_loss" in call.co_names:
             return f"the layer {layer.name!r}"
-        in_training = any(node.arguments.kwargs.get("training") for node in layer._inbound_nodes)
-        if in_training and any(hasattr(each, "moving_mean") for each in layer._flatten_layers()):
+        in_training = any(node.keywords.get("training") for node in adapter.calls_of(layer))
+        if in_training and any(hasattr(each, "moving_mean") for each in adapter.all_layers(layer)):
             return f"the layer {layer.name!r}"
     # Keras averages over a batch's unmasked steps, and then over batches by their rows.
     if _gives_mask(model, False):
         return "a loss under a mask"
     # It averages each output's own loss over the batches, whatever their sizes.
-    if max(len(keras.tree.flatten(getattr(model, x, None))) for x in ("loss", "outputs")) > 1:
+    if max(len(tf.nest.flatten(getattr(model, x, None))) for x in ("loss", "outputs")) > 1:
         return "each output's loss"
-    if any(getattr(each, "shape", (None,))[0] for each in getattr(model, "_inputs", None) or ()):
+    is_functional = adapter.graph_of(model) and not isinstance(model, keras.Sequential)
+    if is_functional and any(each.shape[0] for each in model.inputs):
         return "the model's input"
-    compiled = getattr(model, "_compile_metrics", None)
-    metrics = [getattr(compiled, f"_user_{name}", None) for name in ("metrics", "weighted_metrics")]
+    metrics = compiled.metrics if (compiled := adapter.compiled(model)) else []
     # As a metric, a loss gives one figure for a batch, and all batches count alike.
-    of_batches = [each for each in keras.tree.flatten(metrics) if isinstance(each, keras.Loss)]
-    for each in keras.tree.flatten([getattr(model, "loss", None), metrics]):
+    of_batches = [each for each in metrics if isinstance(each, keras.losses.Loss)]
+    for each in tf.nest.flatten([getattr(model, "loss", None), metrics]):
         if each is not None and (each in of_batches or not _is_mean_of_examples(each)):
             return str(getattr(each, "name", None) or getattr(each, "__name__", each))
     return None
@@ -96,10 +95,10 @@ def _is_mean_of_examples(measure: Any) -> bool:
     if getattr(function, "__name__", "") in _OVER_THE_BATCH:
         return False
     options = getattr(measure, "_fn_kwargs", {})
-    is_loss = isinstance(measure, keras.Loss)
+    is_loss = isinstance(measure, keras.losses.Loss)
     if options.get("axis") == 0 or (is_loss and options.get("ignore_class") is not None):
         return False
-    is_mean = not is_loss or measure.reduction in ("sum_over_batch_size", "mean")
+    is_mean = not is_loss or measure.reduction in ("sum_over_batch_size", "mean", "auto")
     return is_keras(measure) and is_keras(function) and is_mean
 
 
@@ -107,18 +106,17 @@ def _gives_mask(layer: Any, given: bool) -> bool:
     """Tell whether a layer's output may carry a mask. `given` says whether its input does."""
     if isinstance(layer, keras.Sequential):
         return functools.reduce(lambda masked, x: _gives_mask(x, masked), layer.layers, given)
-    if isinstance(layer, keras.Function):
+    if graph := adapter.graph_of(layer):
         masked = set(map(id, layer.inputs)) if given else set()
-        for _, level in sorted(layer._nodes_by_depth.items(), reverse=True):
-            for node in level:
-                if _gives_mask(node.operation, any(id(x) in masked for x in node.input_tensors)):
-                    masked.update(map(id, node.outputs))
+        for node in graph:
+            if _gives_mask(node.operation, any(id(x) in masked for x in node.inputs)):
+                masked.update(map(id, node.outputs))
         return any(id(each) in masked for each in layer.outputs)
-    if not isinstance(layer, keras.Layer):
+    if not isinstance(layer, keras.layers.Layer):
         return given
     if isinstance(layer, _ENDS_MASK) or not getattr(layer, "return_sequences", True):
         return False
-    return given or any(map(_makes_mask, layer._flatten_layers()))
+    return given or any(map(_makes_mask, adapter.all_layers(layer)))
 
 
 def _makes_mask(layer: Any) -> bool:

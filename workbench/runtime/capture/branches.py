@@ -13,11 +13,11 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-import keras
 import numpy as np
 import tensorflow as tf
 
 from workbench.outline.code import Site
+from workbench.runtime.adapter import adapter, keras
 from workbench.runtime.capture import randomness, scopes
 from workbench.runtime.capture.scopes import UNRESOLVED, Scope
 
@@ -30,7 +30,7 @@ _PLAIN_LIBRARIES = (
     "builtins", "collections", "csv", "cv2", "functools", "glob", "gzip", "h5py", "imageio", "io",
     "_io", "itertools", "json", "keras", "librosa", "logging", "math", "nibabel", "numpy",
     "operator", "os", "pandas", "pathlib", "pickle", "PIL", "posixpath", "pydicom", "re", "scipy",
-    "skimage", "soundfile", "sys", "tensorflow", "tifffile", "time", "warnings",
+    "skimage", "soundfile", "sys", "tensorflow", "tf_keras", "tifffile", "time", "warnings",
 )  # fmt: skip
 _DATA_TYPES = (np.ndarray, tf.Tensor, str, bytes, list, dict, set, pathlib.Path, io.BytesIO)
 _PLAIN_METHODS = {name for each in _DATA_TYPES for name in dir(each)} | {
@@ -96,8 +96,8 @@ class _Search:
         elif isinstance(value, dict | list | tuple):
             for each in _functions_in(value):  # a flag may pick another of them
                 yield from self.value(each, max(reach, Reach.LIKELY))
-        elif isinstance(value, keras.Layer):
-            for layer in value._flatten_layers():
+        elif isinstance(value, keras.layers.Layer):
+            for layer in adapter.all_layers(value):
                 yield from self.value(layer.call, reach)
         elif inspect.isroutine(value) or hasattr(type(value), "python_function"):
             yield from self._function(value, reach)
@@ -194,7 +194,7 @@ class _Search:
 
     def _is_searched(self, callee: Any) -> bool:
         """Tell whether `value` looks inside it, so that its name need not be judged."""
-        if isinstance(callee, ast.FunctionDef | keras.Layer):
+        if isinstance(callee, ast.FunctionDef | keras.layers.Layer):
             return True
         candidates = (callee, inspect.getattr_static(callee, "__call__", None))
         return any(randomness.own_definition(each, self._is_own)[1] for each in candidates)
@@ -276,7 +276,7 @@ def _functions_in(value: Any) -> list[Any]:
 
 
 def _is_random_layer(value: Any) -> bool:
-    layers = value._flatten_layers() if isinstance(value, keras.Layer) else ()
+    layers = adapter.all_layers(value) if isinstance(value, keras.layers.Layer) else ()
     return any(_RANDOM_LAYER.search(type(layer).__name__) for layer in layers)
 
 

@@ -15,6 +15,7 @@ import tensorflow as tf
 
 from workbench.outline.code import Call, Opaque, Site
 from workbench.runtime.capture import scopes
+from workbench.runtime.tf_compat import is_numeric
 
 UNKNOWN = Call("")
 
@@ -110,7 +111,7 @@ def is_inside(stack: tuple[Site, ...], span: Site) -> bool:
 def plain(value: Any) -> Any:
     """Return the value if it could be written as a literal, and else an Opaque."""
     if tf.is_tensor(value) and hasattr(value, "_numpy") and value.shape.rank == 0:
-        value = value._numpy() if value.dtype.is_numeric else value
+        value = value._numpy() if is_numeric(value.dtype) else value
     if isinstance(value, np.generic):
         value = value.item()
     if value is None or type(value) in (bool, int, float, str):

@@ -5,12 +5,11 @@ import math
 from dataclasses import replace
 from typing import Any
 
-import keras
 import numpy as np
 import tensorflow as tf
 
 from workbench.outline.job import Padding, PipelineFacts
-from workbench.runtime import keras_internals
+from workbench.runtime.adapter import adapter, keras
 from workbench.runtime.capture import sampling
 
 ROWS, BATCHES = 2000, 8
@@ -20,7 +19,7 @@ _TAKE_PADDING = (keras.layers.Embedding, keras.layers.Masking)
 
 
 def with_contents(facts: PipelineFacts, model: Any, inputs: Any, labels: Any) -> PipelineFacts:
-    layers = keras_internals.all_layers(model)
+    layers = adapter.all_layers(model)
     if all(any(isinstance(x, kinds) for x in layers) for kinds in (_OVER_TIME, _TAKE_PADDING)):
         facts = replace(facts, padding=_padding(_first_inputs(inputs)))
     if not isinstance(labels, np.ndarray):
@@ -29,7 +28,7 @@ def with_contents(facts: PipelineFacts, model: Any, inputs: Any, labels: Any) ->
     is_one_hot = rows.ndim > 1 and ((rows == 1).sum(-1) == 1).all() and np.isin(rows, (0, 1)).all()
     return replace(
         facts,
-        input_bytes=sum(map(_bytes_of, keras.tree.flatten(inputs))),
+        input_bytes=sum(map(_bytes_of, tf.nest.flatten(inputs))),
         label_bytes=labels.nbytes,
         one_hot=labels.shape[-1] if is_one_hot else None,
     )
@@ -53,12 +52,12 @@ def _holder(data: Any) -> str:
         return type(data).__name__ if type(data).__name__ in ("DataFrame", "Series") else ""
     if isinstance(data, list):
         return "arrays" if all(map(is_plain_array, data)) else ""
-    return "array" if all(map(is_plain_array, keras.tree.flatten(data))) else ""
+    return "array" if all(map(is_plain_array, tf.nest.flatten(data))) else ""
 
 
 def with_trim(facts: PipelineFacts, model: Any, inputs: Any) -> PipelineFacts:
     """Add how much a batch could lose, if the model gives the same without its padded steps."""
-    layers = keras_internals.all_layers(model)
+    layers = adapter.all_layers(model)
     masks = any(isinstance(x, keras.layers.Masking) or getattr(x, "mask_zero", 0) for x in layers)
     batches = _first_inputs(inputs) if facts.padding and masks else []
     if not (facts.padding and batches):
@@ -89,7 +88,7 @@ def _first_inputs(data: Any) -> list[Any]:
     """Return some batches of the model's first input."""
     if isinstance(data, tf.data.Dataset):
         return [tf.nest.flatten(batch)[0] for batch in sampling.elements(data, BATCHES)]
-    first = keras.tree.flatten(data)[0]
+    first = tf.nest.flatten(data)[0]
     return [first[:: max(1, len(first) // ROWS)]] if isinstance(first, np.ndarray) else []
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from workbench.runtime.adapter import adapter, is_keras
 from workbench.runtime.capture import sampling
-from workbench.runtime.keras_internals import is_keras
 
 TELLING_LENGTH = 32  # in a shorter list, chance keeps many neighbours together
 
@@ -26,7 +26,7 @@ def reordered_unit(sequence: Any) -> str:
         sequence.on_epoch_end()
         getattr(sequence, "on_epoch_begin", lambda: None)()
         states.append({name: _items(value) for name, value in vars(sequence).items()})
-    batches, size = sequence.num_batches, sampling.leading_size(sequence[0]) or 0
+    batches, size = adapter.batches_in(sequence) or 0, sampling.leading_size(sequence[0]) or 0
     units = set()
     for before, after in itertools.pairwise(states):
         for old, new in ((before.get(x, []), after[x]) for x in after if after[x] != before.get(x)):

@@ -2,22 +2,21 @@
 
 import inspect
 import math
-from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-import keras
+import tensorflow as tf
 
 from workbench.outline.code import Call
 from workbench.outline.job import Callback, ModelFacts
-from workbench.runtime import keras_internals
+from workbench.runtime.adapter import adapter, is_keras, keras
 from workbench.runtime.capture.batches import needs_batch_size
 from workbench.runtime.capture.calls import Calls
-from workbench.runtime.keras_internals import VARIABLE, is_keras
 from workbench.runtime.model_work import with_work
 from workbench.runtime.tracing import AUGMENTING
 
 _LOADERS = ("load_model", "model_from_json", "from_config", "clone_model", "load", "from_preset")
+_LOADERS += ("KerasLayer",)  # TensorFlow Hub's
 _BATCH_HOOKS = [
     f"on_{phase}batch_{end}" for phase in ("", "train_", "test_") for end in ("begin", "end")
 ]
@@ -34,14 +33,15 @@ def describe_model(model: Any, calls: Calls, optimizer: Any) -> ModelFacts:
     if optimizer is not None:
         name = type(optimizer).__name__
         called = calls.of(optimizer) if calls.of(optimizer).name == name else Call(name)
-        facts = replace(facts, optimizer=called, learning_rate=_learning_rate(optimizer))
+        rate, takes_lr = _learning_rate(optimizer), adapter.takes_lr(optimizer)
+        facts = replace(facts, optimizer=called, learning_rate=rate, takes_lr=takes_lr)
     if model is None:
         return facts
 
     def call(layer: Any) -> Call:
         return calls.of(layer) if calls.of(layer).stack else Call(type(layer).__name__)
 
-    layers = sorted(keras_internals.all_layers(model), key=calls.order)
+    layers = sorted(adapter.all_layers(model), key=calls.order)
     made = list({id(each): each for each in map(calls.of, layers) if each.stack}.values())
     outputs = _output_layers(model)
     policies = [layer.dtype_policy.name for layer in layers]
@@ -49,7 +49,7 @@ def describe_model(model: Any, calls: Calls, optimizer: Any) -> ModelFacts:
     names = inspect.unwrap(type(model).train_step).__code__.co_names
     recurrent = [layer for layer in layers if isinstance(layer, keras.layers.RNN)]
     faults = {call(layer).site: (call(layer), _cudnn_faults(layer)) for layer in recurrent[::-1]}
-    base = _frozen_base(model)
+    base, compiled = _frozen_base(model), adapter.compiled(model)
     made_by_user = all(call(layer).name == type(layer).__name__ for layer in outputs)
     facts = replace(
         facts,
@@ -61,20 +61,20 @@ def describe_model(model: Any, calls: Calls, optimizer: Any) -> ModelFacts:
         own_classes=tuple(sorted({type(x).__name__ for x in layers if not is_keras(type(x))})),
         own_functions=_own_functions(model),
         custom_step=custom_step,
-        scales_loss=not custom_step or "scale_loss" in names or "train_step" in names,
+        scales_loss=not custom_step or bool({*adapter.scaling_methods, "train_step"} & {*names}),
         has_batch_norm=any(map(_is_fusable, layers)),
-        compiled=model.compiled,
-        jit_compile=model.compiled and bool(model.jit_compile),
-        run_eagerly=model.compiled and bool(model.run_eagerly),
-        steps_per_execution=getattr(model, "steps_per_execution", 1),
+        compiled=compiled is not None,
+        jit_compile=bool(compiled and compiled.jit_compile),
+        run_eagerly=bool(compiled and compiled.run_eagerly),
+        steps_per_execution=adapter.steps_per_execution(model),
         frozen_layer=None if base is None else call(base),
         largest_table=call(table) if (table := _largest_table(model, layers)) else None,
-        frozen_share=1 - _size(model.trainable_weights) / max(_size(model.weights), 1),
+        frozen_share=1 - _size(model, trainable=True) / max(_size(model), 1),
         augments=any(type(x).__name__.startswith(AUGMENTING) for x in layers),
         without_cudnn=tuple(fault for fault in faults.values() if fault[1]),
         suits_cudnn=any(isinstance(x, _GATED) and not _cudnn_faults(x) for x in recurrent),
         needs_batch_size=needs_batch_size(model),
-        without_xla=next((x.name for x in layers if not getattr(x, "supports_jit", True)), None),
+        without_xla=next((x.name for x in layers if not adapter.supports_jit(x)), None),
         stateful=any(layer.stateful for layer in recurrent),
     )
     return with_work(facts, model)
@@ -82,7 +82,7 @@ def describe_model(model: Any, calls: Calls, optimizer: Any) -> ModelFacts:
 
 def _learning_rate(optimizer: Any) -> float | None:
     """Return the learning rate, or None where it follows a schedule."""
-    if not isinstance(getattr(optimizer, "_learning_rate", None), VARIABLE):
+    if adapter.follows_schedule(optimizer):
         return None
     return float(f"{float(optimizer.learning_rate.numpy()):.6g}")
 
@@ -100,7 +100,7 @@ def describe_callbacks(callbacks: Any, calls: Calls) -> tuple[Callback, ...]:
             arguments=calls.of(each).arguments,
             parameters=calls.of(each).parameters,
         )
-        for each in keras.tree.flatten(callbacks)
+        for each in tf.nest.flatten(callbacks)
         if each is not None
     )
 
@@ -127,8 +127,8 @@ def _acts_on_each_batch(callback: Any) -> bool:
     return getattr(callback, "save_freq", "epoch") not in ("epoch", False)
 
 
-def _size(weights: Iterable[Any]) -> int:
-    return sum(math.prod(weight.shape) for weight in weights)
+def _size(layer: Any, trainable: bool = False) -> int:
+    return sum(math.prod(weight.shape) for weight in adapter.weights(layer, trainable))
 
 
 def _output_layers(layer: Any) -> list[Any]:
@@ -136,10 +136,11 @@ def _output_layers(layer: Any) -> list[Any]:
         return [layer]
     if isinstance(layer, keras.Sequential):
         return _output_layers(layer.layers[-1]) if layer.layers else []
-    if not isinstance(layer, keras.Function):
+    if not (graph := adapter.graph_of(layer)):
         return []  # a subclass: only its call knows
-    last = [keras_internals.maker_of(output) for output in layer.outputs]
-    if not all(isinstance(each, keras.Layer) for each in last):
+    makers = {id(output): node.operation for node in graph for output in node.outputs}
+    last = [makers.get(id(output)) for output in layer.outputs]
+    if not all(isinstance(each, keras.layers.Layer) for each in last):
         return []
     found = [_output_layers(each) for each in last]
     return [each for part in found for each in part] if all(found) else []
@@ -147,23 +148,23 @@ def _output_layers(layer: Any) -> list[Any]:
 
 def _frozen_base(model: Any) -> Any:
     """Return the largest frozen layer, where frozen layers hold most of the weights."""
-    frozen = [x for x in getattr(model, "layers", ()) if x.weights and not x.trainable]
-    if not frozen or 2 * sum(_size(layer.weights) for layer in frozen) < _size(model.weights):
+    frozen = [x for x in getattr(model, "layers", ()) if _size(x) and not x.trainable]
+    if not frozen or 2 * sum(map(_size, frozen)) < _size(model):
         return None
-    return max(frozen, key=lambda layer: _size(layer.weights))
+    return max(frozen, key=_size)
 
 
 def _own_functions(model: Any) -> tuple[str, ...]:
-    metrics = getattr(getattr(model, "_compile_metrics", None), "_user_metrics", None)
-    given = keras.tree.flatten([getattr(model, "loss", None), metrics])
+    metrics = compiled.metrics if (compiled := adapter.compiled(model)) else []
+    given = tf.nest.flatten([getattr(model, "loss", None), metrics])
     return (*(x.__name__ for x in given if inspect.isfunction(x) and not is_keras(x)), *_IN_A_STEP)
 
 
 def _largest_table(model: Any, layers: list[Any]) -> Any:
     tables = [layer for layer in layers if isinstance(layer, keras.layers.Embedding)]
-    sizes = [_size(table.trainable_weights) for table in tables]
+    sizes = [_size(table, trainable=True) for table in tables]
     return (
-        tables[sizes.index(max(sizes))] if 2 * sum(sizes) > _size(model.trainable_weights) else None
+        tables[sizes.index(max(sizes))] if 2 * sum(sizes) > _size(model, trainable=True) else None
     )
 
 
@@ -176,9 +177,9 @@ def _cudnn_faults(layer: Any) -> str:
 
 
 def _is_fusable(layer: Any) -> bool:
-    if type(layer) is not keras.layers.BatchNormalization:
+    if type(layer) is not keras.layers.BatchNormalization or adapter.dialect.fuses_batch_norm:
         return False
-    if keras_internals.renormalizes(layer) or layer.synchronized:
+    if getattr(layer, "renorm", False) or getattr(layer, "synchronized", False):
         return False
     on_images = not layer.built or layer.input_spec.ndim == 4
     return on_images and layer.trainable and layer.epsilon >= 1e-5

@@ -6,13 +6,12 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import keras
 import tensorflow as tf
 
 from workbench.common import machine
 from workbench.outline.code import Call, Site
 from workbench.outline.job import KERAS_BATCH_SIZE, JobFacts
-from workbench.runtime import keras_internals
+from workbench.runtime.adapter import adapter, keras
 from workbench.runtime.capture import contents, hooks, models
 from workbench.runtime.capture.calls import Calls
 from workbench.runtime.capture.pipelines import describe_arrays, describe_data
@@ -30,27 +29,30 @@ class Recorder:
         self._compiled: dict[int, Call] = {}
         self._models: list[Any] = []
         self._fit = keras.Model.fit
+        self._fit_generator: Call | None = None  # while one is running
 
     def install(self) -> None:
         """Install the hooks, before the script runs. TensorFlow's runtime is not started."""
         hooks.before(
             tf.data.Dataset, "__init__", lambda made, *_, **__: self.calls.record_dataset(made)
         )
-        hooks.on_creation(keras.Layer, self._on_layer)
-        for owner in (keras.utils.PyDataset, keras.Optimizer, keras.callbacks.Callback):
+        hooks.on_creation(keras.layers.Layer, self._on_layer)
+        for owner in (adapter.sequence, *adapter.optimizers, keras.callbacks.Callback):
             hooks.on_creation(owner, self.calls.record)
         hooks.around(keras.Model, "compile", self._compile)
+        if hasattr(keras.Model, "fit_generator"):
+            hooks.around(keras.Model, "fit_generator", self._around_fit)
         self._steps.install()
 
     def capture_fit(self, model: Any, arguments: Mapping[str, Any]) -> JobFacts:
         """Describe a call of `fit` from within it, given its explicit arguments by name."""
-        fit = self.calls.call("fit", self._fit, (), arguments)
+        fit = self._fit_generator or self.calls.call("fit", self._fit, (), arguments)
         size = arguments.get("batch_size") or KERAS_BATCH_SIZE
         held_out_size = arguments.get("validation_batch_size") or size
         untaken = Untaken(self.calls, fit.stack)
-        train = describe_data(arguments.get("x"), self.calls, size, untaken)
+        train = describe_data(arguments.get("x"), self.calls, size, untaken, arguments)
         validation = describe_data(
-            arguments.get("validation_data"), self.calls, held_out_size, untaken
+            arguments.get("validation_data"), self.calls, held_out_size, untaken, arguments
         )
         if arguments.get("validation_split") and train.examples and not validation.stages:
             kept = int(train.examples * (1 - arguments["validation_split"]))
@@ -108,8 +110,7 @@ class Recorder:
                 "tensor_float_32": tf.config.experimental.tensor_float_32_execution_enabled(),
             },
             runs_functions_eagerly=tf.config.functions_run_eagerly(),
-            keras_version=keras_internals.VERSION,
-            batch_logs=keras_internals.BATCH_LOGS,
+            dialect=adapter.dialect,
             argv=tuple(map(str, sys.argv[1:])),
             free_memory=machine.available_memory(),
             free_disk=shutil.disk_usage(".").free,
@@ -126,14 +127,27 @@ class Recorder:
             self._compiled[id(model)] = self.calls.call("compile", original, args, kwargs)
         return original(model, *args, **kwargs)
 
+    def _around_fit(self, original: Any, model: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """Note a call of `fit_generator`, with its first argument under the name that `fit` has."""
+        call = self.calls.call("fit_generator", original, args, kwargs)
+        arguments = {"x" if k == "generator" else k: v for k, v in call.arguments.items()}
+        parameters = ("x", *call.parameters[1:])
+        self._fit_generator = dataclasses.replace(call, arguments=arguments, parameters=parameters)
+        try:
+            return original(model, *args, **kwargs)
+        finally:
+            self._fit_generator = None
+
     def _owner(self, variables: list[Any]) -> Any:
         """Return the last model made that holds the most of these variables."""
         wanted = {id(each) for each in variables}
 
         def held(model: Any) -> tuple[int, int]:
-            own = [each for each in model.weights if wanted & {id(each), id(each.value)}]
-            return len(own), len(keras_internals.all_layers(model)) if own else 0
+            own = [each for each in adapter.weights(model) if wanted & {id(each), id(each.value)}]
+            return len(own), len(adapter.all_layers(model)) if own else 0
 
-        whole = [model for model in self._models if hasattr(model, "_layers")]
+        whole = [
+            model for model in self._models if hasattr(model, "_trainable")
+        ]  # or its __init__ failed
         best = max(reversed(whole), key=held, default=None)
         return best if best is not None and held(best)[0] else None

@@ -6,15 +6,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-import keras
 import tensorflow as tf
 
 from workbench.outline.code import Call, Site
 from workbench.outline.job import KERAS_BATCH_SIZE, RepeatedCall
+from workbench.runtime.adapter import adapter, is_keras, keras
 from workbench.runtime.capture import hooks
 from workbench.runtime.capture.calls import Calls
 from workbench.runtime.capture.contents import is_plain_array
-from workbench.runtime.keras_internals import is_keras
 
 REAL_CALLS = 3  # of predict on one batch. Later ones take the short cut, to reach the end sooner
 
@@ -70,6 +69,7 @@ class RepeatedCalls:
         rows = _rows_of(inputs) if is_keras(type(model).predict) else None
         seen = self._note(self._calls.call("predict", predict, args, kwargs), rows)
         is_plain = seen.call.arguments.keys() <= {"x", "verbose"}
+        is_plain = is_plain and adapter.steps_per_execution(model) == 1
         if is_plain and seen.count > REAL_CALLS and 0 < (seen.rows or 0) <= KERAS_BATCH_SIZE:
             return model.predict_on_batch(inputs)
         return predict(model, *args, **kwargs)
@@ -101,6 +101,6 @@ class RepeatedCalls:
 
 def _rows_of(data: Any) -> int | None:
     """Return the number of examples, where the data is nothing but arrays of numbers."""
-    parts = [each for each in keras.tree.flatten(data) if each is not None]
+    parts = [each for each in tf.nest.flatten(data) if each is not None]
     plain = all(map(is_plain_array, parts))
     return int(parts[0].shape[0]) if parts and plain and len(parts[0].shape) else None

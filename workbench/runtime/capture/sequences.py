@@ -3,6 +3,7 @@
 import hashlib
 import math
 import pickle
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -11,21 +12,22 @@ import numpy as np
 from workbench.outline.code import Call, Opaque, Site
 from workbench.outline.job import PipelineFacts
 from workbench.outline.stages import Stage
+from workbench.runtime.adapter import adapter
 from workbench.runtime.capture import randomness, sampling, threads
 from workbench.runtime.capture.calls import Calls
 from workbench.runtime.capture.untaken import AUGMENTS, Untaken
 
-_POOL = {"workers": 1, "use_multiprocessing": False, "max_queue_size": 10}
 
-
-def describe_sequence(sequence: Any, calls: Calls, untaken: Untaken | None) -> PipelineFacts:
+def describe_sequence(
+    sequence: Any, calls: Calls, untaken: Untaken | None, fit: Mapping[str, Any]
+) -> PipelineFacts:
     if type(sequence).__name__ == "CachedBatches" and hasattr(sequence, "source"):
         call = Call("cache_batches", calls.of(sequence).stack[1:])
-        return _cached(describe_sequence(sequence.source, calls, untaken), call)
+        return _cached(describe_sequence(sequence.source, calls, untaken, fit), call)
     call = calls.of(sequence)
-    batches = _length(sequence)
+    batches = adapter.batches_in(sequence)
     arguments = {k: v for k, v in call.arguments.items() if not isinstance(v, Opaque | None)}
-    arguments |= {name: getattr(sequence, f"_{name}", usual) for name, usual in _POOL.items()}
+    arguments |= adapter.pool_of(sequence, fit)
     if threads.is_image_iterator(sequence):
         size, examples = sequence.batch_size, sequence.n
         varies = _image_variation(sequence)
@@ -89,13 +91,6 @@ def _cached(pipeline: PipelineFacts, call: Call) -> PipelineFacts:
     """Add the stage that one of the cache knob's snippets stands for."""
     cache = Stage("cache", name=call.name, site=call.site, call=call)
     return replace(pipeline, stages=(*pipeline.stages, cache))
-
-
-def _length(sequence: Any) -> int | None:
-    try:
-        return sequence.num_batches
-    except (NotImplementedError, TypeError):
-        return None
 
 
 def _image_variation(iterator: Any) -> Any:

@@ -9,11 +9,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-import keras
 import numpy as np
 
 from workbench.outline.code import Site
 from workbench.outline.stages import JOINS, Stage
+from workbench.runtime.adapter import adapter, keras
 from workbench.runtime.capture import randomness, sampling
 
 STREAMS = "random streams with one seed, as for an image and its mask"
@@ -72,8 +72,8 @@ def repeated_seed(code: Any, is_own: Callable[[str], bool]) -> tuple[Site, str] 
             seeds: set[Any] = {ast.unparse(x.value) for x in call.keywords if x.arg == "seed"}
             if name.startswith(_OWN_STREAM):
                 continue
-            if isinstance(layer := randomness.look_up(call.func, function), keras.Layer):
-                seeds = {getattr(each, "seed", None) for each in layer._flatten_layers()}
+            if isinstance(layer := randomness.look_up(call.func, function), keras.layers.Layer):
+                seeds = {getattr(each, "seed", None) for each in adapter.all_layers(layer)}
             if (seeds - {None, "None"}) & seen:
                 return Site(function.__code__.co_filename, call.lineno), STREAMS
             seen |= seeds

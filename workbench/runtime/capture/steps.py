@@ -9,15 +9,14 @@ from dataclasses import dataclass, field
 from types import CodeType, FrameType
 from typing import Any
 
-import keras
 import numpy as np
 import tensorflow as tf
 
 from workbench.outline.code import Site
 from workbench.outline.job import CustomLoop, StepFunction
+from workbench.runtime.adapter import adapter, keras
 from workbench.runtime.capture import hooks
 from workbench.runtime.capture.calls import Calls, is_inside, site_of
-from workbench.runtime.keras_internals import VARIABLE
 
 Stack = tuple[Site, ...]
 
@@ -50,8 +49,9 @@ class StepWatcher:
     def install(self) -> None:
         hooks.before(tf.GradientTape, "gradient", self._on_gradient)
         hooks.before(keras.Model, "train_on_batch", self._on_batch)
-        hooks.before(keras.optimizers.Optimizer, "apply_gradients", self._on_update)
-        hooks.before(keras.optimizers.Optimizer, "apply", self._on_update)
+        for kind in adapter.optimizers:
+            for name in (x for x in ("apply_gradients", "apply") if hasattr(kind, x)):
+                hooks.before(kind, name, self._on_update)
         hooks.around(type(tf.function(lambda: None)), "__call__", self._call_traced)
         hooks.around(tf.data.Dataset, "__iter__", self._iterate)
         # Making a tensor to learn its class would start TensorFlow, and fix its thread counts.
@@ -118,7 +118,7 @@ class StepWatcher:
 
     def _on_gradient(self, tape: Any, target: Any, sources: Any = (), *_: Any, **__: Any) -> None:
         variables = tf.nest.flatten(sources)
-        if not any(isinstance(each, tf.Variable | VARIABLE) for each in variables):
+        if not any(isinstance(each, (tf.Variable, *adapter.variables)) for each in variables):
             return  # with respect to inputs, as for a penalty
         if self._running:
             self._trains[id(self._running[0])] = (self._running[0], variables)

@@ -9,9 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import keras
-
 from workbench.runtime import guard
+from workbench.runtime.adapter import keras
 from workbench.runtime.guard_settings import GuardSettings
 
 

@@ -152,6 +152,8 @@ def install(tree: ShadowTree | None, remote: RemoteFiles, tf: Any) -> None:
         for dotted, arguments in functions.items():
             *classes, name = dotted.split(".")
             owner = functools.reduce(getattr, classes, module(module_name))
+            if not hasattr(owner, name):  # an operation that came with a later TensorFlow
+                continue
             function = old = getattr(owner, name)
             for keyword, use in arguments.items():
                 position = list(inspect.signature(old).parameters).index(keyword)

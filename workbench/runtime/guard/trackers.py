@@ -57,7 +57,7 @@ def _member(name: str) -> Any:
     if name in ("dir", "name", "id", "run_id"):
         return "untracked"
     if _CALLBACK.fullmatch(name):
-        import keras
+        from workbench.runtime.adapter import keras
 
         def ignoring(self: Any, *args: Any, **kwargs: Any) -> None:
             keras.callbacks.Callback.__init__(self)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from workbench.runtime import keras_internals
+from workbench.runtime.adapter import adapter
 from workbench.runtime.protocol import Failure
 
 
@@ -46,7 +46,7 @@ def to_onnx(model: Any, examples: np.ndarray, file: Path) -> None:
 
 
 def _as_graph(model: Any) -> Any:
-    for layer in keras_internals.all_layers(model):
+    for layer in adapter.all_layers(model):
         if hasattr(layer, "use_cudnn"):
             layer.use_cudnn = False  # beside a GPU it traces as CudnnRNNV3, which neither converts
     return tf.function(lambda inputs: model(inputs, training=False))  # or augmentation stays on

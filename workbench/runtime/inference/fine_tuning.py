@@ -11,7 +11,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from workbench.runtime import keras_internals
+from workbench.runtime.adapter import adapter, keras3
 
 PRUNING_RATE, ROUNDING_RATE = 3e-4, 2e-5
 PRUNING_SHARE = 0.6  # of the time; the rest is for recovering
@@ -23,8 +23,8 @@ def kernels_of(model: Any) -> list[tuple[Any, bool]]:
     """Return each matrix or filter bank, and whether it is depthwise."""
     return [
         (weight, "Depthwise" in type(layer).__name__ or "depthwise" in weight.name)
-        for layer in keras_internals.all_layers(model)
-        for weight in keras_internals.own_weights(layer)
+        for layer in adapter.all_layers(model)
+        for weight in adapter.own_weights(layer)
         if len(weight.shape) > 1 and "kernel" in weight.name
     ]
 
@@ -73,7 +73,7 @@ def train_with_rounding(model: Any, teacher: Any, batches: Iterator[Any], second
         for (kernel, _), value in zip(kernels, exact, strict=True):
             kernel.assign(value)
 
-    ends = [layer for layer in keras_internals.all_layers(model) if _ends_an_operation(layer)]
+    ends = [layer for layer in adapter.all_layers(model) if _ends_an_operation(layer)]
     for layer in ends:
         layer.call = _rounding(layer.call)
     step = _distilling_step(model, teacher, ROUNDING_RATE, training=False, around=rounded_kernels)
@@ -87,7 +87,7 @@ def refresh_batch_norms(model: Any, batches: Iterable[Any]) -> None:
     """Measure the batch norms' statistics anew, since moving averages lag far behind."""
     norms = [
         layer
-        for layer in keras_internals.all_layers(model)
+        for layer in adapter.all_layers(model)
         if isinstance(layer, keras.layers.BatchNormalization) and layer.trainable
     ]
     momenta = [norm.momentum for norm in norms]
@@ -105,7 +105,7 @@ def _size(kernel: Any) -> int:
 
 def _ends_an_operation(layer: Any) -> bool:
     """Whether LiteRT rounds this layer's output. It joins a layer with the ReLU after it."""
-    users = keras_internals.users_of(layer)
+    users = keras3.users_of(layer)
     joined = users and all(isinstance(user, keras.layers.ReLU) for user in users)
     return not (joined or isinstance(layer, keras.Model | keras.layers.InputLayer))
 

@@ -6,7 +6,7 @@ import keras
 import numpy as np
 
 from workbench.errors import WorkbenchError
-from workbench.runtime import keras_internals
+from workbench.runtime.adapter import keras3
 
 layers = keras.layers
 FOLDABLE = (
@@ -22,7 +22,7 @@ def is_graph(model: Any) -> bool:
 def folded(model: Any) -> Any:
     if not is_graph(model):
         raise WorkbenchError("Folding needs a functional or sequential model; not a subclass.")
-    graph = keras_internals.functional_form(model)
+    graph = keras3.functional_form(model)
     norms = _norms_to_fold(graph)
     weights = {}
 
@@ -48,7 +48,7 @@ def folded(model: Any) -> Any:
 
 def _norms_to_fold(graph: Any) -> dict[str, Any]:
     """Return the batch norms by the name of the layer before, if nothing else uses that."""
-    nodes = keras_internals.nodes_of(graph)
+    nodes = keras3.nodes_of(graph)
     calls = [node.operation.name for node in nodes]
     uses = [id(tensor) for node in nodes for tensor in node.input_tensors]
     uses += map(id, graph.outputs)
@@ -57,7 +57,7 @@ def _norms_to_fold(graph: Any) -> dict[str, Any]:
         if type(norm := node.operation) is not layers.BatchNormalization:
             continue
         tensor = node.input_tensors[0]
-        before, rank = keras_internals.maker_of(tensor), len(tensor.shape)
+        before, rank = keras3.maker_of(tensor), len(tensor.shape)
         if (
             type(before) in FOLDABLE
             and before.activation is keras.activations.linear

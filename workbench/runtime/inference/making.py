@@ -15,7 +15,8 @@ from workbench.generate.saved_model import custom_objects_of
 from workbench.knobs.kernels import data_format
 from workbench.outline.requests import Original
 from workbench.outline.script import Script
-from workbench.runtime import keras_internals, losses
+from workbench.runtime import losses
+from workbench.runtime.adapter import adapter
 from workbench.runtime.inference import converting, fine_tuning
 from workbench.runtime.inference.folding import folded, is_graph
 from workbench.runtime.loaded import LoadedJob, dataset_of
@@ -50,13 +51,13 @@ def save_original(job: LoadedJob, script: Script, folder: Path, seconds: float) 
         np.savez(
             folder / "classes.npz", classes=[] if classes is None else classes, threshold=threshold
         )
-    formats = {getattr(layer, "data_format", None) for layer in keras_internals.all_layers(model)}
+    formats = {getattr(layer, "data_format", None) for layer in adapter.all_layers(model)}
     model.compiled = False  # so that the optimizer is neither copied nor saved
     if "channels_first" in formats and is_graph(model):
         model = data_format.SNIPPET.load()["with_layout"](model, "channels_last")
     _save(model, folder / "original.keras")
     custom = bool(custom_objects_of(model, keras)) or any(
-        isinstance(layer, keras.layers.Lambda) for layer in keras_internals.all_layers(model)
+        isinstance(layer, keras.layers.Lambda) for layer in adapter.all_layers(model)
     )
     return Original(examples.shape[1:], examples.dtype.name, custom, steps, validated)
 
@@ -138,7 +139,7 @@ def _train(model: Any, dataset: Any, seconds: float) -> int:
         times.append(time.monotonic())
         left = 1 - (times[-1] - times[0]) / seconds
         model.stop_training = left <= 0
-        if not keras_internals.follows_schedule(optimizer):
+        if not adapter.follows_schedule(optimizer):
             optimizer.learning_rate = rate * min(1.0, 2 * left)  # so that the weights settle
 
     timer = keras.callbacks.LambdaCallback(on_train_batch_end=after_step)

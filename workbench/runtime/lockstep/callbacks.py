@@ -7,7 +7,7 @@ import collections
 import inspect
 from typing import Any
 
-import keras
+from workbench.runtime.adapter import keras
 
 STEERING = (
     keras.callbacks.EarlyStopping,
@@ -25,5 +25,11 @@ def settings_of(callbacks: list[Any]) -> dict[str, dict[str, str]]:
             counts[kind] += 1
             names = (x for x in inspect.signature(kind).parameters if x not in _NO_BEARING)
             number = f" {counts[kind]}" if counts[kind] > 1 else ""
-            found[kind.__name__ + number] = {x: repr(getattr(callback, x, None)) for x in names}
+            found[kind.__name__ + number] = {x: _setting(callback, x) for x in names}
     return found
+
+
+def _setting(callback: Any, name: str) -> str:
+    if name == "mode" and not hasattr(callback, name):  # it has kept only the comparison
+        return repr({"less": "min", "greater": "max"}.get(callback.monitor_op.__name__))
+    return repr(getattr(callback, name, None))

@@ -13,13 +13,14 @@ from typing import Any
 
 import tensorflow as tf
 from tensorflow.python.framework import random_seed
-from tensorflow.python.ops import control_flow_util, shape_util
+from tensorflow.python.ops import control_flow_util
 from tensorflow.python.ops import gen_random_ops as stateful
 from tensorflow.python.ops import gen_stateless_random_ops_v2 as stateless
 
 from workbench.outline.code import Site
 from workbench.runtime.guard.trial import running_lines
 from workbench.runtime.loop.loop import training_thread
+from workbench.runtime.tf_compat import maybe_set_static_shape
 
 _PHILOX, _LEVELS = 1, 2**23
 _WITHIN_TWO_SIGMA = 0.9544997
@@ -62,7 +63,8 @@ class Draws:
             self._has_own_seed = op_seed is not None
             return get_seed(op_seed)
 
-        tf.random.set_seed, random_seed.get_seed = counted, noted
+        tf.random.set_seed = tf.compat.v2.random.set_seed = counted
+        random_seed.get_seed = noted
 
     def _pin(self, module: Any, name: str, make: Callable[..., Any]) -> None:
         draw = getattr(module, name)
@@ -133,7 +135,7 @@ def _whole(
     if key is None:
         key, counter = tf.constant([1], tf.uint64), tf.zeros(2, tf.uint64)
     whole = _integers(shape, key, counter, _PHILOX, minval, maxval)
-    shape_util.maybe_set_static_shape(whole, shape)
+    maybe_set_static_shape(whole, shape)
     return whole
 
 

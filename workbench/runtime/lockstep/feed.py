@@ -3,11 +3,9 @@
 import collections
 from typing import Any
 
-import keras
 import tensorflow as tf
 
-from workbench.runtime import keras_internals
-from workbench.runtime.capture import hooks
+from workbench.runtime.adapter import keras
 from workbench.runtime.lockstep import batches
 from workbench.runtime.lockstep.reading import Reader
 
@@ -53,24 +51,6 @@ class Feed:
             inputs, *labels = keras.utils.unpack_x_y_sample_weight(batch)
             self.reader.add(batches.parts_of(inputs), batches.parts_of(labels))
         return True
-
-
-class CutPasses:
-    """Keeps the batches that workers made for a pass that was cut short out of the next one."""
-
-    def __init__(self) -> None:
-        self._cut: set[int] = set()
-
-    def install(self) -> None:
-        hooks.before(keras_internals.ENQUEUER, "start", self._on_start)
-
-    def note(self, data: Any) -> None:
-        self._cut.add(id(data))
-
-    def _on_start(self, enqueuer: Any, *args: Any, **kwargs: Any) -> None:
-        if id(enqueuer.py_dataset) in self._cut:
-            self._cut.remove(id(enqueuer.py_dataset))
-            keras_internals.drop_unused_batches(enqueuer)
 
 
 def _form(spec: Any) -> str:

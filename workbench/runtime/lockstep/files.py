@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 from workbench.outline.recording import Figure, SavedFile
@@ -67,6 +68,8 @@ Contents = tuple[dict[str, str], dict[str, Figure]]
 
 
 def _keras(path: str) -> Contents:
+    if not zipfile.is_zipfile(path):  # before Keras 2.13, that name is given to HDF5
+        return _h5(path)
     with zipfile.ZipFile(path) as archive:
         settings = dict(_settings(json.loads(archive.read("config.json"))))
         return settings, _h5(io.BytesIO(archive.read("model.weights.h5")))[1]
@@ -99,9 +102,14 @@ def _saved_model(path: str) -> Contents:
     }, {}
 
 
-def _tflite(path: str) -> Contents:
-    import tensorflow as tf
+def _checkpoint(path: str) -> Contents:
+    reader = tf.train.load_checkpoint(path.removesuffix(".index"))
+    names = (name for name, kind in reader.get_variable_to_dtype_map().items() if kind.is_floating)
+    own = sorted(name for name in names if not re.search("(?i)optimizer|metrics", name))
+    return {}, {name: figure("output", name, reader.get_tensor(name)) for name in own}
 
+
+def _tflite(path: str) -> Contents:
     with open(path, "rb") as file:
         operations = tf.lite.Interpreter(model_content=file.read())._get_ops_details()
     counts = collections.Counter(each["op_name"] for each in operations)
@@ -127,5 +135,6 @@ _READERS = {
     ".h5": _h5,
     ".hdf5": _h5,
     "saved_model.pb": _saved_model,
+    ".index": _checkpoint,
     ".tflite": _tflite,
 }

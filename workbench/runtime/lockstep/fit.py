@@ -7,16 +7,16 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-import keras
 import tensorflow as tf
 
 from workbench.outline.recording import LoopRecord
-from workbench.runtime import failures, keras_internals
+from workbench.runtime import failures
+from workbench.runtime.adapter import adapter, keras
 from workbench.runtime.capture.calls import Calls
 from workbench.runtime.capture.models import describe_callbacks
 from workbench.runtime.lockstep import batches
 from workbench.runtime.lockstep.callbacks import settings_of
-from workbench.runtime.lockstep.feed import CutPasses, Feed
+from workbench.runtime.lockstep.feed import Feed
 from workbench.runtime.lockstep.figures import figure, figures_of_logs
 from workbench.runtime.lockstep.loops import Lockstep, LoopRecorder
 from workbench.runtime.lockstep.matching import are_among, matched
@@ -37,11 +37,10 @@ class FitRecorder(LoopRecorder):
     """
 
     def __init__(
-        self, loop: FitLoop, run: Lockstep, record: LoopRecord, schedule: Schedule, cut: CutPasses
+        self, loop: FitLoop, run: Lockstep, record: LoopRecord, schedule: Schedule
     ) -> None:
         super().__init__(loop, run, record, schedule)
         self.loop, self.model, self.first_epoch = loop, loop.model, loop.first_epoch
-        self._cut = cut
         self._data = {TRAIN: loop.arguments.get("x")}
         self._data[VALIDATION] = loop.arguments.get("validation_data")
         self._callbacks = describe_callbacks(loop.callbacks, Calls())  # before they are wrapped
@@ -79,7 +78,7 @@ class FitRecorder(LoopRecorder):
             self.loop.replace(self.model, attribute, functools.partial(self._call_of, name))
 
     def _on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
-        has_state = isinstance(self._data[TRAIN], keras.utils.PyDataset)
+        has_state = isinstance(self._data[TRAIN], adapter.sequence)
         is_lazy = isinstance(self._data[TRAIN], tf.data.Dataset) or not hasattr(
             tf.nest.flatten(self._data[TRAIN])[0], "shape"
         )
@@ -135,7 +134,7 @@ class FitRecorder(LoopRecorder):
         wants_step = self.wants_step(self._steps) if name == TRAIN else not feed.calls
         if not (wants_step or (feed.reader and feed.reader.wants_more())):
             return self._end_pass(name)
-        asked = self.model.steps_per_execution
+        asked = adapter.steps_per_execution(self.model)
         if not (count := feed.take(asked)):
             raise _end_of_sequence()
         feed.calls += 1
@@ -150,19 +149,14 @@ class FitRecorder(LoopRecorder):
 
     def _end_pass(self, name: str) -> Any:
         """End a pass early, in a way that leaves Keras the true length of an epoch."""
-        self._cut.note(self._data[name])
-        if name == TRAIN and self.loop.keeps_iterator:
-            self.model.stop_training = True
-        elif name == VALIDATION and self.loop.arguments.get("validation_steps"):
-            self.model.stop_evaluating = True
-        else:
-            raise _end_of_sequence()
+        adapter.forget_batches_ahead(self._data[name])
+        counted = bool(self.loop.arguments.get("validation_steps"))
+        keep_place = self.loop.keeps_iterator if name == TRAIN else counted
+        adapter.end_pass(self.model, name == VALIDATION, keep_place)
         return self._logs.get(name, {})
 
     def _begin_pass(self, name: str, iterator: Any) -> Feed:
-        length = (
-            self.loop.steps if name == TRAIN else keras_internals.validation_batches(self.model)
-        )
+        length = self.loop.steps if name == TRAIN else adapter.validation_batches(self.model)
         reader = None
         if self.plan.reads or name not in self._replayed:
             if length and all(each.whole for each in getattr(self.record, name)):
@@ -245,9 +239,10 @@ class FitRecorder(LoopRecorder):
 
     def _step(self, name: str, dataset: Any) -> None:
         try:
-            self._logs[name] = self._real[name](iter(dataset))
+            with adapter.lone_step(self.model):
+                self._logs[name] = self._real[name](iter(dataset))
         except tf.errors.OutOfRangeError:
-            self._logs[name], self._short_calls_raise = self.model.get_metrics_result(), True
+            self._logs[name], self._short_calls_raise = adapter.metric_results(self.model), True
 
 
 def _end_of_sequence() -> Exception:

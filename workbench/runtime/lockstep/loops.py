@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from workbench.outline.recording import Figures, LoopRecord, Moment
-from workbench.runtime import keras_internals
+from workbench.runtime.adapter import adapter
 from workbench.runtime.lockstep.files import WrittenFiles
 from workbench.runtime.lockstep.reading import Reader
 from workbench.runtime.lockstep.schedule import EpochPlan, Schedule
@@ -93,8 +93,9 @@ class LoopRecorder:
     def count_skipped_steps(self, count: int) -> None:
         """Move the optimizer on by steps that were left out, so that a schedule gets late."""
         optimizer: Any = self._loop.optimizer
-        if count > 0 and optimizer is not None and optimizer.built:
-            keras_internals.count_of_steps(optimizer).assign_add(min(count, MOST_SKIPPED_STEPS))
+        steps = adapter.count_of_steps(optimizer) if count > 0 and optimizer is not None else None
+        if steps is not None:
+            steps.assign_add(min(count, MOST_SKIPPED_STEPS))
 
     def limit(self, reader: Reader, name: str) -> None:
         """Make a follower read no further than the leader did in the epoch before."""

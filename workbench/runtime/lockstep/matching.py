@@ -9,11 +9,10 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import keras
 import numpy as np
 import tensorflow as tf
 
-from workbench.runtime import keras_internals
+from workbench.runtime.adapter import adapter, keras
 from workbench.runtime.lockstep.batches import Parts, parts_of, size_of
 from workbench.runtime.lockstep.figures import fold, is_numeric
 from workbench.runtime.lockstep.reading import checksums
@@ -108,7 +107,7 @@ def _signatures(model: Any, batch: Any) -> dict[tuple, np.ndarray]:
 
     with contextlib.ExitStack() as stack, contextlib.suppress(_LossReached):
         stack.enter_context(_replaced(model, "compute_loss", stop))
-        for layer in keras_internals.all_layers(model):
+        for layer in adapter.all_layers(model):
             if (_trains(layer) or not layer.built) and not isinstance(layer, keras.Model):
                 call = functools.partial(listening, layer, layer.call)
                 stack.enter_context(_replaced(layer, "call", call))
@@ -117,7 +116,7 @@ def _signatures(model: Any, batch: Any) -> dict[tuple, np.ndarray]:
 
 
 def _trains(layer: Any) -> bool:
-    return any(each.trainable for each in keras_internals.own_weights(layer))
+    return any(each.trainable for each in adapter.own_weights(layer))
 
 
 @contextlib.contextmanager

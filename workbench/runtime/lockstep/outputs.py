@@ -6,12 +6,12 @@ import zlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import keras
 import numpy as np
 import tensorflow as tf
 
 from workbench.outline.code import Site
 from workbench.outline.recording import ModelCall
+from workbench.runtime.adapter import adapter, keras
 from workbench.runtime.capture import hooks, randomness
 from workbench.runtime.fetching import is_array
 from workbench.runtime.guard.trial import running_lines
@@ -62,10 +62,20 @@ def _listening(model: Any, seen: list[int | None]) -> Iterator[None]:
     model.make_predict_function()
     real: Callable[[Any], Any] = model.predict_function
 
-    def predict(data: list[Any]) -> Any:
-        for batch in data:
-            inputs = keras.utils.unpack_x_y_sample_weight(batches.gathered(batch))[0]
-            seen.extend(_row_checksums(inputs))
+    def note(batch: Any) -> Any:
+        whole = batches.gathered(batch)
+        seen.extend(_row_checksums(keras.utils.unpack_x_y_sample_weight(whole)[0]))
+        return whole
+
+    def predict(data: Any) -> Any:
+        if isinstance(data, list):
+            for batch in data:
+                note(batch)
+        elif adapter.steps_per_execution(model) == 1:  # it is given the iterator
+            spec, strategy = batches.spec_of(data), model.distribute_strategy
+            data = iter(batches.dataset_of(note(next(data)), spec, strategy))
+        else:
+            seen.append(None)
         return real(data)
 
     model.predict_function = predict
@@ -77,7 +87,7 @@ def _listening(model: Any, seen: list[int | None]) -> Iterator[None]:
 
 def _row_checksums(inputs: Any) -> list[int | None]:
     """Return a checksum of each example, which is the same in any batch and any type of number."""
-    parts = [each for each in keras.tree.flatten(inputs) if each is not None]
+    parts = [each for each in tf.nest.flatten(inputs) if each is not None]
     if not all(is_array(each) or hasattr(each, "__array__") for each in parts):
         return [None]
     arrays = [x.astype("float32") if is_numeric(x) else x for x in map(dense, parts)]
@@ -88,7 +98,7 @@ def _row_checksums(inputs: Any) -> list[int | None]:
 def _checksum(data: Any) -> int | None:
     """Return a checksum of arrays, 0 for a dataset that always gives the same, and else None."""
     total = 0
-    for part in keras.tree.flatten(data):
+    for part in tf.nest.flatten(data):
         if isinstance(part, tf.data.Dataset):
             if any(map(_may_vary, stages_of(part))):
                 return None

@@ -7,11 +7,11 @@ from array import array
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import keras
 import numpy as np
 import tensorflow as tf
 
 from workbench.outline.recording import Moment, Pipeline, Reading
+from workbench.runtime.adapter import adapter
 from workbench.runtime.capture import randomness
 from workbench.runtime.lockstep.batches import Parts, size_of
 from workbench.runtime.lockstep.figures import is_numeric, signs
@@ -162,8 +162,8 @@ def pipeline_of(data: Any) -> Pipeline:
     if not isinstance(data, tf.data.Dataset):
         replaced = (name for name, x in getattr(data, "__dict__", {}).items() if callable(x))
         # Keras gives a generator's first batches again in each pass, so its draws may not show.
-        draws = isinstance(data, Iterator) and not isinstance(data, keras.utils.PyDataset)
-        is_python = draws or isinstance(data, keras.utils.PyDataset)
+        draws = isinstance(data, Iterator) and not isinstance(data, adapter.sequence)
+        is_python = draws or isinstance(data, adapter.sequence)
         return Pipeline((type(data).__name__, *sorted(replaced)), draws, may_vary=is_python)
     datasets = list(stages_of(data))
     names = [type(each).__name__.replace("Parallel", "") for each in datasets]

@@ -8,7 +8,6 @@ from workbench.outline.recording import LoopRecord, Recording
 from workbench.outline.script_requests import Record
 from workbench.runtime.guard.trial import main_threads_lines
 from workbench.runtime.lockstep.draws import Draws
-from workbench.runtime.lockstep.feed import CutPasses
 from workbench.runtime.lockstep.files import WrittenFiles
 from workbench.runtime.lockstep.fit import FitRecorder
 from workbench.runtime.lockstep.hand import HandRecorder, Iterators
@@ -37,8 +36,7 @@ def record(
     shared = Lockstep(tape, Variables(tape, request.nudges), WrittenFiles())
     draws = Draws(lambda: shared.in_step or run.hooks.may_be_training)
     iterators, outputs, thinning = Iterators(), Outputs(shared), Thinning(request.thinning)
-    cut = CutPasses()
-    for each in (shared.variables, draws, iterators, outputs, thinning, cut):
+    for each in (shared.variables, draws, iterators, outputs, thinning):
         each.install()
     run.hooks.follows_loss = True
     records: list[LoopRecord] = []
@@ -79,7 +77,7 @@ def record(
             event = yield from recorder.steer()
         else:
             assert isinstance(loop, FitLoop)
-            recorder = FitRecorder(loop, shared, records[-1], schedule, cut)
+            recorder = FitRecorder(loop, shared, records[-1], schedule)
             event = yield True
         if event is LoopEvent.LEFT:
             recorder.end()

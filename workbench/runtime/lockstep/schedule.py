@@ -46,7 +46,8 @@ class Schedule:
         if spent > CALLBACK_SECONDS and not (self._every_epoch and epochs):
             index, epochs = (epochs - 1, epochs) if epochs else (index, index + 1)
         if index + 1 != epochs:
-            steps = int(spent < STEPPING_SECONDS or (quick and sampled))
+            # Keras 2 fails on a first epoch without a step.
+            steps = int(spent < STEPPING_SECONDS or (quick and sampled) or not index)
             return EpochPlan(index, steps, quick and sampled, False)
         if not index:  # one epoch for each call, so which is the last cannot be known
             return EpochPlan(index, 1, sampled and (quick or data_may_change), True)

@@ -4,7 +4,6 @@ import functools
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.python.data.ops import from_tensor_slices_op
 
 from workbench.runtime.guard.trial import running_lines
 
@@ -21,19 +20,19 @@ class Thinning:
     def install(self) -> None:
         if self._stride == 1:
             return
-        slices = from_tensor_slices_op._from_tensor_slices
+        slices = tf.data.Dataset.from_tensor_slices
 
+        @functools.wraps(slices)
         def thinned(tensors: Any, *args: Any, **kwargs: Any) -> Any:
             return self._thin(slices(tensors, *args, **kwargs))
 
-        from_tensor_slices_op._from_tensor_slices = thinned
-        listing = from_tensor_slices_op._TensorSliceDataset
+        tf.data.Dataset.from_tensor_slices = staticmethod(thinned)
         list_files = tf.data.Dataset.list_files
 
         @functools.wraps(list_files)
         def fewer_files(pattern: Any, *args: Any, **kwargs: Any) -> Any:
             names = sorted(x.numpy() for x in list_files(pattern, shuffle=False))
-            kept = [x.numpy() for x in self._thin(listing(names))]
+            kept = [x.numpy() for x in self._thin(slices(names))]
             return list_files(kept, *args, **kwargs)
 
         tf.data.Dataset.list_files = staticmethod(fewer_files)

@@ -4,12 +4,11 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-import keras
 import numpy as np
 
 from workbench.outline.recording import LEARNING_RATE, Figure, Trajectory
 from workbench.outline.script_requests import RunFreely
-from workbench.runtime import keras_internals
+from workbench.runtime.adapter import adapter, keras
 from workbench.runtime.capture.hooks import before
 from workbench.runtime.fetching import count_examples
 from workbench.runtime.lockstep.callbacks import settings_of
@@ -57,7 +56,7 @@ def follow_weights(
         count = hooks.updates()
         is_due = event is LoopEvent.LEFT or (event is LoopEvent.STEP and _is_round(count))
         optimizer = run.loop.optimizer if run.loop else None
-        own = keras_internals.trained_by(optimizer) if isinstance(run.loop, FitLoop) else []
+        own = adapter.trained_by(optimizer) if isinstance(run.loop, FitLoop) else []
         if is_due and (variables := own or hooks.trained_variables()):
             values = np.concatenate([np.ravel(each.numpy()) for each in variables])
             weights[count] = figure("output", "the weights", values)
@@ -72,9 +71,11 @@ def follow_weights(
 
 
 def _described(optimizer: Any) -> dict[str, str]:
+    rate = optimizer.learning_rate  # which a legacy optimizer leaves as its schedule
+    rate = rate(optimizer.iterations) if callable(rate) else rate
     return {
         "the optimizer": type(optimizer).__name__,
-        LEARNING_RATE: f"{float(optimizer.learning_rate):.4g}",
+        LEARNING_RATE: f"{float(rate):.4g}",
         "the optimizer's own count of steps": str(int(optimizer.iterations)),
     }
 

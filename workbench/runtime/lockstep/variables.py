@@ -10,15 +10,14 @@ import weakref
 from collections.abc import Iterator
 from typing import Any
 
-import keras
 import numpy as np
 import tensorflow as tf
 from tensorflow.python.ops.resource_variable_ops import BaseResourceVariable
 
 from workbench.outline.recording import LEARNING_RATE, Figure
 from workbench.runtime import devices
+from workbench.runtime.adapter import adapter, keras
 from workbench.runtime.capture import hooks
-from workbench.runtime.keras_internals import VARIABLE
 from workbench.runtime.lockstep.figures import figure, is_numeric, signs
 from workbench.runtime.lockstep.tape import Tape
 
@@ -27,10 +26,10 @@ ROUNDING = {"float32": 2.0**-20, "tf32": 2.0**-11, "float16": 2.0**-11, "bfloat1
 SMALL_BYTES = 4096
 _PLAIN = ("ResourceVariable", "UnliftedInitializerVariable", "UninitializedVariable")
 _OWNERS = (
-    (keras.Optimizer, "optimizer"),
-    (keras.Metric, "metric"),
-    (keras.random.SeedGenerator, "seed"),
-    (keras.Layer, "weight"),
+    (adapter.optimizers, "optimizer"),
+    (keras.metrics.Metric, "metric"),
+    (adapter.seed_generator, "seed"),
+    (keras.layers.Layer, "weight"),
 )
 
 
@@ -38,6 +37,7 @@ _OWNERS = (
 class _Followed:
     reference: weakref.ref
     role: str
+    name: str
     key: str
     last: np.ndarray | None = None
 
@@ -54,7 +54,8 @@ class Variables:
         self._has_new = False
 
     def install(self) -> None:
-        hooks.around(VARIABLE, "__init__", self._on_keras_variable)
+        for kind in adapter.variables:
+            hooks.around(kind, "__init__", self._on_keras_variable)
         hooks.around(BaseResourceVariable, "__init__", self._on_plain_variable)
         hooks.before(tf.data.Dataset, "__init__", self._on_dataset)
 
@@ -108,7 +109,7 @@ class Variables:
             variable = followed.reference()
             if variable is None or (followed.role == "metric" and not with_metrics):
                 continue
-            plain = variable._value if isinstance(variable, VARIABLE) else variable
+            plain = variable._value if isinstance(variable, adapter.variables) else variable
             # A pipeline runs ahead of the steps, so its own state is never in lockstep.
             if plain is None or id(plain) in self._in_pipelines:
                 continue
@@ -117,26 +118,34 @@ class Variables:
                 if is_numeric(value := np.array(getattr(plain, "values", [plain])[0].numpy())):
                     yield followed, variable, value
 
-    def _follow(self, variable: Any, role: str, name: str) -> None:
+    def _follow(self, variable: Any, name: str) -> None:
+        role = self._role()
         kind = f"{role} {re.sub(r'[_:]?[0-9]+', '', name)} {variable.shape} {variable.dtype}"
         self._counts[kind] += 1
         key = f"{kind} {self._counts[kind]}"
-        self._followed.append(_Followed(weakref.ref(variable), role, key))
+        self._followed.append(_Followed(weakref.ref(variable), role, name, key))
         self._has_new = True
 
     def _on_keras_variable(self, create: Any, variable: Any, /, *args: Any, **kwargs: Any) -> None:
         create(variable, *args, **kwargs)
-        for owner in _callers():
+        self._follow(variable, variable.name)
+
+    def _role(self) -> str:
+        """Return the role of the variable that is being made."""
+        for owner, _ in _callers():
             if role := next((role for kind, role in _OWNERS if isinstance(owner, kind)), None):
                 self._types.add(getattr(owner, "compute_dtype", None) or "")
-                return self._follow(variable, role, variable.name)
-        return self._follow(variable, "weight", variable.name)
+                return role
+        return "weight"
 
     def _on_plain_variable(self, create: Any, variable: Any, /, *args: Any, **kwargs: Any) -> None:
         create(variable, *args, **kwargs)
         is_plain = type(variable).__name__ in _PLAIN and not variable._in_graph_mode
-        if is_plain and not any(isinstance(each, VARIABLE) for each in _callers()):
-            self._follow(variable, "weight", variable.name.rpartition("/")[2])
+        if is_plain and not any(
+            isinstance(owner, adapter.variables) or method in adapter.counter_makers
+            for owner, method in _callers()
+        ):
+            self._follow(variable, variable.name.rpartition("/")[2].partition(":")[0])
 
     def _on_dataset(self, dataset: Any, *_: Any, **__: Any) -> None:
         with contextlib.suppress(AttributeError):  # a subclass that sets its function later
@@ -144,21 +153,21 @@ class Variables:
                 self._in_pipelines |= {id(x): x for x in wrapper.function.graph.variables}
 
 
-def _callers() -> Iterator[Any]:
-    """Yield the objects whose methods are running, the innermost first."""
+def _callers() -> Iterator[tuple[Any, str]]:
+    """Yield each running method's object and name, the innermost first."""
     frame = sys._getframe()
     while frame := frame.f_back:  # type: ignore[assignment]
         if frame.f_code.co_varnames[:1] == ("self",):
-            yield frame.f_locals.get("self")
+            yield frame.f_locals.get("self"), frame.f_code.co_name
 
 
 def _described(followed: _Followed, variable: Any, value: np.ndarray) -> Figure | None:
     """Return a variable's first values, or their change. An optimizer's slots show in the next."""
-    name, last = getattr(variable, "path", variable.name), followed.last
+    name, last = getattr(variable, "path", variable.name.removesuffix(":0")), followed.last
     if followed.role == "optimizer":
-        if variable.name == "iteration":
+        if followed.name in ("iteration", "iter"):
             return figure("count", "the optimizer's count of steps", value)
-        is_rate = variable.name == "learning_rate"
+        is_rate = followed.name == "learning_rate"
         return figure("state", LEARNING_RATE, value) if is_rate else None
     if followed.role == "seed":
         return None

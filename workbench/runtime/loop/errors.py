@@ -7,22 +7,26 @@ import traceback
 
 from workbench.errors import WorkbenchError
 from workbench.runtime import failures
+from workbench.runtime.adapter import adapter
 from workbench.runtime.guard_records import is_own_file, users_lines
 from workbench.runtime.processes import ThreadStack
 from workbench.runtime.protocol import Failure
 
 KERAS_2 = (
-    "This script is written for Keras 2 or TensorFlow 1, and the workbench runs Keras 3. "
-    "Port it first: https://keras.io/guides/migrating_to_keras_3"
+    "The script seems to be written for Keras 2, and {python} has Keras {version}. Name the Python "
+    "that you run it with: python=PATH, or --python PATH. Or install tf_keras here, and set "
+    "TF_USE_LEGACY_KERAS=1."
 )
-_SIGNS_OF_KERAS_2 = re.compile(
-    r"No module named '(tf_keras|keras_preprocessing|tensorflow_addons|tensorflow\.contrib"
-    r"|(tensorflow\.)?keras\.(engine|wrappers|preprocessing\.text|(layers|utils|backend)\.\w+))'"
-    r"|cannot import name '\w+' from '(tensorflow\.)?keras"
-    r"|has no attribute '((fit|evaluate|predict)_generator|Session|placeholder|contrib|lr)'"
-    r"|module '(tensorflow\.)?keras[\w.]*(backend|layers|preprocessing\.image)' has no attribute"
-    r"|fit\(\) got an unexpected keyword argument '(workers|use_multiprocessing|max_queue_size)'"
-    r"|Argument\(s\) not recognized: \{'lr'|optimizers\.legacy|A KerasTensor cannot be used"
+TENSORFLOW_1 = (
+    "This is TensorFlow 1 code, and the workbench cannot follow sessions, Estimators or disabled "
+    "eager execution. Train with Keras's fit or a GradientTape loop: "
+    "https://www.tensorflow.org/guide/migrate"
+)
+_SIGNS_OF_TENSORFLOW_1 = re.compile(
+    r"No module named 'tensorflow(_estimator|\.(contrib|estimator|examples))"
+    r"|module 'tensorflow[\w.]*' has no attribute '(\w*Session|placeholder|contrib|estimator"
+    r"|get_variable|variable_scope|\w+_default_graph|set_random_seed|ConfigProto|app|flags"
+    r"|\w+Optimizer)'|is not compatible with eager execution"
 )
 LAST_LINES = 6
 
@@ -37,9 +41,10 @@ def error_of(error: BaseException) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     own = [frame for frame in frames if is_own_file(frame.filename)]
     what = f"{type(error).__name__}: {failures.message_of(error)}"
+    if advice := _advice_on_age(what):
+        place = "".join(f"{frame.filename}:{frame.lineno}: " for frame in own[-1:])
+        return f"{place}{what.splitlines()[0]}\n{advice}"
     text = f"Traceback (most recent call last):\n{''.join(traceback.format_list(own))}{what}"
-    if _SIGNS_OF_KERAS_2.search(what):
-        return f"{KERAS_2}\n\n{text}"
     return text + failures.advice_on_import(error)
 
 
@@ -61,6 +66,15 @@ def shortage_of(error: BaseException | None) -> Failure | None:
     """Return the failure, if the script ended for want of memory or of disk space."""
     failure = failure_of(error) if error else None
     return failure if isinstance(failure, Failure) and failure.kind in ("memory", "disk") else None
+
+
+def _advice_on_age(error: str) -> str | None:
+    """Say what to do, if the error is one that code for an earlier TensorFlow or Keras gets."""
+    if _SIGNS_OF_TENSORFLOW_1.search(error):
+        return TENSORFLOW_1
+    if adapter.signs_of_older_code and re.search(adapter.signs_of_older_code, error):
+        return KERAS_2.format(python=sys.executable, version=adapter.versions()["keras"])
+    return None
 
 
 def _last_output() -> str:

@@ -4,15 +4,14 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-import keras
 import tensorflow as tf
 
 from workbench.errors import WorkbenchError
 from workbench.outline.code import Site
 from workbench.runtime import clock, guard, synthetic
+from workbench.runtime.adapter import adapter, keras
 from workbench.runtime.fetching import Fetched, watched_step
 from workbench.runtime.fitting import loss_in
-from workbench.runtime.keras_internals import validation_batches
 from workbench.runtime.loop.loop import Fetches, Loop, LoopEvent, Notify, length_of
 
 EPOCH_HOOKS = ("on_epoch_begin", "on_epoch_end")
@@ -44,14 +43,14 @@ class FitLoop(Loop):
         super().__init__(site, notify)
         self.fit, self.model, self.arguments = fit, model, arguments
         self.optimizer = getattr(model, "optimizer", None)
-        self.steps_per_call = getattr(model, "steps_per_execution", 1)
+        self.steps_per_call = adapter.steps_per_execution(model)
         self.first_epoch = arguments.get("initial_epoch", 0)
         self.epochs = max(0, arguments.get("epochs", 1) - self.first_epoch)
         self.validation_share = _share_validated(
             arguments.get("validation_freq", 1), self.first_epoch, self.epochs
         )
-        asked, available = arguments.get("steps_per_epoch"), _batches_in(arguments.get("x"))
-        self.keeps_iterator = bool(asked and (available is None or available >= 2 * asked))
+        data, asked = arguments.get("x"), arguments.get("steps_per_epoch")
+        self.keeps_iterator = adapter.keeps_iterator(data, _batches_in(data), asked)
         self.may_stop_early = any(map(_may_stop, self.callbacks))
         self.fetches = fetches
         self.logs: Any = {}
@@ -67,7 +66,7 @@ class FitLoop(Loop):
     @property
     def callbacks(self) -> list[Any]:
         given = self.arguments.get("callbacks")
-        return keras.tree.flatten(getattr(given, "callbacks", given) or [])
+        return tf.nest.flatten(getattr(given, "callbacks", given) or [])
 
     def run(self) -> Any:
         callbacks = self.callbacks
@@ -170,7 +169,7 @@ class _Steering(keras.callbacks.Callback):
     def on_test_begin(self, logs: Any = None) -> None:
         self._retire_training_iterator()
         loop, self._cut = self._loop, False
-        loop.validation_steps = loop.validation_steps or validation_batches(loop.model)
+        loop.validation_steps = loop.validation_steps or adapter.validation_batches(loop.model)
         if self._test is None:
             self._test = loop.model.test_function
             loop.replace(loop.model, "test_function", self._test_step)
@@ -190,7 +189,8 @@ class _Steering(keras.callbacks.Callback):
         self._stopped = False
 
     def _retire_training_iterator(self) -> None:
-        if self._cut or not self._loop.arguments.get("steps_per_epoch"):
+        loop = self._loop
+        if not loop.keeps_iterator and (self._cut or not loop.arguments.get("steps_per_epoch")):
             self._retire_iterator()
         self._iterator = None  # or else Keras may go on with it
 
@@ -237,9 +237,8 @@ class _Steering(keras.callbacks.Callback):
         return logs
 
     def _end_if_cut(self) -> None:
-        """End a cut pass as if the data had run out, so that Keras ends it as it always does."""
         if self._cut:
-            raise tf.errors.OutOfRangeError(None, None, "End of sequence")
+            adapter.end_pass(self._loop.model)
 
 
 def _carrying_on(hook: Callable[..., Any]) -> Callable[..., None]:
@@ -276,7 +275,7 @@ def _share_validated(frequency: Any, first_epoch: int, epochs: int) -> float:
 
 
 def _batches_in(data: Any) -> int | None:
-    if isinstance(data, tf.data.Dataset | keras.utils.PyDataset):
+    if isinstance(data, tf.data.Dataset | adapter.sequence):
         return length_of(data)
     return None
 

@@ -15,13 +15,13 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-import keras
 import tensorflow as tf
-from tensorflow.python.eager.record import could_possibly_record
 
 from workbench.outline.code import Site
 from workbench.outline.whole_run import Lines
-from workbench.runtime import clock, keras_internals
+from workbench.runtime import clock
+from workbench.runtime.adapter import adapter
+from workbench.runtime.capture import hooks
 from workbench.runtime.fetching import count_examples, is_array
 from workbench.runtime.loop.loop import (
     Fetches,
@@ -31,6 +31,7 @@ from workbench.runtime.loop.loop import (
     is_training_thread,
     length_of,
 )
+from workbench.runtime.tf_compat import could_possibly_record
 
 Place = tuple[str, int, int, int, int]  # a Site's fields
 ONCE = (None,)
@@ -111,12 +112,11 @@ class LoopHooks:
         self._traced_sizes: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
 
     def install(self) -> None:
-        create, gradient = keras.optimizers.Optimizer.__init__, tf.GradientTape.gradient
+        gradient = tf.GradientTape.gradient
         traced = type(tf.function(lambda: None))
         call = traced.__call__
 
-        @functools.wraps(create)
-        def created(optimizer: Any, *args: Any, **kwargs: Any) -> None:
+        def created(create: Any, optimizer: Any, /, *args: Any, **kwargs: Any) -> None:
             create(optimizer, *args, **kwargs)
             self._optimizers.append(weakref.ref(optimizer))
 
@@ -139,7 +139,8 @@ class LoopHooks:
             return result
 
         traced.__call__ = called  # type: ignore[method-assign]
-        keras.optimizers.Optimizer.__init__ = created
+        for kind in adapter.optimizers:
+            hooks.around(kind, "__init__", created)
         tf.GradientTape.gradient = tf.autograph.experimental.do_not_convert(differentiated)
 
     def __reduce__(self) -> tuple:
@@ -175,7 +176,7 @@ class LoopHooks:
         return max(self._live_optimizers(), key=_steps_taken, default=None)
 
     def trained_variables(self) -> list[Any]:
-        return [x for each in self._live_optimizers() for x in keras_internals.trained_by(each)]
+        return [x for each in self._live_optimizers() for x in adapter.trained_by(each)]
 
     def forget_updates(self) -> None:
         """Leave the updates so far out of the running loops: they were another loop's."""
@@ -342,7 +343,7 @@ class LoopHooks:
     def updates(self) -> int:
         """Return the optimizers' steps so far, or the gradients taken if there is no optimizer."""
         for number, reference in enumerate(self._optimizers):
-            if (optimizer := reference()) is not None and optimizer.built:
+            if (optimizer := reference()) is not None:
                 self._counts[number] = _steps_taken(optimizer)
         return sum(self._counts.values()) if self._live_optimizers() else self._gradients
 
@@ -374,6 +375,7 @@ def _leading_sizes(values: Iterable[Any]) -> list[int | None]:
 
 
 def _steps_taken(optimizer: Any) -> int:
-    count = getattr(optimizer.iterations, "value", optimizer.iterations)
+    if (count := adapter.updates(optimizer)) is None:
+        return 0
     # One replica's copy, since the whole cannot be read in the scope of another strategy.
     return int(getattr(count, "values", [count])[0].numpy())

@@ -21,7 +21,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn
 
-import keras
 import numpy as np
 import tensorflow as tf
 
@@ -29,6 +28,8 @@ from workbench.outline.code import Site
 from workbench.outline.user_script import UserScript
 from workbench.outline.whole_run import Lines
 from workbench.runtime import clock, guard, guard_records
+from workbench.runtime.adapter import adapter, keras
+from workbench.runtime.guard.patching import replace_everywhere
 from workbench.runtime.guard.trial import running_lines
 from workbench.runtime.guard_records import is_own_file
 from workbench.runtime.guard_settings import GuardSettings
@@ -141,6 +142,8 @@ class ScriptRun:
 
         for module, name in ((random, "seed"), (np.random, "seed"), (tf.random, "set_seed")):
             setattr(module, name, shifted(getattr(module, name)))
+        for_all = keras.utils.set_random_seed  # which may keep a generator of its own
+        replace_everywhere({for_all: shifted(for_all)})
 
     def _notify(self, event: LoopEvent) -> bool:
         return bool(self._program.send(event))
@@ -172,7 +175,7 @@ class ScriptRun:
         if script.notebook:
             shell.install()
         # A script that sets no seed must still give both sides the same job.
-        keras.utils.set_random_seed(script.seed)
+        adapter.prepare(script.seed)
         seeds, default_rng = np.random.SeedSequence(script.seed), np.random.default_rng
         np.random.default_rng = lambda seed=None: default_rng(  # type: ignore[misc]
             seeds.spawn(1)[0] if seed is None else seed

@@ -3,7 +3,6 @@
 import ast
 import contextlib
 import linecache
-import os
 import re
 import sys
 import time
@@ -14,7 +13,6 @@ from typing import Any
 
 from workbench.common import syntax
 from workbench.common.user_files import is_users_file
-from workbench.errors import WorkbenchError
 from workbench.outline.code import Site
 from workbench.outline.job import JobFacts
 from workbench.outline.script_requests import Capture, SetUpTime, Survey, SurveyedLoop
@@ -22,18 +20,19 @@ from workbench.runtime.capture.recorder import Recorder
 from workbench.runtime.capture.repeated_calls import RepeatedCalls
 from workbench.runtime.guard_records import is_ours, is_own_file
 from workbench.runtime.loop.config_files import ConfigReads
-from workbench.runtime.loop.errors import KERAS_2, error_of, shortage_of
+from workbench.runtime.loop.errors import error_of, shortage_of
 from workbench.runtime.loop.fit_loop import FitLoop
 from workbench.runtime.loop.hand_loop import HandLoop
 from workbench.runtime.loop.loop import Loop, LoopEvent, Steering
 from workbench.runtime.loop.running import ScriptRun
 from workbench.runtime.loop.shortening import cut_short
+from workbench.runtime.loop.stack_choice import StackChoice
 from workbench.runtime.loop.watchdog import Watchdog
 
 COUNTING_SECONDS = 20
 REPEATING_SECONDS = 6  # the same, where all that is left to see is how often one loop runs
 MANY_FITS = 30  # in a row, on one model
-TRAINS = re.compile(r"\.fit\(|GradientTape\(|train_on_batch\(")
+TRAINS = re.compile(r"\.fit(?:_generator)?\(|GradientTape\(|train_on_batch\(")
 _REPEATS = (ast.For, ast.While, ast.ListComp, ast.FunctionDef)
 
 
@@ -42,6 +41,12 @@ def survey(
 ) -> Steering[Survey]:
     """Run the script and capture its loops. `answer_now` ends the worker if the rest takes long."""
     recorder, only = Recorder(is_own_file), request.only
+    nothing = Survey((), False, ())
+    stack = StackChoice(
+        restart=lambda variables: answer_now(replace(nothing, needs=tuple(variables.items()))),
+        refuse=lambda advice: answer_now(replace(nothing, refusal=advice)),
+    )
+    stack.install()
     recorder.install()
     repeats = RepeatedCalls(recorder.calls, lambda: bool(run.hooks.running))
     repeats.install()
@@ -87,7 +92,7 @@ def survey(
     while event is LoopEvent.FOUND:
         loop = run.loop
         assert loop
-        _check_backend()
+        stack.has_trained = True
         if not seen:
             set_up_seconds = loop.began - run.began + run.set_up.recalled_seconds
         if isinstance(loop, FitLoop):
@@ -111,8 +116,6 @@ def survey(
     error = error_of(run.error) if run.error else None
     if isinstance(run.error, SystemExit) and not run.sites:
         error = f"{error}\nIts arguments go in args=, or after -- on the command line."
-    if not captured and error is None and "tf_keras" in sys.modules:
-        error = KERAS_2
     return so_far(run.error is None, error)
 
 
@@ -148,14 +151,3 @@ def _may_repeat_calls(run: ScriptRun, loop: Loop, repeats: RepeatedCalls) -> boo
 
 def _source_of(run: ScriptRun) -> str:
     return "".join(line for file in run.files for line in linecache.getlines(file))
-
-
-def _check_backend() -> None:
-    """Refuse a script that chooses another Keras than the one which is loaded already."""
-    if (backend := os.environ.get("KERAS_BACKEND", "tensorflow")) != "tensorflow":
-        raise WorkbenchError(
-            f"The script sets KERAS_BACKEND={backend!r}, and the workbench measures TensorFlow. "
-            "Set it to 'tensorflow'."
-        )
-    if os.environ.get("TF_USE_LEGACY_KERAS", "").lower() in ("1", "true"):
-        raise WorkbenchError(KERAS_2)

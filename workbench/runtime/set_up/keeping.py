@@ -22,7 +22,6 @@ from pathlib import Path
 from types import FrameType
 from typing import Any, NamedTuple, TypeGuard
 
-import keras
 import numpy as np
 import tensorflow as tf
 from tensorflow.python.eager.context import global_seed
@@ -32,6 +31,7 @@ from workbench.common.stamps import FileStamps, file_stamp
 from workbench.outline.user_script import UserScript
 from workbench.outline.whole_run import Lines
 from workbench.runtime import guard, guard_records
+from workbench.runtime.adapter import keras
 from workbench.runtime.guard.trial import main_threads_lines
 from workbench.runtime.set_up import statements, variables
 from workbench.runtime.set_up.statements import Statement
@@ -238,9 +238,9 @@ def _functions(frame: FrameType | None) -> list[FrameType]:
 def _state() -> object:
     """Return what a statement may change, besides variables."""
     threads = sum(not each.daemon for each in threading.enumerate())
-    pools = tf.config.threading
+    pools, policy = tf.config.threading, keras.mixed_precision.global_policy()
     return (
         (os.getcwd(), dict(os.environ), list(sys.path), threads, guard.files_written()),
-        (global_seed(), keras.config.dtype_policy().name, tf.config.functions_run_eagerly()),
+        (global_seed(), policy.name, tf.config.functions_run_eagerly()),
         (pools.get_inter_op_parallelism_threads(), pools.get_intra_op_parallelism_threads()),
     )

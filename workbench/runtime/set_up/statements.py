@@ -12,13 +12,15 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from workbench.outline.dialect import FITS, FRAMEWORKS
+
 HOOK = "__workbench_set_up__"
 TRAINING = {"GradientTape", "train_on_batch", "apply_gradients"}
 DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _IMPORTS = (ast.Import, ast.ImportFrom)
-_ADDED_IMPORTS = {*sys.stdlib_module_names, "numpy", "keras", "tensorflow"}
+_ADDED_IMPORTS = {*sys.stdlib_module_names, "numpy", *FRAMEWORKS}
 _LEAVES = (ast.Return, ast.Yield, ast.YieldFrom, ast.Await, ast.Global, ast.Nonlocal)
-_SETTING = re.compile(r"(tf|tensorflow|keras)\.|os\.environ\[.TF_")  # as edits add to the top
+_SETTING = re.compile(r"(tf|tensorflow|(tf_)?keras)\.|os\.environ\[.TF_")  # as edits add to the top
 
 
 @dataclass(frozen=True)
@@ -97,7 +99,7 @@ class _Walk:
 
     def _inner_block(self, node: ast.stmt) -> list[ast.stmt]:
         """Return the block in which the statement may go on to train, if that runs only once."""
-        if not reached_from(mentions_in(node), self._definitions) & {"fit", *TRAINING}:
+        if not reached_from(mentions_in(node), self._definitions) & {*FITS, *TRAINING}:
             return []
         if isinstance(node, ast.If | ast.With | ast.Try):
             return node.body

@@ -14,11 +14,13 @@ from typing import Any
 
 import numpy as np
 
+from workbench.outline.dialect import FRAMEWORKS
+
 MAPPED_BYTES = 2**20  # smaller arrays stay in the pickle
 SMALL_BYTES = 2**16
 CODE = (types.ModuleType, types.FunctionType, types.BuiltinFunctionType, type)
-_WITH_STATE = ("tensorflow", "keras", "matplotlib")  # their objects are more than their pickles
-_PLAIN = "keras.src.legacy.preprocessing.text"
+_WITH_STATE = (*FRAMEWORKS, "matplotlib")  # their objects are more than their pickles
+_PLAIN = ".preprocessing.text"
 
 
 class NotKept(Exception):
@@ -28,7 +30,7 @@ class NotKept(Exception):
 class _Pickler(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         modules = [each.__module__ for each in type(value).__mro__]
-        if any(each.startswith(_WITH_STATE) and each != _PLAIN for each in modules):
+        if any(each.startswith(_WITH_STATE) and not each.endswith(_PLAIN) for each in modules):
             raise pickle.PicklingError
         if isinstance(value, np.memmap):
             raise pickle.PicklingError

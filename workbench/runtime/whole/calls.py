@@ -9,11 +9,11 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
-import keras
 import tensorflow as tf
 
 from workbench.outline.parts import COMPILING
 from workbench.outline.whole_run import Count, Event, Lines, Traced
+from workbench.runtime.adapter import adapter, keras
 from workbench.runtime.capture import hooks
 from workbench.runtime.guard.trial import lines_of
 from workbench.runtime.loop.loop import is_training_thread
@@ -52,7 +52,7 @@ class ModelCalls:
             return self._replay.predict(lines, model, args[0] if args else kwargs.get("x"), call)
         result = method(model, *args, **kwargs)
         if name == "evaluate":
-            self.evaluated = numbers_in(model.get_metrics_result())
+            self.evaluated = numbers_in(adapter.metric_results(model))
         return result
 
     def _function_call(self, call: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
 
-import keras
+import tensorflow as tf
 
 from workbench.outline.whole_run import Activity, Count, Event, Lines
 from workbench.runtime.whole.ledger import Ledger, Mark
@@ -37,7 +37,7 @@ class Replay:
     def predict(self, lines: Lines, model: Any, inputs: Any, call: Callable[[], Any]) -> Any:
         ledger, shapes = (
             self._ledger,
-            [getattr(x, "shape", None) for x in keras.tree.flatten(inputs)],
+            [getattr(x, "shape", None) for x in tf.nest.flatten(inputs)],
         )
         if not shapes or any(shape is None for shape in shapes):
             return call()

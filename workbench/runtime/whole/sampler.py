@@ -2,16 +2,21 @@
 
 import enum
 import functools
+import inspect
 import sys
 import threading
 from collections.abc import Callable
 from types import CodeType, FrameType, NoneType
 from typing import NamedTuple
 
+import tensorflow as tf
+
 from workbench.outline import parts
 from workbench.outline.whole_run import Activity, Lines
+from workbench.runtime.adapter import adapter, keras
 from workbench.runtime.guard_records import is_own_file
 from workbench.runtime.loop.loop import training_thread
+from workbench.runtime.tf_compat import TRACERS
 from workbench.runtime.whole.ledger import Ledger
 
 INTERVAL = 0.02
@@ -36,20 +41,18 @@ PART_OF_CALL = {
     **dict.fromkeys(("evaluate", "test_on_batch"), parts.EVALUATE),
     **dict.fromkeys(("save", "save_weights", "save_model", "export"), parts.SAVING),
 }
-_TRAINER = "keras/src/backend/tensorflow/trainer.py"
+_CALLBACKS = inspect.getfile(keras.callbacks.CallbackList)
 # By the end of a file's path, and the function's name. None stands for any.
 _ROLES: tuple[tuple[str, tuple[str, ...] | None, Role], ...] = (
-    (_TRAINER, tuple(PART_OF_CALL), Role.CALL),
-    ("keras/src/models/model.py", tuple(PART_OF_CALL), Role.CALL),
-    ("keras/src/saving/saving_api.py", tuple(PART_OF_CALL), Role.CALL),
+    *((file, tuple(PART_OF_CALL), Role.CALL) for file in adapter.model_files),
     ("tensorflow/python/saved_model/save.py", ("save",), Role.CALL),
     ("tensorflow/python/checkpoint/checkpoint.py", ("save",), Role.CALL),
-    (_TRAINER, ("one_step_on_data", "one_step_on_data_distributed"), Role.STEP),
-    ("polymorphic_function/polymorphic_function.py", ("__call__",), Role.STEP),
+    *((file, adapter.step_functions, Role.STEP) for file in adapter.model_files),
+    (inspect.getfile(type(tf.function(lambda: None))), ("__call__",), Role.STEP),
     ("runtime/loop/fit_loop.py", ("_train_step", "_test_step"), Role.STEP),
     ("data/ops/iterator_ops.py", ("_next_internal", "get_next_as_optional"), Role.FETCH),
-    ("keras/src/callbacks/callback_list.py", None, Role.CALLBACKS),
-    ("polymorphic_function/tracing_compilation.py", ("_create_concrete_function",), Role.TRACING),
+    (_CALLBACKS, None, Role.CALLBACKS),
+    *((file, (function,), Role.TRACING) for file, function in TRACERS.items()),
     ("runtime/loop/hand_loop.py", ("_items",), Role.TURN),
 )
 

@@ -1,0 +1,127 @@
+"""Notices, as a script starts, that it trains on something else than this worker has loaded.
+
+A worker has imported TensorFlow and one Keras before the script's first line can choose.
+"""
+
+import builtins
+import functools
+import importlib.util
+import os
+import re
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from tensorflow.python.client.session import BaseSession
+from tensorflow.python.trackable.base import Trackable
+
+from workbench.common.backend import other_backend
+from workbench.outline.dialect import FRAMEWORKS, KERAS_PACKAGE
+from workbench.runtime.adapter import adapter
+from workbench.runtime.capture import hooks
+from workbench.runtime.guard.trial import running_lines
+from workbench.runtime.guard_records import is_own_file
+from workbench.runtime.loop.errors import TENSORFLOW_1
+
+LEGACY = "TF_USE_LEGACY_KERAS"
+NO_TF_KERAS = (
+    f"{LEGACY} asks for Keras 2, and {sys.executable} has no tf_keras. Install it there, or name "
+    "the Python that you run this code with: python=PATH, or --python PATH."
+)
+PRIVATE_KERAS = (
+    "This trains with tensorflow.python.keras, an old private copy of Keras that the workbench "
+    "cannot follow. Import from tensorflow.keras instead."
+)
+_PRIVATE = "tensorflow.python.keras"
+_OPTIMIZERS = ("BaseOptimizer", "_BaseOptimizer", "OptimizerV2")
+_GRADIENT = re.compile(r"(^|/)gradient(s(_\d+)?|_tape)/")
+
+
+def _is_legacy() -> bool:
+    return os.environ.get(LEGACY) in ("true", "True", "1")
+
+
+_LOADED_AS_LEGACY = _is_legacy()
+
+
+class StackChoice:
+    """Calls `restart` with the variables that a worker for this script needs, or else `refuse`."""
+
+    def __init__(
+        self, restart: Callable[[dict[str, str]], None], refuse: Callable[[str], None]
+    ) -> None:
+        self._restart, self._refuse = restart, refuse
+        self.has_trained = False  # what follows that is left alone
+        self._has_imported = False
+        self._backend: str | None = None  # why not, as it was when Keras would have loaded
+        self._graph_version = -1
+
+    def install(self) -> None:
+        load = builtins.__import__
+
+        @functools.wraps(load)
+        def loading(name: str, globals: Any = None, *args: Any, **kwargs: Any) -> Any:
+            package = name.partition(".")[0]
+            if package in FRAMEWORKS and not (globals or {}).get("__name__", "").startswith(
+                ("workbench.", *FRAMEWORKS)
+            ):
+                self._on_import(package, is_own_file((globals or {}).get("__file__") or "<>"))
+            return load(name, globals, *args, **kwargs)
+
+        builtins.__import__ = loading  # type: ignore[assignment]
+        hooks.on_creation(Trackable, lambda made, _: self._on_object(type(made)))
+        hooks.before(BaseSession, "run", self._on_session)
+
+    def _on_import(self, package: str, is_own: bool) -> None:
+        if self.has_trained:
+            return
+        if not self._has_imported:
+            self._has_imported = True
+            self._backend = other_backend() if adapter.has_backends else None
+            if _is_legacy() and not importlib.util.find_spec("tf_keras"):
+                if adapter.has_backends:  # or else it has Keras 2 anyway
+                    self._refuse(NO_TF_KERAS)
+            elif _is_legacy() != _LOADED_AS_LEGACY or (_is_legacy() and not self._is_settled):
+                self._use("tf_keras" if _is_legacy() else "keras", _is_legacy())
+        if is_own and package == "keras" and self._backend:
+            self._refuse(self._backend)
+
+    @property
+    def _is_settled(self) -> bool:
+        return KERAS_PACKAGE in os.environ
+
+    def _on_object(self, kind: type) -> None:
+        package, is_optimizer = _origin(kind)
+        if self.has_trained or not package:
+            return
+        if package == "keras" and self._backend:
+            self._refuse(self._backend)
+        if is_optimizer and package == _PRIVATE:
+            self._refuse(_at_line(PRIVATE_KERAS))
+        if is_optimizer and package != adapter.package.__name__:
+            self._use(package, _LOADED_AS_LEGACY)
+
+    def _use(self, package: str, is_legacy: bool) -> None:
+        self._restart({KERAS_PACKAGE: package, LEGACY: str(int(is_legacy))})
+
+    def _on_session(self, session: Any, *_: Any, **__: Any) -> None:
+        """Refuse a session that trains. Many a Keras script opens one only to set its options."""
+        graph = session.graph
+        if not self.has_trained and self._graph_version != graph.version:
+            self._graph_version = graph.version
+            if any(_GRADIENT.search(each.name) for each in graph.get_operations()):
+                self._refuse(_at_line(TENSORFLOW_1))
+
+
+@functools.cache
+def _origin(kind: type) -> tuple[str, bool]:
+    """Return the Keras that a class belongs to, if any, and whether it is an optimizer."""
+    for base in kind.__mro__:
+        for package in (_PRIVATE, "keras", "tf_keras"):
+            if base.__module__.startswith(f"{package}."):
+                return package, any(each.__name__ in _OPTIMIZERS for each in kind.__mro__)
+    return "", False
+
+
+def _at_line(advice: str) -> str:
+    return "".join(f"{file}:{line}: " for file, line in running_lines()[:1]) + advice
