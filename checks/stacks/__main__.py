@@ -12,19 +12,13 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import NamedTuple
 
+from checks.stacks.environments import FOR_PYTHON_OPTION, UV, Stack, build, install
 from checks.stacks.panel import click_a_toggle
 
 HERE = Path(__file__).parent
 CHECKOUT = HERE.parents[1]
-UV = [sys.executable, "-m", "uv", "--quiet"]
 THEIR_OWN = "humanize"  # which train.py imports, and the workbench's environment lacks
-
-
-class Stack(NamedTuple):
-    python: str
-    packages: dict[str, str]
 
 
 STACKS = {
@@ -42,6 +36,7 @@ STACKS = {
         },
     ),
 }
+KERAS_2 = ("2.15", "tf_keras")
 
 
 @contextlib.contextmanager
@@ -52,34 +47,10 @@ def step(what: str):
     print(f"ok, {time.monotonic() - began:.0f} s", flush=True)
 
 
-def find_python(version: str, folder: Path) -> str:
-    """One that is installed, or else conda-forge's, or else whatever uv can fetch."""
-    pyenv = Path(os.environ.get("PYENV_ROOT", "~/.pyenv")).expanduser()
-    for python in (
-        shutil.which(f"python{version}"),
-        *pyenv.glob(f"versions/{version}.*/bin/python"),
-    ):
-        if python and subprocess.run([python, "-V"], capture_output=True).returncode == 0:
-            return str(python)
-    if shutil.which("micromamba"):
-        create = ["micromamba", "create", "--quiet", "--yes", "--channel", "conda-forge"]
-        subprocess.run([*create, "--prefix", folder / "conda", f"python={version}"], check=True)
-        return str(folder / "conda" / "bin" / "python")
-    return version
-
-
-def install(python: Path, *packages: str | Path) -> set[str]:
-    """Returns all that is then installed."""
-    subprocess.run([*UV, "pip", "install", "--python", python, *packages], check=True)
-    return set(
-        subprocess.check_output([*UV, "pip", "freeze", "--python", python], text=True).split()
-    )
-
-
 def tune_script(
     workbench_python: str | Path, stack: Stack, work: Path, *options: str | Path
-) -> None:
-    """Tune train.py, and see that the workers ran on the stack."""
+) -> dict:
+    """Tune train.py, see that the workers ran on the stack, and return the answer."""
     command = [workbench_python, "-m", "workbench", "tune", "train.py", "--seconds", "30", "--json"]
     done = subprocess.run([*command, *options], cwd=work, stdout=subprocess.PIPE, text=True)
     assert done.returncode == 0, done.stdout
@@ -88,20 +59,27 @@ def tune_script(
     machine = json.loads(saved.read_text())["machine"]
     assert machine["python"].startswith(f"{stack.python}."), machine
     assert all(machine[name] == stack.packages[name] for name in ("tensorflow", "keras")), machine
+    return json.loads(done.stdout)
+
+
+def check_keras_2(name: str, folder: Path) -> None:
+    stack = FOR_PYTHON_OPTION[name]
+    (work := folder / "work").mkdir(parents=True)
+    shutil.copy(HERE / "train_keras2.py", work / "train.py")
+    with step(f"{name}: Python {stack.python} with {stack.packages}"):
+        python = build(stack, folder, THEIR_OWN)
+    with step(f"{name}: --python tunes a Keras 2 script there, with nothing of ours installed"):
+        tuned = tune_script(sys.executable, stack, work, "--python", python)
+        assert tuned["trials"] and os.listdir(work) == ["train.py"], tuned
 
 
 def check(name: str, wheel: Path, folder: Path) -> None:
-    stack, python = STACKS[name], folder / "env" / "bin" / "python"
+    stack = STACKS[name]
     (work := folder / "work").mkdir(parents=True)
     for file in ("train.py", "use.py"):
         shutil.copy(HERE / file, work)
     with step(f"{name}: Python {stack.python} with {stack.packages}"):
-        base = find_python(stack.python, folder)
-        subprocess.run([*UV, "venv", "--python", base, folder / "env"], check=True)
-        before = install(python, THEIR_OWN, *map("==".join, stack.packages.items()))
-    if name == "oldest":
-        with step(f"{name}: --python tunes a script there, with nothing of ours installed"):
-            tune_script(sys.executable, stack, work, "--python", python)
+        before = install(python := build(stack, folder), THEIR_OWN)
     with step(f"{name}: installing the workbench replaces nothing"):
         replaced = before - install(python, wheel)
         assert not replaced, replaced
@@ -120,8 +98,11 @@ def main() -> None:
         subprocess.run([*UV, "build", "--wheel", "--out-dir", folder, CHECKOUT], check=True)
         os.environ.pop("PYTHONPATH", None)
         os.environ |= {"WORKBENCH_CACHE": str(folder / "cache"), "TF_CPP_MIN_LOG_LEVEL": "3"}
-        for stack in sys.argv[1:] or STACKS:
-            check(stack, next(folder.glob("*.whl")), folder / stack)
+        for stack in sys.argv[1:] or (*KERAS_2, *STACKS):
+            if stack in STACKS:
+                check(stack, next(folder.glob("*.whl")), folder / stack)
+            else:
+                check_keras_2(stack, folder / stack)
 
 
 if __name__ == "__main__":

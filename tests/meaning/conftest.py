@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+from workbench.common.interpreter import find_interpreter
 from workbench.jobs.script.judging import Judge
 from workbench.measure.context import RunContext
 from workbench.outline.hardware import Hardware
@@ -22,13 +23,19 @@ def swapped(text, *swaps):
 @pytest.fixture(scope="module")
 def judged(tmp_path_factory):
     """Judge a script against itself with some texts replaced. No knob has a part in it."""
-    folder, hardware = tmp_path_factory.mktemp("judged"), Hardware(2)
+    yield from judging(tmp_path_factory)
+
+
+def judging(tmp_path_factory, python=None, variables=None):
+    folder = tmp_path_factory.mktemp("judged")
+    hardware = Hardware(2, python=find_interpreter(python))
+    settings = {"folder": str(folder), "environment": tuple((variables or {}).items())}
     context = RunContext(Pool(hardware, None, GuardLink()), hardware, time_limit=120)
     judge, path = Judge(tmp_path_factory.mktemp("tapes")), str(folder / "train.py")
 
     def judgement(text, *swaps, edited=None, arguments=()):
         old, new = (
-            UserScript(path=path, texts={path: each}, folder=str(folder), arguments=arguments)
+            UserScript(path=path, texts={path: each}, arguments=arguments, **settings)
             for each in (text, edited or swapped(text, *swaps))
         )
         return judge.judge(old, new, context)

@@ -33,14 +33,20 @@ HARMS = {
 }
 
 
-@pytest.mark.parametrize(
-    "case", [pytest.param(x, marks=[] if x in QUICK else [pytest.mark.long]) for x in HARMS]
-)
-def test_the_judge_stops_it(judged, case):
-    name, *arguments = case.split()
+def texts_of(name):
+    """Return a case, and the same with its careless edit."""
     old, new = ((folder / f"{name}.py").read_text() for folder in (CASES, CASES / "careless"))
     if name == "parallel_zipped_masks":  # on a busy machine, two calls may never overlap
         new = swapped(new, ("tf.data.AUTOTUNE", "8"))
     if name == "workers_image_and_mask":  # likewise two threads
         old, new = SLOW_SEED + old, SLOW_SEED + new
+    return old, new
+
+
+@pytest.mark.parametrize(
+    "case", [pytest.param(x, marks=[] if x in QUICK else [pytest.mark.long]) for x in HARMS]
+)
+def test_the_judge_stops_it(judged, case):
+    name, *arguments = case.split()
+    old, new = texts_of(name)
     assert HARMS[case] in objections(judged(old, edited=new, arguments=tuple(arguments)))

@@ -5,6 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from workbench.runtime import devices
+from workbench.runtime.tf_compat import is_numeric
 
 
 def repeated(batch: Any, spec: Any, stage: bool = False) -> Any:
@@ -15,7 +16,7 @@ def repeated(batch: Any, spec: Any, stage: bool = False) -> Any:
     variant = tf.data.experimental.to_variant(tf.data.Dataset.from_tensors(batch))
     dataset = tf.data.experimental.from_variant(variant, spec).repeat()
     numeric = all(
-        isinstance(each, tf.TensorSpec) and each.dtype.is_numeric for each in tf.nest.flatten(spec)
+        isinstance(each, tf.TensorSpec) and is_numeric(each.dtype) for each in tf.nest.flatten(spec)
     )
     if stage and numeric and (gpus := devices.own_gpus()):
         return dataset.apply(tf.data.experimental.prefetch_to_device(gpus[0]))

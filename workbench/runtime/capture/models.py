@@ -15,8 +15,10 @@ from workbench.runtime.capture.calls import Calls
 from workbench.runtime.model_work import with_work
 from workbench.runtime.tracing import AUGMENTING
 
-_LOADERS = ("load_model", "model_from_json", "from_config", "clone_model", "load", "from_preset")
-_LOADERS += ("KerasLayer",)  # TensorFlow Hub's
+_LOADERS = (
+    "load_model", "model_from_json", "from_config", "clone_model", "load", "from_preset",
+    "KerasLayer",  # TensorFlow Hub's
+)  # fmt: skip
 _BATCH_HOOKS = [
     f"on_{phase}batch_{end}" for phase in ("", "train_", "test_") for end in ("begin", "end")
 ]

@@ -13,12 +13,12 @@ from collections.abc import Callable
 from typing import Any
 
 from tensorflow.python.client.session import BaseSession
-from tensorflow.python.trackable.base import Trackable
 
 from workbench.common.backend import other_backend
 from workbench.outline.dialect import FRAMEWORKS, KERAS_PACKAGE
 from workbench.runtime.adapter import adapter
 from workbench.runtime.capture import hooks
+from workbench.runtime.guard.patching import when_imported
 from workbench.runtime.guard.trial import running_lines
 from workbench.runtime.guard_records import is_own_file
 from workbench.runtime.loop.errors import TENSORFLOW_1
@@ -32,8 +32,13 @@ PRIVATE_KERAS = (
     "This trains with tensorflow.python.keras, an old private copy of Keras that the workbench "
     "cannot follow. Import from tensorflow.keras instead."
 )
-_PRIVATE = "tensorflow.python.keras"
-_OPTIMIZERS = ("BaseOptimizer", "_BaseOptimizer", "OptimizerV2")
+# The base classes of the optimizers that can stand beside another Keras, by their modules.
+_OPTIMIZERS = {
+    "keras.src.optimizers.base_optimizer": "BaseOptimizer",
+    "tf_keras.src.optimizers.optimizer": "_BaseOptimizer",
+    "tf_keras.src.optimizers.legacy.optimizer_v2": "OptimizerV2",
+    "tensorflow.python.keras.optimizer_v2.optimizer_v2": "OptimizerV2",
+}
 _GRADIENT = re.compile(r"(^|/)gradient(s(_\d+)?|_tape)/")
 
 
@@ -69,7 +74,8 @@ class StackChoice:
             return load(name, globals, *args, **kwargs)
 
         builtins.__import__ = loading  # type: ignore[assignment]
-        hooks.on_creation(Trackable, lambda made, _: self._on_object(type(made)))
+        for module, name in _OPTIMIZERS.items():
+            when_imported(module, functools.partial(self._watch, name))
         hooks.before(BaseSession, "run", self._on_session)
 
     def _on_import(self, package: str, is_own: bool) -> None:
@@ -90,15 +96,18 @@ class StackChoice:
     def _is_settled(self) -> bool:
         return KERAS_PACKAGE in os.environ
 
-    def _on_object(self, kind: type) -> None:
-        package, is_optimizer = _origin(kind)
-        if self.has_trained or not package:
+    def _watch(self, name: str, module: Any) -> None:
+        package = module.__name__.partition(".")[0]
+        hooks.before(getattr(module, name), "__init__", lambda *_, **__: self._trains_with(package))
+
+    def _trains_with(self, package: str) -> None:
+        if self.has_trained:
             return
+        if package == "tensorflow":
+            self._refuse(_at_line(PRIVATE_KERAS))
         if package == "keras" and self._backend:
             self._refuse(self._backend)
-        if is_optimizer and package == _PRIVATE:
-            self._refuse(_at_line(PRIVATE_KERAS))
-        if is_optimizer and package != adapter.package.__name__:
+        if package != adapter.package.__name__:
             self._use(package, _LOADED_AS_LEGACY)
 
     def _use(self, package: str, is_legacy: bool) -> None:
@@ -111,16 +120,6 @@ class StackChoice:
             self._graph_version = graph.version
             if any(_GRADIENT.search(each.name) for each in graph.get_operations()):
                 self._refuse(_at_line(TENSORFLOW_1))
-
-
-@functools.cache
-def _origin(kind: type) -> tuple[str, bool]:
-    """Return the Keras that a class belongs to, if any, and whether it is an optimizer."""
-    for base in kind.__mro__:
-        for package in (_PRIVATE, "keras", "tf_keras"):
-            if base.__module__.startswith(f"{package}."):
-                return package, any(each.__name__ in _OPTIMIZERS for each in kind.__mro__)
-    return "", False
 
 
 def _at_line(advice: str) -> str:
