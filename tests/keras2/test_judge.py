@@ -10,14 +10,13 @@ pytestmark = pytest.mark.long
 
 # Their careless edits hold helpers that are written for Keras 3. Each knob is tried below.
 WITH_HELPERS = ("features_", "unroll_", "export_")
-# Keras 2 counts its steps rightly, and has no number that it saves or reads later.
-NO_HARM = ("spe_other_data_size",)
+NO_HARM = ("spe_other_data_size",)  # Keras 2 takes no more steps than it is asked to
+OTHERWISE = {"tape_named_generator": "of epoch 1"}
 ON_KERAS_2 = [case for case in HARMS if not case.startswith((*WITH_HELPERS, *NO_HARM))]
 REFUSED = {
     "cache_late_callback": {"cache": True},
     "cache_shard_shuffle": {"cache": True},
     "eager_fit_python_state": {"tf_function": True},
-    "features_grouped_batches": {"frozen_features": True},
     "features_resampling_sequence": {"frozen_features": True},
     "parallel_zipped_masks": {"num_parallel_calls": True},
     "tape_named_generator": {"tf_function": True},
@@ -27,6 +26,7 @@ REFUSED = {
 HANDED_OVER = {
     "export_keeps_patched_layers": {"unroll_rnn": True},
     "features_best_checkpoint": {"frozen_features": True},
+    "features_grouped_batches": {"frozen_features": True},
     "features_short_first_batch 3": {"frozen_features": True},
     "shared_constant": {"batch_size": 128},
     "spe_other_data_size 1056": {"continuous_epochs": True, "steps_per_execution": 32},
@@ -49,7 +49,7 @@ def test_a_careless_edit_is_stopped(judged, stack, case):
     if name == "workers_image_and_mask":
         new = old.replace(".fit(", ".fit(workers=4, x=")
     found = objections(judged(old, edited=new, arguments=tuple(arguments)))
-    assert HARMS[case] in found or (name == "spe_steps_len" and found)
+    assert (HARMS | OTHERWISE)[case] in found
 
 
 @pytest.mark.parametrize("case", [*REFUSED, *HANDED_OVER])

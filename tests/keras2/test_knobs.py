@@ -52,6 +52,8 @@ def program(name):
     ("name", "knobs", "written"), EDITS, ids=["-".join([x[0], *x[1]]) for x in EDITS]
 )
 def test_the_edit_is_handed_over(bench_on, stack, name, knobs, written):
+    if knobs.get("amp") == "bfloat16" and name != "hub" and stack.name == "2.10":
+        pytest.skip("TensorFlow 2.10 has bfloat16 convolutions for few CPUs")
     if "onednn" in knobs:  # whose default differs
         knobs = knobs | {"onednn": stack.name == "tf_keras"}
     edited = bench_on(program(name), **knobs).export("tuned.py").read_text()
@@ -69,7 +71,7 @@ def test_a_toggle_is_measured_on_keras_2(bench_on, name):
 def test_the_range_test_sets_a_legacy_optimizers_rate(bench_on):
     bench = bench_on(program("generator"))
     assert bench.toggle(lr_finder=True).verdict != "failed"
-    assert "SGD(lr=0.02" not in bench.script and "SGD(lr=" in bench.script
+    assert "SGD(lr=0.02," not in bench.script() and "SGD(lr=" in bench.script()
 
 
 def test_a_knob_without_a_meaning_says_why(bench_on):
@@ -88,4 +90,4 @@ def test_an_ignored_lr_is_named_and_the_edit_takes_effect(bench_on, stack):
 def test_an_edit_by_hand_is_compared_and_judged(bench_on, tmp_path):
     (tmp_path / "before.py").write_text(text := program("frozen"))
     bench = bench_on(text.replace("Dropout(0.2)", "Dropout(0.5)"))
-    assert bench.compare_with("before.py", seconds=1).equivalence.verdict == "different"
+    assert bench.compare_with("before.py", seconds=1).equivalence.verdict == "differs"

@@ -48,7 +48,7 @@ class Header:
             return found
         module = alias.name
         if module == "keras":
-            if _BUNDLED in self._keras and ("tensorflow" in at_hand or self._keras == (_BUNDLED,)):
+            if _BUNDLED in self._keras and ("tensorflow" in at_hand or self._keras[0] == _BUNDLED):
                 return f"{self.name_for(USUAL_IMPORTS[0], above)}.keras"
             alias = _alias(f"import {self._keras[0]}")
         spellings = (bound_name(alias), alias.name, self._source.fresh_name(bound_name(alias)))

@@ -63,8 +63,8 @@ def message_of(error: BaseException) -> str:
     text = re.sub(r"\x1b\[\d+m|\{\{function_node \S+\}\} ?", "", str(error)).strip()
     # A graph error opens with the whole Python stack at the time of tracing.
     text = re.sub(
-        r'  File "([^"]+)", line \d+, in \S+\n+',
-        lambda frame: frame[0] if is_own_file(frame[1]) else "",
+        r'(?m)^( +)File "([^"]+)", line \d+, in .*\n(?:\1 +(?!File )\S.*\n)?\n*',
+        lambda frame: frame[0] if is_own_file(frame[2]) else "",
         text,
     )
     return text if len(text) <= LONGEST_MESSAGE else f"{text[:1000]}\n...\n{text[-2000:]}"

@@ -21,4 +21,5 @@ model = keras.Model(inputs, layers.Dense(2, activation="softmax")(layers.Dropout
 model.compile(keras.optimizers.Adam(0.01), "categorical_crossentropy")
 model.fit(x, y, batch_size=8, epochs=3, validation_split=0.2, verbose=0)
 model.save("model.h5")
+model.save("served")
 print(keras.models.load_model("model.h5").predict(x[:4], verbose=0).shape)

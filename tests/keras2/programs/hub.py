@@ -6,10 +6,10 @@ import tensorflow_hub as hub
 from tensorflow import keras
 
 x = np.random.default_rng(0).normal(size=(64, 6)).astype("float32")
-module = tf.Module()
-module.kernel = tf.Variable(np.random.default_rng(1).normal(size=(6, 200)).astype("float32"))
+kernel = tf.Variable(np.random.default_rng(1).normal(size=(6, 200)).astype("float32"))
+module = tf.train.Checkpoint(variables=[kernel])
 module.__call__ = tf.function(
-    lambda rows: tf.tanh(rows @ module.kernel), input_signature=[tf.TensorSpec((None, 6))]
+    lambda rows: tf.tanh(rows @ kernel), input_signature=[tf.TensorSpec((None, 6))]
 )
 tf.saved_model.save(module, "module")
 

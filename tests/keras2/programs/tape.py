@@ -13,7 +13,7 @@ def step(inputs, wanted):
     with tf.GradientTape() as tape:
         loss = tf.reduce_mean((model(inputs, training=True) - wanted) ** 2)
     gradients = tape.gradient(loss, model.trainable_variables)
-    optimizer.apply_gradients(zip(gradients, model.trainable_variables, strict=True))
+    optimizer.apply_gradients(zip(gradients, model.trainable_variables))
     return loss
 
 

@@ -22,6 +22,7 @@ _SPELLINGS = (
     (r"\bkeras\.utils\.PyDataset\b", "keras.utils.Sequence"),
     (r"\bkeras\.ops\.depthwise_conv\b", "keras.backend.depthwise_conv2d"),
     (r"\bkeras\.optimizers\.(?=LossScaleOptimizer)", "keras.mixed_precision."),
+    (r"\bconv\.kernel\b", "conv.weights[0]"),  # a depthwise one has another name
     (r"\bscale_loss\b", "get_scaled_loss"),
     (r"\b(\w+)\.num_batches\b", r"len(\1)"),
     (r"\bworkers=\w+\.workers\b", ""),  # `fit` has them
@@ -58,7 +59,7 @@ class Keras2(Adapter):
         kinds = (keras.optimizers.legacy.Optimizer, keras.optimizers.experimental.Optimizer)
         bases = {base.__name__: base for kind in kinds for base in kind.__mro__}
         self.optimizers = (bases[_LEGACY], bases[_NEWER])
-        modules = {package.__name__: is_public, "tensorflow.keras": tf.keras.Model is keras.Model}
+        modules = {"tensorflow.keras": tf.keras.Model is keras.Model, package.__name__: is_public}
         self.dialect = Dialect(
             "Keras 2",
             tuple(name for name, is_it in modules.items() if is_it),

@@ -9,10 +9,10 @@ def fuse_updates(optimizer: keras.optimizers.Optimizer) -> None:
     apply = optimizer.apply_gradients
 
     def fused_apply(grads_and_vars: typing.Iterable, *args: object, **kwargs: object) -> None:
-        gradients, variables = zip(*grads_and_vars, strict=True)
+        gradients, variables = zip(*grads_and_vars)
 
         def update(given: tuple) -> None:
-            apply(zip(given, variables, strict=True), *args, **kwargs)
+            apply(zip(given, variables), *args, **kwargs)
 
         tf.function(update, jit_compile=True, autograph=False)(gradients)
 

@@ -1,3 +1,4 @@
+import functools
 import inspect
 
 import keras
@@ -7,6 +8,7 @@ import tensorflow as tf
 def group_steps(model: keras.Model, steps_per_execution: int) -> keras.Model:
     """Have the next `fit` run up to so many steps in a call. The model's own setting stays."""
 
+    @functools.wraps(functools.partial(type(model).fit, model))
     def grouped_fit(*args: object, **kwargs: object) -> keras.callbacks.History:
         del model.fit
         call = inspect.signature(keras.Model.fit).bind(model, *args, **kwargs)
