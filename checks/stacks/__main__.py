@@ -65,7 +65,8 @@ def tune_script(
 def check_keras_2(name: str, folder: Path) -> None:
     stack = FOR_PYTHON_OPTION[name]
     (work := folder / "work").mkdir(parents=True)
-    shutil.copy(HERE / "train_keras2.py", work / "train.py")
+    choice = 'import os\nos.environ["TF_USE_LEGACY_KERAS"] = "1"\n' * (name == "tf_keras")
+    (work / "train.py").write_text(choice + (HERE / "train_keras2.py").read_text())
     with step(f"{name}: Python {stack.python} with {stack.packages}"):
         python = build(stack, folder, THEIR_OWN)
     with step(f"{name}: --python tunes a Keras 2 script there, with nothing of ours installed"):

@@ -1,9 +1,5 @@
 """A script as people wrote them for Keras 2, with a slow Sequence."""
 
-import os
-
-os.environ["TF_USE_LEGACY_KERAS"] = "1"
-
 import humanize
 import numpy as np
 from tensorflow import keras

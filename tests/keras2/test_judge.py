@@ -11,7 +11,7 @@ pytestmark = pytest.mark.long
 # Their careless edits hold helpers that are written for Keras 3. Each knob is tried below.
 WITH_HELPERS = ("features_", "unroll_", "export_")
 NO_HARM = ("spe_other_data_size",)  # Keras 2 takes no more steps than it is asked to
-OTHERWISE = {"tape_named_generator": "of epoch 1"}
+OTHERWISE = {"tape_named_generator": "of epoch 1", "spe_steps_len": "steps_per_execution is 8"}
 ON_KERAS_2 = [case for case in HARMS if not case.startswith((*WITH_HELPERS, *NO_HARM))]
 REFUSED = {
     "cache_late_callback": {"cache": True},
@@ -45,6 +45,8 @@ def judged(tmp_path_factory, stack):
 @pytest.mark.parametrize("case", ON_KERAS_2)
 def test_a_careless_edit_is_stopped(judged, stack, case):
     name, *arguments = case.split()
+    if name == "spe_steps_len" and stack.name == "2.10":
+        pytest.skip("this Keras does not save the number, so the edit does no harm")
     old, new = map(stack.ported, texts_of(name))
     if name == "workers_image_and_mask":
         new = old.replace(".fit(", ".fit(workers=4, x=")

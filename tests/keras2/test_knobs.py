@@ -91,3 +91,23 @@ def test_an_edit_by_hand_is_compared_and_judged(bench_on, tmp_path):
     (tmp_path / "before.py").write_text(text := program("frozen"))
     bench = bench_on(text.replace("Dropout(0.2)", "Dropout(0.5)"))
     assert bench.compare_with("before.py", seconds=1).equivalence.verdict == "differs"
+
+
+@pytest.mark.parametrize("stack", ["2.15"], indirect=True)
+def test_a_wait_inside_the_steps_graph_counts_as_input(bench_on):
+    slow = program("hub").replace("index):\n", "index):\n        time.sleep(0.1)\n")
+    run = bench_on(
+        "import time\n" + slow.replace(", workers=2, use_multiprocessing=True", "")
+    ).run()
+    assert run.profile.diagnosis.verdict == "input-bound"
+
+
+@pytest.mark.parametrize("stack", ["2.15"], indirect=True)
+def test_the_wait_for_workers_counts_in_an_epoch_that_is_cut(bench_on):
+    slow = program("hub").replace("index):\n", "index):\n        time.sleep(0.02)\n")
+    slow = slow.replace("return 8\n", "return 300\n").replace("8 * index", "8 * (index % 8)")
+    run = bench_on("import time\n" + slow).run()
+    assert run.epoch_seconds > 5 + 300 * 0.02 / 2 - 0.5
+    assert ("generator_workers", 1) in [
+        (x.knob, x.value) for x in run.profile.diagnosis.suggestions
+    ]

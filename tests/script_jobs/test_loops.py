@@ -188,7 +188,6 @@ def test_a_script_gets_its_arguments_folder_and_helpers(project, tmp_path, monke
     ("body", "expected"),
     [
         ("def load():\n    return {}['rows']\nload()", "    return {}['rows']\n"),
-        ("build().fit_generator(x)", "written for Keras 2"),
         ("import argparse; p = argparse.ArgumentParser(); p.add_argument('data'); p.parse_args()",
          "arguments are required: data"),
         ("build().fit(x[:, :3], y)", "build().fit(x[:, :3], y)"),

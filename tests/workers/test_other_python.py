@@ -95,8 +95,9 @@ def test_our_own_python_is_recognised():
     ("packages", "message"),
     [
         ({}, "has no TensorFlow"),
-        ({"tensorflow": "2.15.1"}, "tensorflow 2.15.1, and the workbench needs 2.17"),
-        ({"tensorflow": "2.17.0", "keras": "3.4.1"}, "keras 3.4.1, and the workbench needs 3.5"),
+        ({"tensorflow": "2.9.3"}, "tensorflow 2.9.3, and the workbench needs 2.10"),
+        ({"tensorflow": "2.15.1"}, "tensorflow 2.15.1, and a job made from model=.*script=FILE"),
+        ({"tensorflow": "2.17.0", "keras": "3.4.1"}, "keras 3.4.1, and a job .* needs 3.5"),
     ],
 )
 def test_an_environment_that_will_not_do(tmp_path, packages, message):

@@ -83,7 +83,7 @@ def _in_program(
     """Return the findings, the steps' limit and the diagnosis, with the program's own seconds."""
     profiled = again(timed)
     assert profiled and profiled._findings
-    epoch, first = _epoch_in(time, loop, timed)
+    epoch, first, unseen = _epoch_in(time, loop, timed)
     steps, waited, wait = epoch[parts.STEPS], epoch[parts.INPUT], timed.input_wait
     shared = max(0.0, profiled.input_cost * (steps + waited) - waited)
     if wait is not None and wait < 1:
@@ -96,7 +96,7 @@ def _in_program(
     stalls = time.seconds(lambda each: each.loop == loop and each.part == parts.STALLS)
     stalled = stalls and stalls / time.in_epochs(loop)
     found = replace(diagnosis._findings, avoidable=avoidable, program_share=share, stalled=stalled)
-    pipeline = time.seconds(lambda each: each.part == parts.INPUT) - first + shared
+    pipeline = time.seconds(lambda each: each.part == parts.INPUT) + unseen - first + shared
     diagnosis = replace(
         diagnosis,
         _findings=replace(profiled._findings, avoidable=avoidable),  # which a tuning goes by
@@ -125,19 +125,29 @@ def _seconds_by_part(time: ProgramTime, diagnosis: Diagnosis) -> dict[str, float
     return parts.regrouped(seconds, diagnosis.first_batch_seconds, diagnosis.input_seconds or 0.0)
 
 
-def _epoch_in(time: ProgramTime, loop: Lines, timed: Evidence) -> tuple[dict[str, float], float]:
-    """Return the seconds of the loop's epochs by part, and those of waiting for a first batch."""
+def _epoch_in(
+    time: ProgramTime, loop: Lines, timed: Evidence
+) -> tuple[dict[str, float], float, float]:
+    """Return the seconds of the loop's epochs by part, and of two kinds of waiting among them.
+
+    Those are for each epoch's first batch, and inside the steps' graph, where no sample sees it.
+    """
     epoch: dict[str, float] = defaultdict(float)
     for each, seconds in time.sheet.seconds.items():
         if each.loop == loop and parts.is_in_epochs(each.part):
             epoch[parts.EPOCH_START if each.part == parts.STALLS else each.part] += seconds
-    first = 0.0
+    first = unseen = 0.0
+    jobs = (each.facts for each in time.program.loops if each.line == loop)
+    if any(job.fit and job.dialect.fetches_in_graph for job in jobs):
+        unseen = epoch[parts.STEPS] * min(timed.input_wait or 0.0, 0.99)
+        epoch[parts.STEPS] -= unseen
+        epoch[parts.INPUT] += unseen
     if (wait := timed.input_wait) is not None and wait < 1 and timed.epoch_parts:
         beyond_usual = epoch[parts.INPUT] - epoch[parts.STEPS] * wait / (1 - wait)
         first = min(max(beyond_usual, 0.0), _timed_start(timed) * sum(epoch.values()))
     epoch[parts.INPUT] -= first
     epoch[parts.EPOCH_START] += first
-    return epoch, first
+    return epoch, first, unseen
 
 
 def _as_in_program(timed: Evidence, epoch: Mapping[str, float], shared: float) -> Evidence:

@@ -133,7 +133,10 @@ def _epoch_start(share: float, found: Findings, outline: Outline | None) -> Limi
     source = job.train.stages[0].kind if job and job.train.stages else ""
     is_stalling = found.stalled > share / 2
     why = STALLING if is_stalling else "as the data is started again"
-    if job and job.step and is_stalling:
+    if job and job.worker_wait and job.has_workers:
+        why = f"as {job.dialect.name} waits {job.worker_wait:g} s for its workers' queue"
+        remedy = "Leave workers= and use_multiprocessing= out of this call."
+    elif job and job.step and is_stalling:
         remedy = WITHOUT_STALLS
     elif job and job.step:
         why = "or in their first steps"

@@ -24,6 +24,8 @@ class Dialect:
     assigns_jit: bool = True  # whether a compiled model's jit_compile can be set
     unscale: str = ""  # the optimizer's method that scaled gradients must go through
     workers_in_fit: bool = False  # or else on each Sequence
+    worker_wait: float = 0.0  # the seconds that workers cost `fit` as each epoch ends
+    fetches_in_graph: bool = False  # whether a step of `fit` waits for its batch out of sight
     batch_logs: bool = False  # whether train_on_batch reports its own batch, and no running mean
     fuses_batch_norm: bool = False
     rebatches: bool = True  # whether tf.data has rebatch

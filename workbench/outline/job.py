@@ -235,6 +235,18 @@ class JobFacts:
     def loop_site(self) -> Site | None:
         return self.fit.site if self.fit else self.step.loop if self.step else None
 
+    @property
+    def worker_wait(self) -> float:
+        """The seconds that each epoch would lose, or does, with workers for its Sequence."""
+        last = self.validation.stages or self.train.stages
+        return self.dialect.worker_wait if self.fit and has_stage(last[:1], "sequence") else 0.0
+
+    @property
+    def has_workers(self) -> bool:
+        given = self.fit.arguments if self.fit else {}
+        workers = given.get("workers", 1)
+        return workers > 1 or bool(workers and given.get("use_multiprocessing"))
+
     def calls_of(self, function: str) -> list[Call]:
         return [call for call in self.source.calls if call.name == function]
 

@@ -4,7 +4,9 @@ import importlib
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.python.util import lazy_loader
 
+CHOOSES_KERAS = hasattr(lazy_loader, "KerasLazyLoader")  # by TF_USE_LEGACY_KERAS
 # The function that traces a tf.function, by the end of its file's path in each version.
 TRACERS = {
     "polymorphic_function/tracing_compilation.py": "_create_concrete_function",

@@ -36,7 +36,8 @@ def report_markdown(study: Study) -> str:
             fenced(summary.diff, "diff"),
             "</details>",
         ]
-    versions = (f"{x} {study.machine[x]}" for x in ("tensorflow", "keras") if x in study.machine)
+    packages = ("tensorflow", "keras", "tf_keras")
+    versions = (f"{x} {study.machine[x]}" for x in packages if x in study.machine)
     about = ", ".join([study.machine_name, *versions])
     parts.append(text(f"Measured by tuning-workbench: {study.job.get('title')}, on {about}."))
     return "\n\n".join(parts) + "\n"

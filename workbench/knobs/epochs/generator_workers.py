@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from workbench.knobs import requirements as needs
-from workbench.knobs.epochs import GROUP, LEAST_SAVING
+from workbench.knobs.epochs import GROUP, LEAST_SAVING, epoch_seconds
 from workbench.knobs.knob import Card, Knob, Trait
 from workbench.knobs.proposal import Findings, Proposal
 from workbench.knobs.threads import MOST_THREADS
@@ -53,12 +53,24 @@ def apply(outline: Outline, value: int) -> Outline:
     def threaded(stage: Stage) -> Stage:
         return stage if stage.shared_state and value > 1 else stage.with_arguments(workers=value)
 
+    if value == 1 and outline.fit.get("use_multiprocessing"):  # or one process would be left
+        outline = outline.with_fit(use_multiprocessing=None)
     return outline.with_each("sequence", threaded)
 
 
 def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
     source = outline.train[0] if outline.train else None
-    if not source or source.kind != "sequence" or source.arguments.get("workers", 1) > 1:
+    if not source or source.kind != "sequence":
+        return
+    wait, seconds = outline.job.worker_wait, epoch_seconds(found)
+    lost = wait / seconds if wait and seconds else 0.0
+    if source.arguments.get("workers", 1) > 1:
+        if lost >= LEAST_SAVING:
+            reason = (
+                f"With workers, {outline.job.dialect.name} waits {wait:g} s at the end of each "
+                "epoch; this knob makes the batches without them."
+            )
+            yield Proposal({"generator_workers": 1}, min(lost, 0.95), reason, (), ("cache",))
         return
     if any(stage.name == "cache_batches" for stage in outline.train):
         return
@@ -67,7 +79,7 @@ def propose(outline: Outline, found: Findings) -> Iterator[Proposal]:
     saving = found.input_cost * UNLOCKED * (1 - 1 / workers)
     if found.on_storage:
         workers, saving = FIRST_TRY, found.input_cost * (1 - 1 / FIRST_TRY)
-    if saving >= LEAST_SAVING:
+    if (saving := saving - lost) >= LEAST_SAVING:
         reason = (
             f"One thread makes every batch of {source.name}, and the steps wait for it; this knob "
             "uses several threads."
@@ -91,7 +103,7 @@ KNOB = Knob(
         backfires=(
             "Plain Python holds the GIL, and gains little. Refused where batches share a buffer, "
             "file or seed, as an image and its mask may. ImageDataGenerator's seed= no longer "
-            "makes runs repeatable."
+            "makes runs repeatable. From 2.11, Keras 2 then waits 5 s after each epoch."
         ),
         hardware="More than one core.",
     ),

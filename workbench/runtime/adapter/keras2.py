@@ -27,6 +27,9 @@ _SPELLINGS = (
     (r"\b(\w+)\.num_batches\b", r"len(\1)"),
     (r"\bworkers=\w+\.workers\b", ""),  # `fit` has them
 )
+# From 2.11, tf.data asks a Sequence's workers for one batch more than a pass has. Ending the pass
+# then waits until that request times out.
+_QUEUE_TIMEOUT = 5.0
 _LEGACY, _NEWER = "OptimizerV2", "_BaseOptimizer"
 _WITHOUT_XLA = (
     "RandomRotation", "RandomTranslation", "RandomZoom", "RandomHeight", "RandomWidth",
@@ -48,8 +51,9 @@ class Keras2(Adapter):
 
     def __init__(self, package: Any) -> None:
         super().__init__(package)
+        version = release(package.__version__)
         # Before 2.13 the package's own names are not the public API, and some differ from it.
-        is_public = release(package.__version__) >= (2, 13)
+        is_public = version >= (2, 13)
         self.keras = keras = package if is_public else importlib.import_module("tensorflow.keras")
         self._engine: Any = sys.modules[keras.Model.__module__]
         self._trained: weakref.WeakKeyDictionary[Any, dict[int, Any]] = weakref.WeakKeyDictionary()
@@ -69,6 +73,8 @@ class Keras2(Adapter):
             assigns_jit=hasattr(keras.Model, "jit_compile"),
             unscale="get_unscaled_gradients",
             workers_in_fit=True,
+            worker_wait=_QUEUE_TIMEOUT if version >= (2, 11) else 0.0,
+            fetches_in_graph=True,
             batch_logs=True,
             fuses_batch_norm=True,
             rebatches=hasattr(tf.data.Dataset, "rebatch"),

@@ -51,6 +51,7 @@ class Keras3(Adapter):
             modules=Dialect.modules if tf.keras.Model is keras.Model else ("keras",),
             batch_logs="reset_metrics" in on_batch.co_names,
             groups_any_data=version >= (3, 7),  # earlier, it takes a part of one more step
+            fetches_in_graph=version < (3, 16),
             regroups=version >= (3, 16),
         )
 

@@ -75,7 +75,7 @@ def run_epoch(
     gpus = devices.own_gpus()
     wall, cpu = clock.now(), time.process_time()
     mark, fetched = (began or wall) - loop.seconds_in_callbacks, fetches.seconds
-    first_fetch, examples = fetches.count, loop.examples
+    first_fetch, examples, skipped = fetches.count, loop.examples, loop.skipped_wait
 
     def lap() -> float:
         nonlocal mark
@@ -109,7 +109,7 @@ def run_epoch(
                 finish_on_gpu(done)
         event = yield not done.cut
 
-    rest = lap()
+    rest = lap() + loop.skipped_wait - skipped
     if not train.cut and train.seconds:
         loop.steps = train.length = loop.steps or len(train.seconds) * loop.steps_per_call
     if not validation.cut and validation.seconds:

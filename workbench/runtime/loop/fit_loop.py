@@ -51,6 +51,12 @@ class FitLoop(Loop):
         )
         data, asked = arguments.get("x"), arguments.get("steps_per_epoch")
         self.keeps_iterator = adapter.keeps_iterator(data, _batches_in(data), asked)
+        self.validates = arguments.get("validation_data") is not None
+        last = arguments["validation_data"] if self.validates else data
+        if isinstance(last, adapter.sequence):
+            pool = adapter.pool_of(last, arguments)
+            if pool["workers"] > 1 or (pool["workers"] and pool["use_multiprocessing"]):
+                self.worker_wait = adapter.dialect.worker_wait
         self.may_stop_early = any(map(_may_stop, self.callbacks))
         self.fetches = fetches
         self.logs: Any = {}
@@ -195,7 +201,8 @@ class _Steering(keras.callbacks.Callback):
         self._iterator = None  # or else Keras may go on with it
 
     def _retire_iterator(self) -> None:
-        if self._iterator is not None and self._loop.endless:
+        # Freeing one that has workers is a steady part of the epoch, and no chance stall.
+        if self._iterator is not None and self._loop.endless and not self._loop.worker_wait:
             self._loop.spent_iterators.append(self._iterator)
         self._iterator = None
 
@@ -238,6 +245,8 @@ class _Steering(keras.callbacks.Callback):
 
     def _end_if_cut(self) -> None:
         if self._cut:
+            if self._validating == self._loop.validates:
+                self._loop.skipped_wait += self._loop.worker_wait
             adapter.end_pass(self._loop.model)
 
 

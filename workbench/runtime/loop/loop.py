@@ -49,6 +49,8 @@ class Loop:
         self.validation_share = 1.0  # of the epochs that are validated
         self.steps_per_call = 1
         self.keeps_iterator = False  # from one epoch to the next
+        self.worker_wait = 0.0  # the seconds that a whole epoch's last pass ends with
+        self.skipped_wait = 0.0  # their sum, over the passes that were cut and so were spared it
         self.model: Any = None
         self.optimizer: Any = None
         # By the callback's name, and by "epoch", "train" or "test" for what it was called after.

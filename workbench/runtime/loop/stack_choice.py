@@ -22,6 +22,7 @@ from workbench.runtime.guard.patching import when_imported
 from workbench.runtime.guard.trial import running_lines
 from workbench.runtime.guard_records import is_own_file
 from workbench.runtime.loop.errors import TENSORFLOW_1
+from workbench.runtime.tf_compat import CHOOSES_KERAS
 
 LEGACY = "TF_USE_LEGACY_KERAS"
 NO_TF_KERAS = (
@@ -43,7 +44,7 @@ _GRADIENT = re.compile(r"(^|/)gradient(s(_\d+)?|_tape)/")
 
 
 def _is_legacy() -> bool:
-    return os.environ.get(LEGACY) in ("true", "True", "1")
+    return CHOOSES_KERAS and os.environ.get(LEGACY) in ("true", "True", "1")
 
 
 _LOADED_AS_LEGACY = _is_legacy()
@@ -85,8 +86,7 @@ class StackChoice:
             self._has_imported = True
             self._backend = other_backend() if adapter.has_backends else None
             if _is_legacy() and not importlib.util.find_spec("tf_keras"):
-                if adapter.has_backends:  # or else it has Keras 2 anyway
-                    self._refuse(NO_TF_KERAS)
+                self._refuse(NO_TF_KERAS)
             elif _is_legacy() != _LOADED_AS_LEGACY or (_is_legacy() and not self._is_settled):
                 self._use("tf_keras" if _is_legacy() else "keras", _is_legacy())
         if is_own and package == "keras" and self._backend:

@@ -7,7 +7,7 @@ import weakref
 from dataclasses import dataclass
 
 from workbench.outline import parts
-from workbench.outline.whole_run import Count, Event, Growth, Lines, Unknown
+from workbench.outline.whole_run import Activity, Count, Event, Growth, Lines, Unknown
 from workbench.runtime import clock
 from workbench.runtime.guard_records import is_own_file
 from workbench.runtime.loop.hand_loop import HandLoop, Running
@@ -157,6 +157,7 @@ class Follower:
 
         train, validation = Repeat(self._ledger, calls_in(loop.steps)), Repeat(self._ledger, None)
         again = max(epochs.left, 1) * self._runs_ahead(loop) - 1
+        skipped = loop.skipped_wait
         is_whole, event, traces = True, (yield True), self._traces
         while event in (LoopEvent.STEP, LoopEvent.VALIDATION_STEP, LoopEvent.VALIDATED):
             done, cut = train if event is LoopEvent.STEP else validation, False
@@ -167,6 +168,8 @@ class Follower:
                 cut = self._cuts_pass(loop, done, 0 if loop.may_stop_early else again, epochs)
                 is_whole &= not cut
             event = yield not cut
+        if seconds := loop.skipped_wait - skipped:
+            self._ledger.project({Activity(loop.lines, parts.EPOCH_START, loop.lines): 1}, seconds)
         self._ledger.add(Count(Event.STEP, loop.lines), train.length or train.done)
         if is_whole and loop.has_equal_epochs:
             loop.steps = loop.steps or train.done * loop.steps_per_call

@@ -35,7 +35,10 @@ def run_whole(
     ledger = Ledger()
     follower = Follower(run, ledger, request.seconds - IMPORT_SECONDS, request.places)
     sys.stdout = output = LastOutput(sys.stdout)
-    sampler, stalls = Sampler(ledger, follower.position), IteratorStalls(ledger)
+    sampler = Sampler(ledger, follower.position)
+    stalls = IteratorStalls(
+        ledger, lambda: not (run.hooks.paused and run.loop and run.loop.worker_wait)
+    )
     run.joins_threads = run.hooks.follows_loss = True
     run.fetches.is_wanted = lambda: not run.hooks.paused  # within `fit`, the sampler sees them
 

@@ -1,6 +1,7 @@
 """Times the waits for tf.data's autotuning thread, which come by chance as iterators are freed."""
 
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
@@ -18,8 +19,9 @@ BORN = "_workbench_born"
 class IteratorStalls:
     """Frees each iterator as Python drops it, and tells the ledger its age and any stall."""
 
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
+    def __init__(self, ledger: Ledger, is_chance: Callable[[], bool]) -> None:
+        """`is_chance` tells whether an iterator that is made now can stall only by chance."""
+        self._ledger, self._is_chance = ledger, is_chance
         self._alive: weakref.WeakSet[Any] = weakref.WeakSet()
 
     def install(self) -> None:
@@ -32,7 +34,9 @@ class IteratorStalls:
             self._free(iterator)
 
     def _note_birth(self, iterator: Any, dataset: Any) -> None:
-        if tf.executing_eagerly() and dataset.options().autotune.enabled is not False:
+        if not (tf.executing_eagerly() and self._is_chance()):
+            return
+        if dataset.options().autotune.enabled is not False:
             setattr(iterator, BORN, self._ledger.now())
             self._alive.add(iterator)
 
