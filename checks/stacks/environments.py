@@ -10,7 +10,15 @@ from typing import NamedTuple
 
 UV = [sys.executable, "-m", "uv", "--quiet"]
 # What the scripts that run there import. TensorFlow Hub needs pkg_resources.
-FOR_SCRIPTS = ("humanize", "pillow", "scipy", "pandas", "scikit-learn", "pyyaml", "setuptools<81")
+FOR_SCRIPTS = (
+    "tensorboard",
+    "pillow",
+    "scipy",
+    "pandas",
+    "scikit-learn",
+    "pyyaml",
+    "setuptools<81",
+)
 
 
 class Stack(NamedTuple):
@@ -24,7 +32,12 @@ FOR_PYTHON_OPTION = {
         "3.10",
         {"tensorflow": "2.10.1", "keras": "2.10.0", "numpy": "1.26.4", "tensorflow-hub": "0.12.0"},
     ),
-    "2.12": Stack("3.10", {"tensorflow": "2.12.1", "keras": "2.12.0", "tensorflow-hub": "0.13.0"}),
+    **{
+        release: Stack(
+            "3.10", {"tensorflow": f"{release}.1", "numpy": "1.24.3", "tensorflow-hub": "0.13.0"}
+        )
+        for release in ("2.11", "2.12", "2.13", "2.14")
+    },
     "2.15": Stack("3.11", {"tensorflow": "2.15.1", "keras": "2.15.0", "tensorflow-hub": "0.15.0"}),
     "tf_keras": Stack(
         "3.11",

@@ -1,6 +1,7 @@
 """Scripts on Keras 2, in environments of their own that the first run installs."""
 
 import contextlib
+import os
 import re
 from pathlib import Path
 from typing import NamedTuple
@@ -10,7 +11,7 @@ import pytest
 import workbench as wb
 from checks.stacks.environments import kept
 
-KERAS_2 = ("2.10", "2.15", "tf_keras")
+KERAS_2 = os.environ.get("WORKBENCH_TEST_STACKS", "2.10 2.15 tf_keras").split()
 PROGRAMS = Path(__file__).with_name("programs")
 LEGACY = {"TF_USE_LEGACY_KERAS": "1"}
 
