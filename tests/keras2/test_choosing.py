@@ -1,5 +1,7 @@
 """A script gets the Keras that it would get alone, and edits in the names that it has for it."""
 
+import subprocess
+
 import nbformat
 import pytest
 
@@ -27,12 +29,15 @@ BUNDLED = "from tensorflow import keras\n"
         (BUNDLED, "0", "3"),
         (LEGACY + BUNDLED, "0", "2"),
         (BUNDLED + "keras.Model\n" + LEGACY, "0", "3"),
+        (f"import tensorflow as tf\n{LEGACY}keras = tf.keras\n", "0", "2"),
         ("import tf_keras as keras\n", "0", "2"),
         ("import keras\n", "1", "3"),
     ],
 )
-def test_which_keras_runs(bench_on, monkeypatch, head, in_shell, major):
+def test_which_keras_runs(bench_on, stack, monkeypatch, head, in_shell, major):
     monkeypatch.setenv("TF_USE_LEGACY_KERAS", in_shell)
+    alone = subprocess.check_output([stack.python, "-c", f"{head}print(keras.Model.__module__)"])
+    assert alone.startswith(b"tf_keras.") == (major == "2")
     run = bench_on(head + BODY).run()
     assert run.error is None and run.versions["keras"][0] == major
 

@@ -111,3 +111,9 @@ def test_the_wait_for_workers_counts_in_an_epoch_that_is_cut(bench_on):
     assert ("generator_workers", 1) in [
         (x.knob, x.value) for x in run.profile.diagnosis.suggestions
     ]
+
+
+def test_a_race_trains_from_other_seeds(bench_on):
+    race = bench_on(program("frozen")).race({}, {"batch_size": 16}, seeds=2, epochs=2)
+    print(race)
+    assert race.error is None

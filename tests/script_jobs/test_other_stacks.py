@@ -62,6 +62,14 @@ def test_legacy_keras_that_is_not_installed(bench_for):
     assert "has no tf_keras" in refusal(bench_for("import tensorflow", head=head))
 
 
+def test_legacy_keras_that_the_shell_asks_for(tmp_path, monkeypatch):
+    monkeypatch.setenv("TF_USE_LEGACY_KERAS", "1")
+    (script := tmp_path / "train.py").write_text("import tensorflow")
+    command = [sys.executable, "-m", "workbench", "run", script]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert "has no tf_keras" in done.stderr and "Traceback" not in done.stderr
+
+
 def test_a_backend_that_the_script_chooses(bench_for):
     head = "import os\nos.environ['KERAS_BACKEND'] = 'jax'\nimport keras\n"
     assert "KERAS_BACKEND sets Keras to run on JAX" in refusal(bench_for("1 / 0", head=head))

@@ -21,6 +21,6 @@ def other_backend() -> str | None:
     if backend in (None, "", "tensorflow"):
         return None
     return (
-        f"{where} sets Keras to run on {_NAMES.get(backend, repr(backend))}, and the workbench "
+        f"{where} sets Keras to run on {_NAMES.get(str(backend), repr(backend))}, and the workbench "
         f"measures only TensorFlow. {fix}, if the job can run on that."
     )

@@ -1,12 +1,13 @@
 """The parts of TensorFlow that its older versions lack, or keep elsewhere."""
 
 import importlib
+import os
 from typing import Any
 
 import tensorflow as tf
 from tensorflow.python.util import lazy_loader
 
-CHOOSES_KERAS = hasattr(lazy_loader, "KerasLazyLoader")  # by TF_USE_LEGACY_KERAS
+LEGACY = "TF_USE_LEGACY_KERAS"
 # The function that traces a tf.function, by the end of its file's path in each version.
 TRACERS = {
     "polymorphic_function/tracing_compilation.py": "_create_concrete_function",
@@ -22,6 +23,12 @@ def _moved(name: str, earlier: str, later: str) -> Any:
 
 could_possibly_record = _moved("could_possibly_record", "eager.tape", "eager.record")
 maybe_set_static_shape = _moved("maybe_set_static_shape", "framework.tensor_util", "ops.shape_util")
+
+
+def asks_for_tf_keras() -> bool:
+    """Tell whether `tf.keras` would now be `tf_keras`. Using that name would settle it for good."""
+    has_choice = hasattr(lazy_loader, "KerasLazyLoader")
+    return has_choice and os.environ.get(LEGACY) in ("true", "True", "1")
 
 
 def is_numeric(dtype: Any) -> bool:

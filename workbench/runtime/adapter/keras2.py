@@ -15,6 +15,7 @@ from workbench.common.interpreter import release
 from workbench.outline.dialect import Dialect
 from workbench.runtime.adapter.interface import POOL, Adapter, Compiled, Node
 from workbench.runtime.capture import hooks
+from workbench.runtime.tf_compat import asks_for_tf_keras
 
 _SPELLINGS = (
     (r"\bkeras\.Layer\b", "keras.layers.Layer"),
@@ -63,7 +64,8 @@ class Keras2(Adapter):
         kinds = (keras.optimizers.legacy.Optimizer, keras.optimizers.experimental.Optimizer)
         bases = {base.__name__: base for kind in kinds for base in kind.__mro__}
         self.optimizers = (bases[_LEGACY], bases[_NEWER])
-        modules = {"tensorflow.keras": tf.keras.Model is keras.Model, package.__name__: is_public}
+        is_bundled = asks_for_tf_keras() == (package.__name__ == "tf_keras")
+        modules = {"tensorflow.keras": is_bundled, package.__name__: is_public}
         self.dialect = Dialect(
             "Keras 2",
             tuple(name for name, is_it in modules.items() if is_it),

@@ -11,6 +11,7 @@ from workbench.common.interpreter import release
 from workbench.outline.dialect import Dialect
 from workbench.runtime.adapter.interface import POOL, Adapter, Compiled, Node
 from workbench.runtime.capture import hooks
+from workbench.runtime.tf_compat import asks_for_tf_keras
 
 # In early versions, keras.Variable is a subclass of what layers and optimizers really make.
 _VARIABLE = keras.src.backend.Variable
@@ -48,7 +49,7 @@ class Keras3(Adapter):
         version = release(package.__version__)
         on_batch = inspect.unwrap(keras.Model.train_on_batch).__code__
         self.dialect = Dialect(
-            modules=Dialect.modules if tf.keras.Model is keras.Model else ("keras",),
+            modules=("keras",) if asks_for_tf_keras() else Dialect.modules,
             batch_logs="reset_metrics" in on_batch.co_names,
             groups_any_data=version >= (3, 7),  # earlier, it takes a part of one more step
             fetches_in_graph=version < (3, 16),

@@ -22,9 +22,8 @@ from workbench.runtime.guard.patching import when_imported
 from workbench.runtime.guard.trial import running_lines
 from workbench.runtime.guard_records import is_own_file
 from workbench.runtime.loop.errors import TENSORFLOW_1
-from workbench.runtime.tf_compat import CHOOSES_KERAS
+from workbench.runtime.tf_compat import LEGACY, asks_for_tf_keras
 
-LEGACY = "TF_USE_LEGACY_KERAS"
 NO_TF_KERAS = (
     f"{LEGACY} asks for Keras 2, and {sys.executable} has no tf_keras. Install it there, or name "
     "the Python that you run this code with: python=PATH, or --python PATH."
@@ -40,14 +39,11 @@ _OPTIMIZERS = {
     "tf_keras.src.optimizers.legacy.optimizer_v2": "OptimizerV2",
     "tensorflow.python.keras.optimizer_v2.optimizer_v2": "OptimizerV2",
 }
+_LOADED = tuple(f"{package}." for package in ("workbench", *FRAMEWORKS))
 _GRADIENT = re.compile(r"(^|/)gradient(s(_\d+)?|_tape)/")
 
 
-def _is_legacy() -> bool:
-    return CHOOSES_KERAS and os.environ.get(LEGACY) in ("true", "True", "1")
-
-
-_LOADED_AS_LEGACY = _is_legacy()
+_LOADED_AS_LEGACY = asks_for_tf_keras()
 
 
 class StackChoice:
@@ -66,13 +62,12 @@ class StackChoice:
         load = builtins.__import__
 
         @functools.wraps(load)
-        def loading(name: str, globals: Any = None, *args: Any, **kwargs: Any) -> Any:
-            package = name.partition(".")[0]
-            if package in FRAMEWORKS and not (globals or {}).get("__name__", "").startswith(
-                ("workbench.", *FRAMEWORKS)
-            ):
-                self._on_import(package, is_own_file((globals or {}).get("__file__") or "<>"))
-            return load(name, globals, *args, **kwargs)
+        def loading(name: str, *args: Any, **kwargs: Any) -> Any:
+            if (package := name.partition(".")[0]) in FRAMEWORKS and not self.has_trained:
+                importer = sys._getframe(1)
+                if not str(importer.f_globals.get("__name__")).startswith(_LOADED):
+                    self._on_import(package, is_own_file(importer.f_code.co_filename))
+            return load(name, *args, **kwargs)
 
         builtins.__import__ = loading  # type: ignore[assignment]
         for module, name in _OPTIMIZERS.items():
@@ -80,21 +75,16 @@ class StackChoice:
         hooks.before(BaseSession, "run", self._on_session)
 
     def _on_import(self, package: str, is_own: bool) -> None:
-        if self.has_trained:
-            return
         if not self._has_imported:
-            self._has_imported = True
+            self._has_imported, is_legacy = True, asks_for_tf_keras()
             self._backend = other_backend() if adapter.has_backends else None
-            if _is_legacy() and not importlib.util.find_spec("tf_keras"):
+            if is_legacy and not importlib.util.find_spec("tf_keras"):
                 self._refuse(NO_TF_KERAS)
-            elif _is_legacy() != _LOADED_AS_LEGACY or (_is_legacy() and not self._is_settled):
-                self._use("tf_keras" if _is_legacy() else "keras", _is_legacy())
+            # The variable is only a first guess: the script may still import keras itself.
+            if is_legacy != _LOADED_AS_LEGACY or (is_legacy and KERAS_PACKAGE not in os.environ):
+                self._use("tf_keras" if is_legacy else "keras", is_legacy)
         if is_own and package == "keras" and self._backend:
             self._refuse(self._backend)
-
-    @property
-    def _is_settled(self) -> bool:
-        return KERAS_PACKAGE in os.environ
 
     def _watch(self, name: str, module: Any) -> None:
         package = module.__name__.partition(".")[0]
