@@ -115,5 +115,4 @@ def test_the_wait_for_workers_counts_in_an_epoch_that_is_cut(bench_on):
 
 def test_a_race_trains_from_other_seeds(bench_on):
     race = bench_on(program("frozen")).race({}, {"batch_size": 16}, seeds=2, epochs=2)
-    print(race)
-    assert race.error is None
+    assert race.error is None and len(set(map(repr, race.before.curves))) == 2

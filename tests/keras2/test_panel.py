@@ -23,6 +23,5 @@ def test_a_toggle_is_measured(stack, tmp_path):
         panel.wait_for_history(0)
         panel.control("cache").click()
         panel.wait_for_history(1)
-        page.screenshot(path="/tmp/shot.png")
         assert "cache" in panel.history.inner_text()
         assert "failed" not in panel.history.inner_text()

@@ -20,7 +20,8 @@ def other_backend() -> str | None:
             backend = json.loads(file.read_text()).get("backend")
     if backend in (None, "", "tensorflow"):
         return None
+    name = _NAMES.get(str(backend), repr(backend))
     return (
-        f"{where} sets Keras to run on {_NAMES.get(str(backend), repr(backend))}, and the workbench "
-        f"measures only TensorFlow. {fix}, if the job can run on that."
+        f"{where} sets Keras to run on {name}, and the workbench measures only TensorFlow. "
+        f"{fix}, if the job can run on that."
     )
