@@ -56,6 +56,12 @@ def test_both_at_once(bench_on):
     assert "both keras and tf_keras" in refusal(bench_on(head + BODY))
 
 
+@pytest.mark.parametrize("stack", ["2.15"], indirect=True)
+def test_a_variable_that_the_script_has_no_use_for(bench_on, monkeypatch):
+    monkeypatch.setenv("TF_USE_LEGACY_KERAS", "1")
+    assert bench_on(f"import keras{BODY}").run().error is None
+
+
 @pytest.mark.parametrize("stack", ["2.10", "2.15"], indirect=True)
 @pytest.mark.parametrize(
     ("text", "advice"),

@@ -40,8 +40,21 @@ EDITS = [
     ("tape", {"tf_function": True}, "@tf.function"),
     ("tape", {"tf_function": True, "xla": True}, "jit_compile=True"),
     ("tape", {"amp": "float16"}, "optimizer.get_unscaled_gradients(tape.gradient("),
+    ("text", {"amp": "bfloat16"}, "mixed_bfloat16"),
+    ("text", {"frozen_features": True}, "fit_on_features(model"),
+    ("text", {"steps_per_execution": 2}, "group_steps(model"),
     ("online", {"train_on_batch": True}, "train_on_batch"),
 ]
+FEATURES = {"frozen_features": True}
+ADDED_LOSS = "model.add_loss(keras.backend.mean(model.layers[-2].output))\n"
+COUNTING = """\
+    epoch = 0
+
+    def on_epoch_end(self):
+        self.epoch += 1
+        np.random.shuffle(x)
+
+"""
 
 
 def program(name):
@@ -77,6 +90,29 @@ def test_the_range_test_sets_a_legacy_optimizers_rate(bench_on):
 def test_a_knob_without_a_meaning_says_why(bench_on):
     with pytest.raises(wb.WorkbenchError, match="Keras 2 runs each batch norm as one kernel"):
         bench_on(program("pipeline")).toggle(fused_batch_norm=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "swap", "knobs", "why"),
+    [
+        ("hub", ("epochs=3", "epochs=3, steps_per_epoch=7"), FEATURES, "only a part"),
+        ("frozen", ("base.trainable = False\n", ""), FEATURES, "not begin with frozen"),
+        ("frozen", ("model.compile", f"{ADDED_LOSS}model.compile"), FEATURES, "adds a loss"),
+        (
+            "hub",
+            ("    def __len__", f"{COUNTING}    def __len__"),
+            {"generator_workers": 2},
+            "twice",
+        ),
+    ],
+    ids=["a part", "frozen after compile", "add_loss", "counting"],
+)
+def test_an_edit_that_would_change_the_training_is_refused(bench_on, name, swap, knobs, why):
+    text = program(name).replace(*swap).replace(", workers=2, use_multiprocessing=True", "")
+    if name == "frozen":
+        text = text.replace("model.fit(", "base.trainable = False\nmodel.fit(")
+    with pytest.raises(wb.WorkbenchError, match=why):
+        bench_on(text, **knobs).patch()
 
 
 def test_an_ignored_lr_is_named_and_the_edit_takes_effect(bench_on, stack):

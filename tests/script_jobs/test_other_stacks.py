@@ -57,17 +57,25 @@ def test_keras_2_under_keras_3_is_pointed_to_its_python(bench_for, body):
     assert "train.py:15: " in told and "written for Keras 2" in told and "--python PATH" in told
 
 
+@pytest.mark.parametrize(
+    "body", ["import argparse; argparse.Namespace().lr", "(lambda: 0)(workers=4)"]
+)
+def test_an_error_of_the_scripts_own_is_not_blamed_on_keras(bench_for, body):
+    error = bench_for(body).run().error
+    assert "Traceback" in error and "Keras 2" not in error
+
+
 def test_legacy_keras_that_is_not_installed(bench_for):
     head = "import os\nos.environ['TF_USE_LEGACY_KERAS'] = '1'\n"
-    assert "has no tf_keras" in refusal(bench_for("import tensorflow", head=head))
+    assert "has no tf_keras" in refusal(bench_for("from tensorflow.keras import Model", head=head))
 
 
 def test_legacy_keras_that_the_shell_asks_for(tmp_path, monkeypatch):
     monkeypatch.setenv("TF_USE_LEGACY_KERAS", "1")
-    (script := tmp_path / "train.py").write_text("import tensorflow")
+    (script := tmp_path / "train.py").write_text("import tensorflow as tf\ntf.keras.Model")
     command = [sys.executable, "-m", "workbench", "run", script]
     done = subprocess.run(command, capture_output=True, text=True)
-    assert "has no tf_keras" in done.stderr and "Traceback" not in done.stderr
+    assert "has no tf_keras" in (told := done.stdout + done.stderr) and "Traceback" not in told
 
 
 def test_a_backend_that_the_script_chooses(bench_for):

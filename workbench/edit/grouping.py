@@ -95,7 +95,15 @@ def _is_safe_on_any_data(after: Outline) -> bool:
 
 def _is_only_fitted(job: JobFacts) -> bool:
     """Tell whether the model is never saved, and runs only here and in a whole evaluation."""
-    others = (".fit", ".predict", "fit_on_features", ".fit_generator", ".predict_generator")
+    others: tuple[str, ...] = (
+        ".fit",
+        ".predict",
+        "fit_on_features",
+        ".fit_generator",
+        ".predict_generator",
+    )
+    if not job.dialect.groups_any_data:  # and an evaluation's data may not tell its length
+        others += (".evaluate", ".evaluate_generator")
     counts = any(call.name in others or "steps" in call.arguments for call in job.source.calls)
     return not (counts or job.saves_model)
 

@@ -26,6 +26,7 @@ class Dialect:
     workers_in_fit: bool = False  # or else on each Sequence
     worker_wait: float = 0.0  # the seconds that workers cost `fit` as each epoch ends
     fetches_in_graph: bool = False  # whether a step of `fit` waits for its batch out of sight
+    restarts_sequences: bool = False  # in each epoch, and not once they have been read through
     batch_logs: bool = False  # whether train_on_batch reports its own batch, and no running mean
     fuses_batch_norm: bool = False
     rebatches: bool = True  # whether tf.data has rebatch

@@ -109,6 +109,7 @@ class Stage:
         default=(frozenset(), frozenset()), compare=False
     )
     in_lockstep: bool = False  # another map draws the same numbers, for the element's other part
+    counts_epochs: bool = field(default=False, compare=False)  # in its on_epoch_end
     split: MapSplit | None = None
     moved: bool = False  # by a knob, ahead of the maps that now follow it
     # The rest is for stages that a knob or the workbench made.

@@ -120,6 +120,8 @@ def _why_not_split(model: Any) -> str | None:
         owner = next(each for each in type(model).__mro__ if name in vars(each))
         if not is_keras(owner):
             return f"The model has its own {name}, which may need the inputs themselves."
+    if any(type(x).__name__ in ("AddLoss", "AddMetric") for x in adapter.all_layers(model)):
+        return "The model adds a loss or a metric of its own, which its head alone would lose."
     if model.distribute_strategy.num_replicas_in_sync > 1:
         return "The model is distributed, and the features would be computed on one device."
     return None
@@ -151,7 +153,7 @@ def _sample(base: Any, shapes: list[tuple[int | None, ...]]) -> Any:
 
 
 def _is_frozen(layer: Any) -> bool:
-    return not layer.trainable and bool(not layer.built or layer.weights)
+    return not layer.trainable and bool(not layer.built or adapter.weights(layer))
 
 
 def _holds_frozen(layer: Any) -> bool:

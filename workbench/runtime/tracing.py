@@ -128,10 +128,10 @@ def _leaf_layers(model: Any) -> Iterator[Any]:
 
 
 def _forward_flops(layer: Any) -> int | None:
-    from workbench.runtime.adapter import keras
+    from workbench.runtime.adapter import adapter, keras
 
     layers = keras.layers
-    kernels = [weight.shape for weight in layer.weights if len(weight.shape) > 1]
+    kernels = [weight.shape for weight in adapter.weights(layer) if len(weight.shape) > 1]
     if not kernels or isinstance(layer, layers.Embedding):
         return 0
     transposed = isinstance(

@@ -41,7 +41,7 @@ def check(job: JobFacts) -> None:
             site, what = stage.shared_state
             advice = f"Threads would share {what}. Make each batch from its index alone."
             raise Obstacle(advice, site or stage.site)
-        if both and stage.kind == "sequence" and stage.varies == "state":
+        if both and stage.kind == "sequence" and (stage.counts_epochs or stage.varies == "state"):
             advice = (
                 f"With threads, {job.dialect.name} may call on_epoch_end twice in an epoch, and "
                 "this Sequence keeps a count or another state."

@@ -70,6 +70,13 @@ def check_base(job: JobFacts, base: FrozenBase) -> None:
             "Features are computed in one pass, and this data has no known end. Pass fit a "
             "dataset or a Sequence that ends, without repeat() or steps_per_epoch."
         )
+    steps = job.fit.arguments.get("steps_per_epoch") if job.fit else None
+    restarts = job.dialect.restarts_sequences and job.train.stages[0].kind == "sequence"
+    if restarts and steps not in (None, job.train.batches):
+        raise Obstacle(
+            "Each epoch reads only a part of this Sequence. Leave steps_per_epoch out.",
+            job.loop_site,
+        )
     if base.any_shape and any(each.varying_shapes for each in pipelines):
         raise Obstacle("The features would differ in shape from batch to batch.")
     counts = [(x.batches or 0) * (x.batch_size or 0) or x.examples or 0 for x in pipelines]

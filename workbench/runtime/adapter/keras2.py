@@ -77,6 +77,7 @@ class Keras2(Adapter):
             workers_in_fit=True,
             worker_wait=_QUEUE_TIMEOUT if version >= (2, 11) else 0.0,
             fetches_in_graph=True,
+            restarts_sequences=True,
             batch_logs=True,
             fuses_batch_norm=True,
             rebatches=hasattr(tf.data.Dataset, "rebatch"),
@@ -95,13 +96,14 @@ class Keras2(Adapter):
 
     def weights(self, layer: Any, trainable: bool = False) -> list[Any]:
         with contextlib.suppress(ValueError):  # a model that is not built yet
-            return super().weights(layer, trainable)
+            return _variables(super().weights(layer, trainable))
         layers = (x for x in self.all_layers(layer) if x.trainable or not trainable)
-        return [x for each in layers for x in self.own_weights(each) if x.trainable >= trainable]
+        found = [x for each in layers for x in self.own_weights(each)]
+        return [x for x in found if x.trainable or not trainable]
 
     def own_weights(self, layer: Any) -> list[Any]:
         names = ("_trainable_weights", "_non_trainable_weights")
-        return [each for name in names for each in self.private(layer, name)]
+        return _variables([each for name in names for each in self.private(layer, name)])
 
     def calls_of(self, layer: Any) -> list[Node]:
         return list(map(_node, self.private(layer, "_inbound_nodes")))
@@ -195,6 +197,11 @@ class Keras2(Adapter):
 
 def _node(node: Any) -> Node:
     return Node(node.layer, node.keras_inputs, tf.nest.flatten(node.outputs), node.call_kwargs)
+
+
+def _variables(weights: list[Any]) -> list[Any]:
+    """Leave out what stands among the weights for a vocabulary."""
+    return [each for each in weights if isinstance(each, tf.Variable)]
 
 
 def _inner(optimizer: Any) -> Any:

@@ -46,7 +46,8 @@ def describe_model(model: Any, calls: Calls, optimizer: Any) -> ModelFacts:
     layers = sorted(adapter.all_layers(model), key=calls.order)
     made = list({id(each): each for each in map(calls.of, layers) if each.stack}.values())
     outputs = _output_layers(model)
-    policies = [layer.dtype_policy.name for layer in layers]
+    policies = [x.dtype_policy.name for x in layers if not isinstance(x, keras.layers.InputLayer)]
+    policies = [name for name in policies if "float" in name] or ["float32"]  # as lookups have none
     custom_step = type(model).train_step is not keras.Model.train_step
     names = inspect.unwrap(type(model).train_step).__code__.co_names
     recurrent = [layer for layer in layers if isinstance(layer, keras.layers.RNN)]

@@ -5,6 +5,7 @@ import math
 import pickle
 from collections.abc import Mapping
 from dataclasses import replace
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,7 @@ def describe_sequence(
     if threads.is_image_iterator(sequence):
         size, examples = sequence.batch_size, sequence.n
         varies = _image_variation(sequence)
-        element_bytes = None
+        element_bytes, counts_epochs = None, False
         with threads.seeding(calls) as seeded:
             if threads.hooks_of(sequence, calls.is_own) and examples:
                 sequence._get_batches_of_transformed_samples(np.arange(1))
@@ -43,6 +44,7 @@ def describe_sequence(
             first, varies = _variation(sequence, batches)
         size, element_bytes = sampling.leading_size(first), sampling.size_of(first)
         examples = size * batches if size and batches else None
+        counts_epochs = adapter.dialect.workers_in_fit and _counts_epochs(sequence)
     if size and "batch_size" in call.parameters:
         arguments.setdefault("batch_size", getattr(sequence, "batch_size", size))
     branch = _branch(sequence, call, varies, untaken) if untaken else None
@@ -62,6 +64,7 @@ def describe_sequence(
         varies=varies,
         branch=branch,
         runs_python=True,
+        counts_epochs=counts_epochs,
         shared_state=threads.shared_state(sequence, calls.is_own) or next(iter(seeded), None),
     )
     pipeline = PipelineFacts((stage,), size, batches, examples, endless=batches is None)
@@ -125,6 +128,15 @@ def _variation(sequence: Any, batches: int | None) -> tuple[Any, Any]:
     if not randomness.repeats(next_epoch, times=1) or not randomness.equal(first, sequence[0]):
         return first, "order"
     return first, "" if state == _state(sequence) else "state"
+
+
+def _counts_epochs(sequence: Any) -> bool:
+    """Tell whether a number of its own changes each time that an epoch ends."""
+    numbers = []
+    for _ in range(2):
+        sequence.on_epoch_end()
+        numbers.append({k: x for k, x in vars(sequence).items() if isinstance(x, Number)})
+    return numbers[0] != numbers[1]
 
 
 def _state(sequence: Any) -> dict[str, bytes]:

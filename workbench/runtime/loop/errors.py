@@ -1,5 +1,6 @@
 """Why a user's script ended, as Python would have printed it."""
 
+import importlib.util
 import os
 import re
 import sys
@@ -11,11 +12,16 @@ from workbench.runtime.adapter import adapter
 from workbench.runtime.guard_records import is_own_file, users_lines
 from workbench.runtime.processes import ThreadStack
 from workbench.runtime.protocol import Failure
+from workbench.runtime.tf_compat import LEGACY, asks_for_tf_keras
 
 KERAS_2 = (
     "The script seems to be written for Keras 2, and {python} has Keras {version}. Name the Python "
     "that you run it with: python=PATH, or --python PATH. Or install tf_keras here, and set "
     "TF_USE_LEGACY_KERAS=1."
+)
+NO_TF_KERAS = (
+    f"{LEGACY} asks for Keras 2, and {sys.executable} has no tf_keras. Install it there, or name "
+    "the Python that you run this code with: python=PATH, or --python PATH."
 )
 TENSORFLOW_1 = (
     "This is TensorFlow 1 code, and the workbench cannot follow sessions, Estimators or disabled "
@@ -72,6 +78,9 @@ def _advice_on_age(error: str) -> str | None:
     """Say what to do, if the error is one that code for an earlier TensorFlow or Keras gets."""
     if _SIGNS_OF_TENSORFLOW_1.search(error):
         return TENSORFLOW_1
+    lacks_keras = re.search(r"(Import|ModuleNotFound)Error.*(?i:keras)", error)
+    if lacks_keras and asks_for_tf_keras() and not importlib.util.find_spec("tf_keras"):
+        return NO_TF_KERAS
     if adapter.signs_of_older_code and re.search(adapter.signs_of_older_code, error):
         return KERAS_2.format(python=sys.executable, version=adapter.versions()["keras"])
     return None

@@ -24,10 +24,6 @@ from workbench.runtime.guard_records import is_own_file
 from workbench.runtime.loop.errors import TENSORFLOW_1
 from workbench.runtime.tf_compat import LEGACY, asks_for_tf_keras
 
-NO_TF_KERAS = (
-    f"{LEGACY} asks for Keras 2, and {sys.executable} has no tf_keras. Install it there, or name "
-    "the Python that you run this code with: python=PATH, or --python PATH."
-)
 PRIVATE_KERAS = (
     "This trains with tensorflow.python.keras, an old private copy of Keras that the workbench "
     "cannot follow. Import from tensorflow.keras instead."
@@ -78,17 +74,19 @@ class StackChoice:
         if not self._has_imported:
             self._has_imported, is_legacy = True, asks_for_tf_keras()
             self._backend = other_backend() if adapter.has_backends else None
-            if is_legacy and not importlib.util.find_spec("tf_keras"):
-                self._refuse(NO_TF_KERAS)
             # The variable is only a first guess: the script may still import keras itself.
-            if is_legacy != _LOADED_AS_LEGACY or (is_legacy and KERAS_PACKAGE not in os.environ):
-                self._use("tf_keras" if is_legacy else "keras", is_legacy)
+            is_likely = is_legacy and importlib.util.find_spec("tf_keras")
+            if is_legacy != _LOADED_AS_LEGACY or (is_likely and KERAS_PACKAGE not in os.environ):
+                self._use("tf_keras" if is_likely else "keras", is_legacy)
         if is_own and package == "keras" and self._backend:
             self._refuse(self._backend)
 
     def _watch(self, name: str, module: Any) -> None:
-        package = module.__name__.partition(".")[0]
-        hooks.before(getattr(module, name), "__init__", lambda *_, **__: self._trains_with(package))
+        def made(optimizer: Any, *_: Any, **__: Any) -> None:
+            if type(optimizer).__name__ != "RestoredOptimizer":  # which comes with a SavedModel
+                self._trains_with(module.__name__.partition(".")[0])
+
+        hooks.before(getattr(module, name), "__init__", made)
 
     def _trains_with(self, package: str) -> None:
         if self.has_trained:
