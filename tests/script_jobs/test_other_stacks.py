@@ -67,7 +67,9 @@ def test_an_error_of_the_scripts_own_is_not_blamed_on_keras(bench_for, body):
 
 def test_legacy_keras_that_is_not_installed(bench_for):
     head = "import os\nos.environ['TF_USE_LEGACY_KERAS'] = '1'\n"
-    assert "has no tf_keras" in refusal(bench_for("from tensorflow.keras import Model", head=head))
+    assert "has no tf_keras" in refusal(
+        bench_for("import tensorflow as tf\ntf.keras.Model", head=head)
+    )
 
 
 def test_legacy_keras_that_the_shell_asks_for(tmp_path, monkeypatch):
