@@ -49,6 +49,7 @@ class Keras3(Adapter):
         super().__init__(package)
         self.keras, self._cut = package, set[int]()
         version = release(package.__version__)
+        self._needs_logs = version < (3, 5)  # `evaluate` fails if no step has given it any
         on_batch = inspect.unwrap(keras.Model.train_on_batch).__code__
         self.dialect = Dialect(
             modules=("keras",) if asks_for_tf_keras() else Dialect.modules,
@@ -130,7 +131,8 @@ class Keras3(Adapter):
         return getattr(getattr(model, "_eval_epoch_iterator", None), "num_batches", None)
 
     def end_pass(self, model: Any, validating: bool = False, keep_place: bool = False) -> None:
-        if not keep_place:  # as if the data had run out, so that Keras ends it as it always does
+        if not (keep_place or (validating and self._needs_logs)):
+            # As if the data had run out, so that Keras ends the pass as it always does.
             raise tf.errors.OutOfRangeError(None, None, "End of sequence")
         setattr(model, "stop_evaluating" if validating else "stop_training", True)
 
