@@ -48,10 +48,11 @@ def step(what: str):
 
 
 def tune_script(
-    workbench_python: str | Path, stack: Stack, work: Path, *options: str | Path
+    workbench_python: str | Path, stack: Stack, work: Path, seconds: int, *options: str | Path
 ) -> dict:
     """Tune train.py, see that the workers ran on the stack, and return the answer."""
-    command = [workbench_python, "-m", "workbench", "tune", "train.py", "--seconds", "30", "--json"]
+    command = [workbench_python, "-m", "workbench", "tune", "train.py", "--json"]
+    command += ["--seconds", str(seconds)]
     done = subprocess.run([*command, *options], cwd=work, stdout=subprocess.PIPE, text=True)
     assert done.returncode == 0, done.stdout
     assert json.loads(done.stdout)["error"] is None, done.stdout
@@ -70,8 +71,10 @@ def check_keras_2(name: str, folder: Path) -> None:
     with step(f"{name}: Python {stack.python} with {stack.packages}"):
         python = build(stack, folder, THEIR_OWN)
     with step(f"{name}: --python tunes a Keras 2 script there, with nothing of ours installed"):
-        tuned = tune_script(sys.executable, stack, work, "--python", python)
-        assert tuned["trials"] and os.listdir(work) == ["train.py"], tuned
+        # With time to spare and few knobs to try, it ends soon, and never for want of time.
+        tuned = tune_script(sys.executable, stack, work, 300, "--python", python)
+        assert any("cache" in trial["changes"] for trial in tuned["trials"]), tuned
+        assert os.listdir(work) == ["train.py"], os.listdir(work)
 
 
 def check(name: str, wheel: Path, folder: Path) -> None:
@@ -90,7 +93,7 @@ def check(name: str, wheel: Path, folder: Path) -> None:
     with step(f"{name}: the toggles, TensorBoard and the exports"):
         subprocess.run([python, "use.py"], cwd=work, check=True)
     with step(f"{name}: a script's tuning"):
-        tune_script(python, stack, work)
+        tune_script(python, stack, work, 30)
 
 
 def main() -> None:
