@@ -261,6 +261,15 @@ def test_a_tuning_reads_and_draws_as_what_was_measured(old, new, speedup, kept, 
         assert axes.patches and all(bar.get_height() > 0 for bar in axes.patches)
 
 
+@given(breakdowns, profiles())
+def test_a_tuning_shows_the_parts_that_its_diagnosis_found(breakdown, profile):
+    changes, start = {"cache": (False, True)}, program_run(breakdown, profile)
+    proof = Verification(*[program_run(breakdown)] * 2, "faster", 1.5, changes, 1)
+    tuning = Tuning(CONFIG, changes, start=start, whole_runs=proof)
+    rows = "\n".join(sentences.of_breakdown(start)).partition("By part:")[2]
+    assert rows and rows in str(tuning)
+
+
 @given(breakdowns, breakdowns)
 def test_no_epoch_is_said_to_save_more_than_it_takes(old, new):
     text = sentences.of_epochs(before := short_run(old), after := short_run(new))

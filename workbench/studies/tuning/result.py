@@ -131,12 +131,22 @@ class Tuning(Result):
                 f"The job runs at {self.ceiling_share:.0%} of its speed without any input pipeline."
             )
         lines += [_offered(trial) for trial in self.offers]
-        total = self.whole_runs or self.against_start  # whose figures the first line has
-        start = total.before if total and self.changes else self.start
+        start = self._before
         account = sentences.of_breakdown(start) if start else []
         if not (start and account):
             return "\n".join([*lines, *self.notes])
         return "\n".join([*lines, *self.notes, "", "Before tuning:", *account, *start.notes])
+
+    @property
+    def _before(self) -> Run | None:
+        """The untuned job, with the figures that the first line has."""
+        total, start = self.whole_runs or self.against_start, self.start
+        if not (total and self.changes):
+            return start
+        if start and start.lines and start.config == total.before.config:
+            # Only a profile shows what the input costs inside the steps.
+            return replace(total.before, profile=total.before.profile or start.profile)
+        return total.before
 
 
 def _with_whole_runs(total: Comparison, proof: Verification) -> Comparison:
