@@ -11,6 +11,8 @@ pytestmark = pytest.mark.long
 # Their careless edits hold helpers that are written for Keras 3. Each knob is tried below.
 WITH_HELPERS = ("features_", "unroll_", "export_")
 NO_HARM = ("spe_other_data_size",)  # Keras 2 takes no more steps than it is asked to
+# Keras 2.10 saves no steps_per_execution, and averages a masked loss over all tokens.
+NO_HARM_ON_2_10 = ("spe_steps_len", "validation_masked_loss")
 OTHERWISE = {"tape_named_generator": "of epoch 1", "spe_steps_len": "steps_per_execution is 8"}
 ON_KERAS_2 = [case for case in HARMS if not case.startswith((*WITH_HELPERS, *NO_HARM))]
 REFUSED = {
@@ -45,13 +47,14 @@ def judged(tmp_path_factory, stack):
 @pytest.mark.parametrize("case", ON_KERAS_2)
 def test_a_careless_edit_is_stopped(judged, stack, case):
     name, *arguments = case.split()
-    if name == "spe_steps_len" and stack.name == "2.10":
-        pytest.skip("this Keras does not save the number, so the edit does no harm")
     old, new = map(stack.ported, texts_of(name))
     if name == "workers_image_and_mask":
         new = old.replace(".fit(", ".fit(workers=4, x=")
     found = objections(judged(old, edited=new, arguments=tuple(arguments)))
-    assert (HARMS | OTHERWISE)[case] in found
+    if stack.name == "2.10" and name in NO_HARM_ON_2_10:
+        assert not found
+    else:
+        assert (HARMS | OTHERWISE)[case] in found
 
 
 @pytest.mark.parametrize("case", [*REFUSED, *HANDED_OVER])

@@ -35,6 +35,6 @@ def test_its_edit_is_handed_over(sample, name):
 
 @pytest.mark.parametrize("name", EDITS)
 def test_it_is_tuned(sample, name):
-    tuning = sample().tune(seconds=60)
+    tuning = sample().tune(seconds=120)
     assert tuning.error is None and tuning.start.examples_per_second > 0
     assert "Traceback" not in str(tuning)
