@@ -37,6 +37,7 @@ def every_line(monkeypatch):
     monkeypatch.setattr("workbench.diagnostics.explaining.SMALLEST_LINE", 0)
     monkeypatch.setattr("workbench.diagnostics.explaining.MOST_LINES", 99)
     monkeypatch.setattr("workbench.diagnostics.causes.LONGEST_FIXED_COST", 30)
+    monkeypatch.setattr("workbench.diagnostics.causes.LEAST_SHARE", 0)
 
 
 def test_work_that_is_repeated_for_nothing(bench_for, every_line):
